@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.22)
+project(muster VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Launcher and rendezvous service for distributed training")
+
+option(MUSTER_STATIC "Link one binary that needs no shared library" ON)
+option(MUSTER_TESTS "Build the tests and benchmarks" ON)
+option(MUSTER_WERROR "Treat compiler warnings as errors" OFF)
+option(MUSTER_UNITY "Compile each library as a whole: quick from cold, slow to edit" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-ffunction-sections -fdata-sections)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(base)
+add_subdirectory(proto)
+add_subdirectory(service)
+add_subdirectory(client)
+add_subdirectory(deploy)
+add_subdirectory(tools)
+if(MUSTER_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

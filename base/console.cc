@@ -1,0 +1,14 @@
+#include "base/console.h"
+
+#include <unistd.h>
+
+#include "absl/strings/str_cat.h"
+#include "base/file.h"
+
+namespace muster {
+
+void Say(absl::string_view text) {
+  WriteAll(STDERR_FILENO, absl::StrCat("muster: ", text, "\n")).IgnoreError();
+}
+
+}  // namespace muster

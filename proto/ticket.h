@@ -1,0 +1,36 @@
+// A ticket: where a server is, how to recognise it, and a secret that it accepts.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace muster {
+
+struct Ticket {
+  // "host:port", or "unix:" and a path.
+  std::string address;
+  // The server's certificate in PEM. Empty: no TLS, as on a Unix socket.
+  std::string certificate;
+  // Opaque to clients. It carries its scope, signed by the server's own secret.
+  std::string secret;
+};
+
+// One line, without its newline.
+std::string FormatTicket(const Ticket& ticket);
+absl::StatusOr<Ticket> ParseTicket(absl::string_view line);
+// Fails with NOT_FOUND if there is no such file.
+absl::StatusOr<Ticket> ReadTicket(const std::string& path);
+
+struct Scope {
+  // A job's name or id. Empty: every job.
+  std::string job;
+  bool read_only = false;
+};
+
+// A ticket that grants no more than `ticket` does, and no more than `scope`. It
+// needs no server.
+absl::StatusOr<Ticket> Narrow(const Ticket& ticket, const Scope& scope);
+
+}  // namespace muster

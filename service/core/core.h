@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "muster/v1/agent.pb.h"
+#include "muster/v1/control.pb.h"
+#include "muster/v1/job.pb.h"
+#include "muster/v1/keys.pb.h"
+#include "service/core/effects.h"
+
+namespace muster {
+
+// Every decision of a Muster server, with no gRPC, threads, disk, clock or
+// randomness: events and time go in, and effects come out. A shell drives it
+// from one thread:
+//
+//   core.Advance(now);               // first, and again by core.NextDeadline()
+//   core.Handle(call, request);      // any number of events
+//   Apply(core.TakeEffects());       // once for the whole batch
+//
+// Each call gets exactly one Reply with `last` set, sooner or later, unless the
+// shell cancels it first. A stream gets its next message only after Drained(),
+// so a slow reader costs no memory. What each request means is specified in
+// proto/muster/v1/service.proto.
+class Core {
+ public:
+  struct Options {
+    // Emit writes, and hold back whatever reveals them until Committed().
+    bool durable = false;
+    // Returns a fresh id, for a job that Register creates.
+    std::function<std::string()> new_job_id;
+  };
+
+  // `now` must never go back, here or in Advance().
+  Core(Options options, absl::Time now);
+  ~Core();
+
+  // Before any event: loads the rows that earlier writes left, in any order. An
+  // error names the row that cannot be read.
+  absl::Status Restore(std::vector<Row> rows);
+  // Before any event: adds a job from its status file, to be read. One that had
+  // not ended gets the verdict that its server was lost.
+  void Adopt(v1::JobStatus status);
+
+  // Sets the time and fires the timers that are due.
+  void Advance(absl::Time now);
+  // absl::InfiniteFuture() if there is no timer.
+  absl::Time NextDeadline() const;
+
+  void Handle(const Call& call, const v1::RegisterRequest& request);
+  void Handle(const Call& call, const v1::LeaveRequest& request);
+  void Handle(const Call& call, const v1::GetClusterSpecRequest& request);
+  void Handle(const Call& call, v1::BroadcastRequest request);
+  void Handle(const Call& call, const v1::WaitRequest& request);
+  void Handle(const Call& call, const v1::ReadRequest& request);
+  void Handle(const Call& call, const v1::BarrierRequest& request);
+  void Handle(const Call& call, const v1::WatchRequest& request);
+  // Each message of a Control stream, all with the same `call`.
+  void Handle(const Call& call, const v1::AgentReport& report);
+  void Handle(const Call& call, const v1::CreateJobRequest& request);
+  void Handle(const Call& call, const v1::ReportHostRequest& request);
+  void Handle(const Call& call, const v1::SendInputRequest& request);
+  void Handle(const Call& call, const v1::GetJobRequest& request);
+  void Handle(const Call& call, const v1::WatchJobRequest& request);
+  void Handle(const Call& call, const v1::ListJobsRequest& request);
+  void Handle(const Call& call, const v1::StopJobRequest& request);
+  void Handle(const Call& call, const v1::SignalJobRequest& request);
+  void Handle(const Call& call, const v1::RemoveJobRequest& request);
+
+  // The caller has gone, or closed its side of a Control stream. The call gets
+  // no further reply. Unknown ids are ignored, here and in Drained().
+  void Cancel(CallId call);
+  // The stream's last message has been written.
+  void Drained(CallId call);
+  // Every batch of writes up to this Effects::serial is on disk.
+  void Committed(uint64_t serial);
+
+  // A task has printed something.
+  void NoteOutput(absl::string_view job_id, int attempt, const v1::TaskId& task);
+  // Tells the job's user something, such as that its logs have stopped.
+  void Notify(absl::string_view job_id, std::string text);
+  // The id of the job that `call` means by `job`, if it may see it.
+  absl::StatusOr<std::string> Resolve(const Call& call, absl::string_view job) const;
+  // Costs O(tasks) unless `brief`.
+  std::optional<v1::JobStatus> Status(absl::string_view job_id, bool brief) const;
+
+  Effects TakeEffects();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace muster

@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+
+# muster_test(NAME DEPENDENCIES...) makes the test NAME_test from unit/NAME.
+function(muster_test name)
+  muster_program(${name}_test unit/${name} ${ARGN} GTest::gmock GTest::gtest_main)
+  if(TARGET ${name}_test)
+    add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endif()
+endfunction()
+
+muster_test(base muster_proto)
+muster_test(core muster_core)
+muster_test(placement muster_core)
+muster_test(server muster_rpc muster_client)
+muster_test(logs muster_log_store muster_viewer)
+muster_test(agent muster_agent)
+muster_test(report muster_report)
+muster_test(plan muster_plan)
+muster_test(launch muster_launch)

@@ -1,0 +1,59 @@
+// One subcommand of `muster`. Each lives in a file of its own, and declares its
+// options as data, so that only the parser includes CLI11.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/option.h"
+
+namespace muster {
+
+struct Syntax {
+  // What follows "muster NAME", such as "[OPTIONS] [--] COMMAND...".
+  std::string usage;
+  // A short paragraph for --help.
+  std::string description;
+  std::vector<Option> options;
+  // If set, option parsing stops at the first word that is not an option, or
+  // after "--", and the rest is stored here as typed.
+  std::vector<std::string>* trailing = nullptr;
+
+  struct Example {
+    std::string what;
+    std::string command;
+  };
+  std::vector<Example> examples;
+};
+
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  // The options' setters fill in this object.
+  virtual Syntax Describe() = 0;
+  // Returns the exit status. An error is printed as one line, and exits with 2
+  // if it is INVALID_ARGUMENT or OUT_OF_RANGE, and otherwise with 125. The
+  // process then ends by _exit(), so flush first.
+  virtual absl::StatusOr<int> Run() = 0;
+};
+
+// A command's file holds one of these as a constant:
+//   const Registration kWait = {"wait", "Block until keys exist", Make<WaitCommand>};
+struct Registration {
+  // An empty summary hides the command from --help.
+  Registration(const char* name, const char* summary, std::unique_ptr<Command> (*make)());
+
+  const char* name;
+  const char* summary;
+  std::unique_ptr<Command> (*make)();
+};
+
+template <typename T>
+std::unique_ptr<Command> Make() {
+  return std::make_unique<T>();
+}
+
+}  // namespace muster
