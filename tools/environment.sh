@@ -8,7 +8,7 @@ set -euo pipefail
 
 # PyTorch and TensorFlow pin different versions of Abseil and Protocol Buffers, so they live apart.
 declare -A packages=(
-  [torch]='python=3.12 pytorch-cpu>=2.13 lightning accelerate distributed grpcio protobuf tqdm
+  [torch]='pytorch-cpu>=2.13 lightning accelerate distributed grpcio protobuf tqdm
            pip python-build setuptools wheel'
   [tensorflow]='python=3.12 tensorflow-cpu tensorboard jax jaxlib=*=cpu* setuptools<81'
   [kubernetes]='kubernetes-server kubernetes-client etcd'
@@ -38,8 +38,8 @@ install() {
       "in Mamba's manual, or run 'conda install -c conda-forge micromamba'"
   echo "Installing $prefix" >&2
   rm -rf "$prefix"
-  micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    "${wanted[@]}" >&2
+  micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge \
+    "${wanted[@]}" >"$prefix.log" 2>&1 || fail "micromamba failed:"$'\n'"$(tail -n 40 "$prefix.log")"
   echo "${wanted[*]}" >"$prefix/packages.txt"
 }
 
