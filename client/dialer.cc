@@ -1,0 +1,133 @@
+#include "client/dialer.h"
+
+#include <netdb.h>
+
+#include <array>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "base/address.h"
+#include "base/status.h"
+#include "grpc/grpc.h"
+#include "grpcpp/create_channel.h"
+#include "grpcpp/security/credentials.h"
+#include "proto/channel.h"
+#include "proto/limits.h"
+
+namespace muster {
+namespace {
+
+// Long enough for a server that is shaking hands with thousands of agents.
+constexpr int kConnectTimeoutMs = 20'000;
+
+// gRPC's name for the addresses that `address` has now.
+absl::StatusOr<std::string> ResolveTarget(const std::string& address) {
+  if (absl::StartsWith(address, "unix:") || absl::StartsWith(address, "unix-abstract:")) {
+    return address;
+  }
+  ASSIGN_OR_RETURN(const HostPort server, SplitHostPort(address));
+  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(server.host.c_str(), nullptr, &hints, &found); error != 0) {
+    return absl::UnavailableError(absl::StrCat(
+        "cannot look up the server's host '", server.host, "' (", gai_strerror(error),
+        "); check this host's DNS, or give the server an IP address with --advertise"));
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+
+  // A target has one family. gRPC dials mapped IPv4 addresses even without IPv6.
+  bool ipv6 = false;
+  for (const addrinfo* one = found; one != nullptr; one = one->ai_next) {
+    ipv6 |= one->ai_family == AF_INET6;
+  }
+  std::vector<std::string> addresses;
+  for (const addrinfo* one = found; one != nullptr; one = one->ai_next) {
+    std::array<char, NI_MAXHOST> host = {};
+    getnameinfo(one->ai_addr, one->ai_addrlen, host.data(), host.size(), nullptr, 0,
+                NI_NUMERICHOST);
+    const char* mapping = ipv6 && one->ai_family == AF_INET ? "::ffff:" : "";
+    addresses.push_back(JoinHostPort(absl::StrCat(mapping, host.data()), server.port));
+  }
+  return absl::StrCat(ipv6 ? "ipv6:" : "ipv4:",
+                      absl::StrReplaceAll(absl::StrJoin(addresses, ","), {{"%", "%25"}}));
+}
+
+grpc::ChannelArguments ClientArguments() {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  arguments.SetSslTargetNameOverride(kTlsName);
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, kTlsName);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // Despite its name, this is the time limit for connecting.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMs);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  return arguments;
+}
+
+std::shared_ptr<grpc::ChannelCredentials> CredentialsFor(const Ticket& ticket) {
+  if (ticket.certificate.empty()) return grpc::InsecureChannelCredentials();
+  return grpc::SslCredentials({.pem_root_certs = ticket.certificate});
+}
+
+absl::Status ExplainUnavailable(const std::string& address, absl::string_view message) {
+  if (absl::StrContains(message, "handshake failed")) {
+    return absl::UnavailableError(absl::StrCat(
+        "the server at ", address,
+        " does not have this ticket's certificate; get a new ticket from that server"));
+  }
+  // Of gRPC's chain of causes, only the last means something to a user.
+  if (const size_t last = message.rfind(": "); last != absl::string_view::npos) {
+    message.remove_prefix(last + 2);
+  }
+  return absl::UnavailableError(
+      absl::StrCat("cannot reach the server at ", address, " (", message,
+                   "); check that it is running and that no firewall is in the way"));
+}
+
+}  // namespace
+
+Dialer::Dialer(Ticket ticket) : ticket_(std::move(ticket)) {
+  // Never undone, or dropping the only channel would shut gRPC down.
+  static std::once_flag started;
+  std::call_once(started, grpc_init);
+}
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Dialer::Dial() {
+  const std::lock_guard lock(mutex_);
+  if (channel_ == nullptr) {
+    ASSIGN_OR_RETURN(const std::string target, ResolveTarget(ticket_.address));
+    channel_ = grpc::CreateCustomChannel(target, CredentialsFor(ticket_), ClientArguments());
+  }
+  return channel_;
+}
+
+void Dialer::Authorize(grpc::ClientContext& context) const {
+  context.AddMetadata(kSecretHeader, kSecretPrefix + ticket_.secret);
+}
+
+absl::Status Dialer::Conclude(const std::shared_ptr<grpc::Channel>& channel,
+                              const grpc::Status& status) {
+  if (status.error_code() != grpc::UNAVAILABLE) {
+    const absl::Status same(static_cast<absl::StatusCode>(status.error_code()),
+                            status.error_message());
+    const bool about_server = absl::IsUnauthenticated(same) || absl::IsUnimplemented(same);
+    return about_server ? Annotate(same, "the server at " + ticket_.address) : same;
+  }
+  const grpc_connectivity_state state = channel->GetState(/*try_to_connect=*/false);
+  if (state != GRPC_CHANNEL_READY) {
+    const std::lock_guard lock(mutex_);
+    if (channel_ == channel) channel_ = nullptr;
+  }
+  return ExplainUnavailable(ticket_.address, status.error_message());
+}
+
+}  // namespace muster

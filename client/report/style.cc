@@ -1,0 +1,50 @@
+#include "client/report/style.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+
+namespace muster {
+namespace {
+
+bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
+
+}  // namespace
+
+Style Style::Of(int fd) {
+  winsize size = {};
+  if (ioctl(fd, TIOCGWINSZ, &size) != 0) return {};
+  const absl::string_view no_colour = absl::NullSafeStringView(std::getenv("NO_COLOR"));
+  const absl::string_view terminal = absl::NullSafeStringView(std::getenv("TERM"));
+  return {.colour = no_colour.empty() && terminal != "dumb",
+          .columns = size.ws_col > 0 ? size.ws_col : 80,
+          .rows = size.ws_row > 0 ? size.ws_row : 24};
+}
+
+std::string Style::Paint(Tone tone, absl::string_view text) const {
+  static constexpr std::array kCodes = {"", "1", "2", "32", "33", "1;31"};
+  if (!colour || tone == Tone::kPlain || text.empty()) return std::string(text);
+  return absl::StrCat("\x1b[", kCodes[static_cast<size_t>(tone)], "m", text, "\x1b[0m");
+}
+
+int TextWidth(absl::string_view text) {
+  return static_cast<int>(std::count_if(text.begin(), text.end(), StartsCharacter));
+}
+
+std::string Shorten(absl::string_view text, int width) {
+  if (TextWidth(text) <= width) return std::string(text);
+  const std::string dots(std::clamp(width, 0, 3), '.');
+  size_t end = 0;
+  for (int left = width - 3; left > 0; --left) {
+    while (++end < text.size() && !StartsCharacter(text[end])) {
+    }
+  }
+  return absl::StrCat(text.substr(0, end), dots);
+}
+
+}  // namespace muster

@@ -1,0 +1,40 @@
+// Text in aligned columns.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "client/report/style.h"
+
+namespace muster {
+
+struct Cell {
+  // NOLINTBEGIN(google-explicit-constructor): a row reads as a list of strings.
+  Cell(std::string text, Tone tone = Tone::kPlain) : text(std::move(text)), tone(tone) {}
+  Cell(const char* text) : text(text) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::string text;
+  Tone tone = Tone::kPlain;
+};
+
+// A column that is empty in every row is left out; other empty cells show "-".
+// Cells may hold any bytes, and are made printable.
+class Table {
+ public:
+  explicit Table(std::vector<Cell> headings) : rows_{std::move(headings)} {}
+
+  // One cell for each heading.
+  void Add(std::vector<Cell> row) { rows_.push_back(std::move(row)); }
+  // Whole lines; none for a table without rows.
+  std::string Format(const Style& style) const;
+
+ private:
+  std::vector<std::vector<Cell>> rows_;
+};
+
+// Any bytes, printable and on one line.
+std::string OneLine(absl::string_view bytes);
+
+}  // namespace muster

@@ -1,0 +1,186 @@
+#include "client/report/verdict.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/file.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "client/report/table.h"
+#include "proto/tasks.h"
+
+namespace muster {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+constexpr int kLongestQuotedLine = 400;
+constexpr int kFewestQuotedRows = 5;
+constexpr int kMostQuotedRows = 24;
+constexpr int kMostNotes = 5;
+
+// `line` as a terminal would have shown it: a progress bar's last state, without
+// colours. Printable() has spelled the control characters out.
+std::string AsShown(absl::string_view line) {
+  constexpr absl::string_view kReturn = "\\x0d";
+  constexpr absl::string_view kEscape = "\\x1b[";
+  while (absl::ConsumeSuffix(&line, kReturn)) {
+  }
+  if (const size_t last = line.rfind(kReturn); last != absl::string_view::npos) {
+    line.remove_prefix(last + kReturn.size());
+  }
+  std::string shown;
+  for (size_t at = 0; (at = line.find(kEscape)) != absl::string_view::npos;) {
+    absl::StrAppend(&shown, line.substr(0, at));
+    const size_t last = line.find_first_not_of("0123456789;?", at + kEscape.size());
+    line.remove_prefix(last == absl::string_view::npos ? line.size() : last + 1);
+  }
+  absl::StrAppend(&shown, absl::StripTrailingAsciiWhitespace(line));
+  return Shorten(shown, kLongestQuotedLine);
+}
+
+Lines ShownLines(absl::string_view bytes) {
+  Lines lines;
+  const std::string text = Printable(bytes);
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    if (std::string shown = AsShown(line); !shown.empty()) lines.push_back(std::move(shown));
+  }
+  return lines;
+}
+
+int ScreenRows(absl::string_view line, const Style& style) {
+  return 1 + TextWidth(line) / (style.columns > 0 ? style.columns : 80);
+}
+
+// A heading, and as many of the last lines as fit `rows`; at least one.
+std::string QuoteTail(absl::string_view heading, const Lines& lines, int rows, const Style& style) {
+  std::string quoted;
+  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
+    rows -= ScreenRows("  | " + *line, style);
+    if (rows < 1 && !quoted.empty()) break;
+    quoted = absl::StrCat(style.Paint(Tone::kFaint, "  | "), *line, "\n", quoted);
+  }
+  return lines.empty() ? "" : absl::StrCat("  ", heading, ":\n", quoted);
+}
+
+std::string LastWords(const v1::TaskId& task, const v1::Exit& exit, int rows, const Style& style) {
+  const Lines errors = ShownLines(exit.stderr_tail());
+  const Lines file = ShownLines(exit.error_file());
+  const std::string heading = absl::StrCat("last stderr of ", TaskName(task));
+  std::string quoted = QuoteTail(heading, errors, rows, style);
+  // torch's @record writes the same traceback to both.
+  if (file.empty() || absl::StrContains(quoted, file.back())) return quoted;
+  const int file_rows =
+      std::min(static_cast<int>(file.size()) + 1, errors.empty() ? rows : rows / 2);
+  return QuoteTail(heading, errors, rows - file_rows, style) +
+         QuoteTail("its error file", file, file_rows, style);
+}
+
+std::string Headline(const v1::Verdict& verdict, const Style& style) {
+  const std::string summary = OneLine(verdict.summary());
+  if (verdict.result() == v1::Verdict::SUCCEEDED) return "muster: the job succeeded, but:\n";
+  if (verdict.result() == v1::Verdict::STOPPED) {
+    return absl::StrCat("muster: ", style.Paint(Tone::kStrong, summary), "\n");
+  }
+  Lines lines = ShownLines(verdict.summary());
+  if (lines.empty()) lines.emplace_back();
+  const std::string attempt =
+      verdict.attempt() > 0 ? absl::StrCat(" in attempt ", verdict.attempt()) : "";
+  lines[0] = style.Paint(Tone::kBad, absl::StrCat("the job failed", attempt, ": ", lines[0]));
+  return absl::StrCat("muster: ", absl::StrJoin(lines, "\n  "), "\n");
+}
+
+const v1::Exit& ExitAtFault(const v1::Verdict& verdict) {
+  const v1::TaskState& state = verdict.culprits(0).state();
+  return verdict.cause() == v1::Verdict::FINALIZER_FAILED ? state.finalizer() : state.exit();
+}
+
+// What is known of the first culprit, less what the summary has said.
+Lines CulpritFacts(const v1::Verdict& verdict) {
+  const v1::TaskStatus& task = verdict.culprits(0);
+  const v1::Exit& exit = ExitAtFault(verdict);
+  std::string who = absl::StrCat("at fault: ", TaskName(task.task()));
+  if (!task.host().empty()) absl::StrAppend(&who, " on ", OneLine(task.host()));
+  if (task.has_rank()) absl::StrAppend(&who, ", rank ", task.rank());
+  if (task.state().pid() != 0) absl::StrAppend(&who, ", pid ", task.state().pid());
+  Lines facts = {who};
+  if (exit.signal() != 0) {
+    facts.push_back(absl::StrCat(
+        SignalName(exit.signal()),
+        exit.induced() ? " came after Muster told it to stop" : " was not sent by Muster"));
+  }
+  if (!absl::StrContains(verdict.summary(), exit.out_of_memory())) {
+    facts.push_back("out of memory: " + OneLine(exit.out_of_memory()));
+  }
+  if (!absl::StrContains(verdict.summary(), exit.detail())) facts.push_back(OneLine(exit.detail()));
+  return facts;
+}
+
+Lines Aftermath(const v1::Verdict& verdict) {
+  Lines lines;
+  std::vector<v1::TaskId> others;
+  for (int i = 1; i < verdict.culprits_size(); ++i) others.push_back(verdict.culprits(i).task());
+  if (!others.empty()) lines.push_back("also at fault: " + FormatTasks(others));
+  if (verdict.result() == v1::Verdict::FAILED && verdict.fallen_count() > 0) {
+    lines.push_back(absl::StrCat(Plural(verdict.fallen_count(), "task"),
+                                 " fell with it: ", OneLine(verdict.fallen())));
+  }
+  const int notes = std::min(verdict.notes_size(), kMostNotes);
+  for (int i = 0; i < notes; ++i) lines.push_back("note: " + OneLine(verdict.notes(i)));
+  if (verdict.notes_size() > notes) {
+    lines.push_back(absl::StrCat("and ", Plural(verdict.notes_size() - notes, "more note"),
+                                 ", which 'muster status --json' lists"));
+  }
+  return lines;
+}
+
+std::string MoreCommand(const v1::Verdict& verdict, const JobReference& reference) {
+  const bool has_culprit = !verdict.culprits().empty();
+  std::string command = absl::StrCat("muster ", has_culprit ? "logs " : "status ", reference.job);
+  if (has_culprit) absl::StrAppend(&command, " --task ", TaskName(verdict.culprits(0).task()));
+  if (!reference.options.empty()) absl::StrAppend(&command, " ", reference.options);
+  return command;
+}
+
+}  // namespace
+
+std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& reference,
+                          const Style& style) {
+  if (verdict.result() == v1::Verdict::SUCCEEDED && verdict.notes().empty()) return "";
+  const bool blames = verdict.result() == v1::Verdict::FAILED && !verdict.culprits().empty();
+  const Lines before = blames ? CulpritFacts(verdict) : Lines();
+  Lines after = Aftermath(verdict);
+  if (verdict.result() == v1::Verdict::FAILED && !reference.job.empty()) {
+    after.push_back("more: " + MoreCommand(verdict, reference));
+  }
+
+  std::string head = Headline(verdict, style);
+  std::string foot;
+  for (const std::string& line : before) absl::StrAppend(&head, "  ", line, "\n");
+  for (const std::string& line : after) absl::StrAppend(&foot, "  ", line, "\n");
+  if (!blames) return head + foot;
+
+  // The two empty pieces after the last newlines leave room for the shell's prompt.
+  int rows = style.rows > 0 ? style.rows : 24;
+  for (const std::string* part : {&head, &foot}) {
+    for (const absl::string_view line : absl::StrSplit(*part, '\n'))
+      rows -= ScreenRows(line, style);
+  }
+  rows = std::clamp(rows, kFewestQuotedRows, kMostQuotedRows);
+  return head + LastWords(verdict.culprits(0).task(), ExitAtFault(verdict), rows, style) + foot;
+}
+
+void PrintVerdict(const v1::Verdict& verdict, const JobReference& reference) {
+  WriteAll(STDERR_FILENO, FormatVerdict(verdict, reference, Style::Of(STDERR_FILENO)))
+      .IgnoreError();
+}
+
+}  // namespace muster

@@ -1,0 +1,29 @@
+// The last thing on the screen when a job ends.
+#pragma once
+
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "client/report/style.h"
+#include "muster/v1/job.pb.h"
+
+namespace muster {
+
+// How `muster logs` finds the job again.
+struct JobReference {
+  // Its id, or a name that means it.
+  std::string job;
+  // Further words for that command, quoted for a shell, such as "--ticket t".
+  std::string options;
+};
+
+// Whole lines that fit one screen: who is at fault and why, its last words, the
+// tasks that fell with it, the notes, and the command that shows more. Empty
+// for a success without notes.
+std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& reference,
+                          const Style& style = {});
+
+// Writes that to stderr, in stderr's style.
+void PrintVerdict(const v1::Verdict& verdict, const JobReference& reference);
+
+}  // namespace muster

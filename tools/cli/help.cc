@@ -1,0 +1,99 @@
+#include "tools/cli/help.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "tools/cli/parser.h"
+#include "tools/cli/registry.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kHelpWidth = 100;
+constexpr size_t kHelpColumn = 28;
+
+// Appends `text` to `line`, and goes on in lines indented as far as that was long.
+std::string WrapHelp(std::string line, absl::string_view text) {
+  const size_t indent = line.size();
+  std::string lines;
+  for (const absl::string_view word :
+       absl::StrSplit(text, absl::ByAnyChar(" \n"), absl::SkipEmpty())) {
+    if (line.size() > indent && line.size() + 1 + word.size() > kHelpWidth) {
+      absl::StrAppend(&lines, line, "\n");
+      line.assign(indent, ' ');
+    }
+    absl::StrAppend(&line, line.size() > indent ? " " : "", word);
+  }
+  return absl::StrCat(lines, line, "\n");
+}
+
+std::string OptionHelp(const Option& option) {
+  std::string label = absl::StrCat("  ", OptionLabel(option));
+  if (label.size() + 2 > kHelpColumn) {
+    return absl::StrCat(label, "\n", WrapHelp(std::string(kHelpColumn, ' '), option.help));
+  }
+  label.resize(kHelpColumn, ' ');
+  return WrapHelp(label, option.help);
+}
+
+std::string ExamplesHelp(const std::vector<Syntax::Example>& examples) {
+  std::string text = examples.empty() ? "" : "\nExamples:\n";
+  for (const Syntax::Example& example : examples) {
+    absl::StrAppend(&text, "  # ", example.what, "\n  ", example.command, "\n");
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<OptionGroup> GroupOptions(const Syntax& syntax) {
+  std::vector<OptionGroup> groups = {{"Arguments"}};
+  for (const Option& option : syntax.options) {
+    if (option.help.empty()) continue;
+    std::string heading = option.group.empty() ? "Options" : option.group;
+    if (IsPositional(option)) heading = "Arguments";
+    auto group = std::find_if(groups.begin(), groups.end(),
+                              [&](const OptionGroup& known) { return known.heading == heading; });
+    if (group == groups.end()) group = groups.insert(group, {heading});
+    group->options.push_back(&option);
+  }
+  std::erase_if(groups, [](const OptionGroup& group) { return group.options.empty(); });
+  return groups;
+}
+
+std::string OptionLabel(const Option& option) {
+  return absl::StrCat(absl::StrJoin(OptionNames(option), ", "),
+                      option.value_name.empty() ? "" : " ", option.value_name);
+}
+
+std::vector<Syntax::Example> OverviewExamples() {
+  return {{"Four tasks on this host", "muster run -n 4 -- python train.py"},
+          {"One task for each GPU of 16 hosts, over ssh",
+           "muster run -H 'gpu[01-16]' --per-host gpu -- python train.py"},
+          {"From another terminal: what is the latest job doing?", "muster status --watch"}};
+}
+
+std::string OverviewHelp() {
+  std::string text = absl::StrCat(kTagline, "\n\nUsage: muster COMMAND [OPTIONS]\n\nCommands:\n");
+  for (const Registration* command : ListedCommands()) {
+    absl::StrAppendFormat(&text, "  %-12s%s\n", command->name, command->summary);
+  }
+  return absl::StrCat(text, ExamplesHelp(OverviewExamples()),
+                      "\n'muster COMMAND --help' describes a command, and 'muster --version' "
+                      "prints the version.\n");
+}
+
+std::string CommandHelp(absl::string_view name, const Syntax& syntax) {
+  std::string text = absl::StrCat("Usage: muster ", name, " ", syntax.usage, "\n\n",
+                                  WrapHelp("", syntax.description));
+  for (const OptionGroup& group : GroupOptions(syntax)) {
+    absl::StrAppend(&text, "\n", group.heading, ":\n");
+    for (const Option* option : group.options) text += OptionHelp(*option);
+  }
+  return text + ExamplesHelp(syntax.examples);
+}
+
+}  // namespace muster

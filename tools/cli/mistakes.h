@@ -1,0 +1,17 @@
+// What to tell a user who typed a word that Muster does not have.
+#pragma once
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "tools/cli/command.h"
+
+namespace muster {
+
+// Whether it is an option of torchrun, mpirun or the like for which Muster has advice.
+bool IsForeignOption(absl::string_view word);
+
+// Both are INVALID_ARGUMENT, and name the likeliest thing that was meant.
+absl::Status UnknownOption(absl::string_view command, const Syntax& syntax, absl::string_view word);
+absl::Status UnknownCommand(absl::string_view word);
+
+}  // namespace muster

@@ -1,0 +1,61 @@
+#include "tools/cli/process_setup.h"
+
+#include <fcntl.h>
+#include <nss.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "absl/synchronization/mutex.h"
+#include "glog/logging.h"
+#include "grpc/support/log.h"
+#include "grpcpp/version_info.h"
+
+// From this version on, gRPC logs through Abseil.
+#if GRPC_CPP_VERSION_MINOR >= 65
+#include "absl/log/globals.h"
+#endif
+
+namespace muster {
+namespace {
+
+#ifdef MUSTER_STATIC
+// A static glibc has these services built in, and would crash loading any other
+// from a host with another glibc. This runs before glog's initialiser, which
+// looks the user up when $USER is unset.
+[[gnu::constructor(101)]] void UseBuiltInNameServices() {
+  __nss_configure_lookup("hosts", "files dns");
+  __nss_configure_lookup("passwd", "files");
+}
+#endif
+
+// Otherwise the next file or socket would take a closed stream's number.
+void OpenClosedStandardStreams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+void SilenceGrpc() {
+#if GRPC_CPP_VERSION_MINOR >= 65
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
+#else
+  gpr_set_log_function([](gpr_log_func_args*) {});
+#endif
+}
+
+}  // namespace
+
+void SetUpProcess() {
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  OpenClosedStandardStreams();
+
+  const char* debug = std::getenv("MUSTER_DEBUG");
+  const bool silent = debug == nullptr || *debug == '\0';
+  FLAGS_logtostderr = true;
+  FLAGS_minloglevel = silent ? google::GLOG_FATAL : google::GLOG_INFO;
+  google::InitGoogleLogging("muster");
+  if (silent) SilenceGrpc();
+}
+
+}  // namespace muster
