@@ -12,7 +12,7 @@ declare -A packages=(
            pip python-build setuptools wheel'
   [tensorflow]='python=3.12 tensorflow-cpu tensorboard jax jaxlib=*=cpu* setuptools<81'
   [kubernetes]='kubernetes-server kubernetes-client etcd'
-  [lint]='ruff mypy'
+  [lint]='ruff=0.16 mypy=2.3'
 )
 cache=${MUSTER_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster-tests}
 
