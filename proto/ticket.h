@@ -1,4 +1,5 @@
 // A ticket: where a server is, how to recognise it, and a secret that it accepts.
+// muster/v1/ticket.proto specifies the format.
 #pragma once
 
 #include <string>
@@ -30,7 +31,13 @@ struct Scope {
 };
 
 // A ticket that grants no more than `ticket` does, and no more than `scope`. It
-// needs no server.
+// needs no server. Fails with PERMISSION_DENIED if `ticket` names another job,
+// and a job's name and its id count as different here.
 absl::StatusOr<Ticket> Narrow(const Ticket& ticket, const Scope& scope);
+
+// A server's own secret, from which all that it accepts derive.
+std::string NewRootSecret();
+// What `secret` grants, or UNAUTHENTICATED.
+absl::StatusOr<Scope> CheckSecret(absl::string_view root_secret, absl::string_view secret);
 
 }  // namespace muster

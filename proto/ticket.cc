@@ -1,0 +1,162 @@
+#include "proto/ticket.h"
+
+// OpenSSL 3's HMAC() and SHA256() load its providers first, which takes as long
+// as the rest of a local start. The low-level calls do not.
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/address.h"
+#include "base/file.h"
+#include "base/random_id.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/limits.h"
+#include "proto/shape.h"
+
+namespace muster {
+namespace {
+
+constexpr char kTicketWord[] = "muster1";
+constexpr char kJobCondition[] = "job=";
+constexpr char kReadOnlyCondition[] = "read-only";
+constexpr size_t kKeyDigits = SHA256_CBLOCK;
+constexpr size_t kMaxSecretBytes = 1024;
+
+std::string HashUnderPad(absl::string_view key, char pad, absl::string_view text) {
+  std::string block(key);
+  block.resize(SHA256_CBLOCK);
+  for (char& byte : block) byte = static_cast<char>(byte ^ pad);
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256_CTX context;
+  SHA256_Init(&context);
+  SHA256_Update(&context, block.data(), block.size());
+  SHA256_Update(&context, text.data(), text.size());
+  SHA256_Final(reinterpret_cast<unsigned char*>(digest.data()), &context);
+  return digest;
+}
+
+// HMAC-SHA256, for a key of at most one block.
+std::string DeriveKey(absl::string_view key, absl::string_view condition) {
+  return absl::BytesToHexString(HashUnderPad(key, 0x5c, HashUnderPad(key, 0x36, condition)));
+}
+
+struct SecretParts {
+  absl::string_view key;
+  std::vector<absl::string_view> conditions;
+  Scope scope;
+};
+
+// Checks only the form.
+absl::StatusOr<SecretParts> SplitSecret(absl::string_view secret) {
+  const auto damaged = [] { return InvalidArgument("its secret is damaged"); };
+  if (secret.size() > kMaxSecretBytes) return damaged();
+  SecretParts parts;
+  parts.conditions = absl::StrSplit(secret, '/');
+  parts.key = parts.conditions.front();
+  parts.conditions.erase(parts.conditions.begin());
+  if (parts.key.size() != kKeyDigits || !std::ranges::all_of(parts.key, absl::ascii_isxdigit)) {
+    return damaged();
+  }
+  for (absl::string_view condition : parts.conditions) {
+    if (condition == kReadOnlyCondition) {
+      parts.scope.read_only = true;
+    } else if (absl::ConsumePrefix(&condition, kJobCondition) && CheckJobName(condition).ok() &&
+               (parts.scope.job.empty() || parts.scope.job == condition)) {
+      parts.scope.job = std::string(condition);
+    } else {
+      return damaged();
+    }
+  }
+  return parts;
+}
+
+void AddCondition(std::string& secret, absl::string_view condition) {
+  secret.replace(0, kKeyDigits, DeriveKey(secret.substr(0, kKeyDigits), condition));
+  absl::StrAppend(&secret, "/", condition);
+}
+
+}  // namespace
+
+std::string FormatTicket(const Ticket& ticket) {
+  return absl::StrCat(kTicketWord, " ", ticket.address, " ", ticket.secret, " ",
+                      ticket.certificate.empty() ? "-" : absl::Base64Escape(ticket.certificate));
+}
+
+// No error quotes the line, which may hold a secret.
+absl::StatusOr<Ticket> ParseTicket(absl::string_view line) {
+  absl::ConsumePrefix(&line, "\xEF\xBB\xBF");
+  const std::vector<absl::string_view> words =
+      absl::StrSplit(line, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
+  absl::string_view version = words.empty() ? absl::string_view() : words[0];
+  if (!absl::ConsumePrefix(&version, "muster") || version.empty() ||
+      !std::ranges::all_of(version, absl::ascii_isdigit)) {
+    return InvalidArgument("not a ticket, which is one line that starts with ", kTicketWord);
+  }
+  if (words[0] != kTicketWord) {
+    return InvalidArgument("the ticket is of version ", version,
+                           " and this muster reads version 1; use the server's release");
+  }
+  if (words.size() != 4) return InvalidArgument("the ticket is cut short, or has extra words");
+  Ticket ticket{.address = std::string(words[1]), .secret = std::string(words[2])};
+  if (!absl::StartsWith(ticket.address, "unix:") &&
+      !absl::StartsWith(ticket.address, "unix-abstract:") && !SplitHostPort(ticket.address).ok()) {
+    return InvalidArgument("the ticket's address is not HOST:PORT");
+  }
+  RETURN_IF_ERROR(Annotate(SplitSecret(ticket.secret).status(), "bad ticket"));
+  if (words[3] != "-" && !(absl::Base64Unescape(words[3], &ticket.certificate) &&
+                           absl::StrContains(ticket.certificate, "-----END CERTIFICATE-----"))) {
+    return InvalidArgument("the ticket's certificate is damaged or cut short");
+  }
+  return ticket;
+}
+
+absl::StatusOr<Ticket> ReadTicket(const std::string& path) {
+  if (absl::StartsWith(path, absl::StrCat(kTicketWord, " "))) {
+    return InvalidArgument("got a ticket's text where the path of its file belongs");
+  }
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(path, 64 * kKiB));
+  absl::StatusOr<Ticket> ticket = ParseTicket(text);
+  if (ticket.ok()) return ticket;
+  return InvalidArgument(path, ": ", ticket.status().message(), "; make one with `muster ticket`");
+}
+
+absl::StatusOr<Ticket> Narrow(const Ticket& ticket, const Scope& scope) {
+  ASSIGN_OR_RETURN(const SecretParts held, SplitSecret(ticket.secret));
+  Ticket narrow = ticket;
+  if (!scope.job.empty() && scope.job != held.scope.job) {
+    RETURN_IF_ERROR(CheckJobName(scope.job));
+    if (!held.scope.job.empty()) {
+      return absl::PermissionDeniedError(absl::StrCat(
+          "the ticket is only for the job ", Quoted(held.scope.job), ", not ", Quoted(scope.job)));
+    }
+    AddCondition(narrow.secret, absl::StrCat(kJobCondition, scope.job));
+  }
+  if (scope.read_only && !held.scope.read_only) AddCondition(narrow.secret, kReadOnlyCondition);
+  return narrow;
+}
+
+std::string NewRootSecret() { return RandomId(kKeyDigits / 2); }
+
+absl::StatusOr<Scope> CheckSecret(absl::string_view root_secret, absl::string_view secret) {
+  absl::StatusOr<SecretParts> parts = SplitSecret(secret);
+  if (parts.ok()) {
+    std::string key(root_secret);
+    for (const absl::string_view condition : parts->conditions) key = DeriveKey(key, condition);
+    if (key.size() == kKeyDigits && CRYPTO_memcmp(key.data(), parts->key.data(), kKeyDigits) == 0) {
+      return std::move(parts->scope);
+    }
+  }
+  return absl::UnauthenticatedError(
+      "this server does not accept the ticket's secret; get a new ticket with `muster ticket`");
+}
+
+}  // namespace muster

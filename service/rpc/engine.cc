@@ -1,0 +1,165 @@
+#include "service/rpc/engine.h"
+
+#include "base/console.h"
+#include "base/random_id.h"
+#include "base/status.h"
+#include "service/storage/job_files.h"
+
+namespace muster {
+namespace {
+
+constexpr int kJobIdBytes = 6;
+
+void SayIfFailed(const absl::Status& status) {
+  if (!status.ok()) Say(status.message());
+}
+
+}  // namespace
+
+Engine::Engine(Mode mode, StateDir state, CallLoop& loop)
+    : mode_(mode),
+      state_(std::move(state)),
+      loop_(loop),
+      core_(
+          {.durable = mode == Mode::kStanding, .new_job_id = [] { return RandomId(kJobIdBytes); }},
+          wall_start_),
+      logs_(LogOptions()) {}
+
+// A job that has not ended is read as it was last seen.
+Engine::~Engine() {
+  for (const std::string& id : live_jobs_) StoreStatus(id);
+}
+
+absl::Time Engine::Now() const {
+  return wall_start_ + absl::FromChrono(std::chrono::steady_clock::now() - steady_start_);
+}
+
+LogStore::Options Engine::LogOptions() {
+  return {.path = [this](const std::string& id) { return state_.JobFile(id, "log"); },
+          .read_only = mode_ == Mode::kReadOnly,
+          .notify =
+              [this](const std::string& id, const std::string& text) {
+                loop_.Post([this, id, text] { core_.Notify(id, text); });
+              }};
+}
+
+absl::Status Engine::Recover() {
+  std::vector<Row> rows;
+  absl::StatusOr<std::unique_ptr<Database>> database =
+      Database::Open(state_.File("state.db"), rows);
+  // Reading may have taken long, and agents' time to return counts from now.
+  core_.Advance(Now());
+  const absl::Status status =
+      database.ok() ? Annotate(core_.Restore(std::move(rows)), state_.File("state.db"))
+                    : database.status();
+  if (!status.ok() && (database.ok() || absl::IsDataLoss(status))) {
+    return absl::DataLossError(absl::StrCat(
+        status.message(), "; restore state.db*, or move them away: that gives up the running ",
+        "jobs and all keys, and keeps the logs"));
+  }
+  RETURN_IF_ERROR(status);
+  database_ = *std::move(database);
+  committer_.emplace(
+      [this](const std::vector<Write>& writes) { return database_->Commit(writes); },
+      [this](uint64_t serial) { loop_.Post([this, serial] { core_.Committed(serial); }); });
+  CatchUpFiles();
+  return absl::OkStatus();
+}
+
+// The last server may have died between a commit and the files that follow it.
+void Engine::CatchUpFiles() {
+  for (const std::string& id : StoredJobIds(state_)) {
+    const std::optional<v1::JobStatus> job = core_.Status(id, /*brief=*/true);
+    if (!job.has_value()) continue;
+    if (job->phase() != v1::JobStatus::ENDED) {
+      live_jobs_.insert(id);
+      continue;
+    }
+    const absl::StatusOr<StoredJob> stored = ReadStoredJob(state_, id, /*brief=*/true);
+    if (!stored.ok() || stored->status.phase() != v1::JobStatus::ENDED) {
+      ApplyJobEvent({JobEvent::kEnded, id});
+    }
+  }
+  for (const std::string& id : RemovalsToCatchUp(state_)) {
+    v1::RemoveJobRequest request;
+    request.set_job(id);
+    if (core_.Status(id, /*brief=*/true).has_value()) {
+      core_.Handle({.id = own_call_--}, request);
+    } else {
+      RemoveFiles(id);
+    }
+  }
+}
+
+absl::Status Engine::Create(const v1::CreateJobRequest& job) {
+  core_.Handle({.id = own_call_--}, job);
+  const Effects effects = core_.TakeEffects();
+  for (const JobEvent& event : effects.job_events) ApplyJobEvent(event);
+  return effects.replies.empty() ? absl::OkStatus() : effects.replies.front().status;
+}
+
+void Engine::Adopt(std::vector<v1::JobStatus> jobs) {
+  for (v1::JobStatus& job : jobs) core_.Adopt(std::move(job));
+}
+
+void Engine::BeginBatch() { core_.Advance(Now()); }
+
+absl::Duration Engine::EndBatch() {
+  Effects effects = core_.TakeEffects();
+  if (committer_.has_value()) committer_->Submit(std::move(effects.writes), effects.serial);
+  for (const JobEvent& event : effects.job_events) ApplyJobEvent(event);
+  for (Reply& reply : effects.replies) SendOrHold(std::move(reply));
+  return core_.NextDeadline() - Now();
+}
+
+void Engine::SendOrHold(Reply reply) {
+  if (removal_calls_.erase(reply.call) > 0 && removals_ > 0) {
+    held_.push_back(std::move(reply));
+  } else {
+    loop_.Send(std::move(reply));
+  }
+}
+
+void Engine::ApplyJobEvent(const JobEvent& event) {
+  if (mode_ == Mode::kReadOnly) return;
+  switch (event.kind) {
+    case JobEvent::kCreated:
+      live_jobs_.insert(event.job_id);
+      logs_.Create(event.job_id);
+      return StoreStatus(event.job_id);
+    case JobEvent::kEnded:
+      live_jobs_.erase(event.job_id);
+      StoreStatus(event.job_id);
+      return logs_.End(event.job_id);
+    case JobEvent::kRemoved:
+      return RemoveFiles(event.job_id);
+  }
+}
+
+// While a standing server runs, commands ask it and not its files, so these may
+// lag, and a slow disk holds up no job. An embedded server's file must be there
+// when its verdict is known.
+void Engine::StoreStatus(const std::string& job_id) {
+  std::optional<v1::JobStatus> status = core_.Status(job_id, /*brief=*/false);
+  if (!status.has_value()) return;
+  auto store = [this, job = StoredJob{mode_ == Mode::kStanding, *std::move(status)}]() mutable {
+    SayIfFailed(Annotate(WriteStoredJob(state_, std::move(job)), "the job's status is not stored"));
+  };
+  if (mode_ == Mode::kStanding) return files_.Add(std::move(store));
+  store();
+}
+
+void Engine::RemoveFiles(const std::string& job_id) {
+  const auto release = [this] {
+    if (--removals_ > 0) return;
+    for (Reply& reply : std::exchange(held_, {})) loop_.Send(std::move(reply));
+  };
+  const auto remove = [this, job_id, release] {
+    SayIfFailed(RemoveStoredJob(state_, job_id));
+    loop_.Post(release);
+  };
+  ++removals_;
+  logs_.Remove(job_id, [this, remove] { files_.Add(remove); });
+}
+
+}  // namespace muster

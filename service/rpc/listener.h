@@ -1,0 +1,38 @@
+// Listening sockets. Muster makes its own, since gRPC's cannot listen before a
+// fork, and die for good when descriptors run out.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "base/address.h"
+#include "base/file.h"
+
+namespace muster {
+
+struct Listener {
+  Fd fd;
+  // 0 for a Unix socket.
+  int port = 0;
+  // A Unix socket's address, as a ticket holds it.
+  std::string address;
+  // The file to delete afterwards, if any.
+  std::string path;
+};
+
+// An empty host is every address of both families. Port 0 lets the kernel pick.
+// Fails with ALREADY_EXISTS if the port is taken.
+absl::StatusOr<Listener> ListenOnTcp(const HostPort& where);
+// Listens at `path`, in place of any earlier socket. Where that is too long or
+// odd for a socket's address, or its file system has no sockets, it listens in
+// the user's temporary directory.
+absl::StatusOr<Listener> ListenPrivately(const std::string& path);
+// For clients in this process. It needs no file.
+absl::StatusOr<Listener> ListenInProcess();
+
+// In digits, with a mapped IPv4 address as IPv4. Empty for other families.
+HostPort NumericAddress(const sockaddr& address);
+
+}  // namespace muster

@@ -1,0 +1,129 @@
+#include "service/rpc/standard_calls.h"
+
+#include <set>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/descriptor.pb.h"
+#include "grpc/health/v1/health.pb.h"
+#include "grpc/reflection/v1alpha/reflection.pb.h"
+#include "muster/v1/service.pb.h"
+#include "service/rpc/handlers.h"
+
+namespace muster {
+namespace {
+
+using google::protobuf::DescriptorPool;
+using google::protobuf::FileDescriptor;
+using grpc::health::v1::HealthCheckRequest;
+using grpc::health::v1::HealthCheckResponse;
+using grpc::reflection::v1alpha::ServerReflectionRequest;
+using grpc::reflection::v1alpha::ServerReflectionResponse;
+
+constexpr char kMusterService[] = "muster.v1.Muster";
+
+// service.proto has no message, so only this makes the linker keep it.
+[[gnu::used, gnu::retain]] const void* const kServiceDescriptor =
+    &descriptor_table_muster_2fv1_2fservice_2eproto;
+
+class HealthHandler final : public UnaryHandler<HealthCheckRequest> {
+ public:
+  HealthHandler(CallLoop& loop, Call call, bool watch)
+      : UnaryHandler(loop, std::move(call)), watch_(watch) {}
+
+ private:
+  void Handle(HealthCheckRequest request) override {
+    const bool known = request.service().empty() || request.service() == kMusterService;
+    if (!known && !watch_) {
+      return Finish(absl::NotFoundError("no service is named " + Quoted(request.service())));
+    }
+    HealthCheckResponse response;
+    response.set_status(known ? HealthCheckResponse::SERVING
+                              : HealthCheckResponse::SERVICE_UNKNOWN);
+    Send(response, /*last=*/!watch_);
+  }
+
+  const bool watch_;
+};
+
+void AddWithImports(const FileDescriptor* file, std::set<const FileDescriptor*>& added,
+                    ServerReflectionResponse& response) {
+  if (!added.insert(file).second) return;
+  google::protobuf::FileDescriptorProto description;
+  file->CopyTo(&description);
+  file->CopyJsonNameTo(&description);
+  response.mutable_file_descriptor_response()->add_file_descriptor_proto(
+      description.SerializeAsString());
+  for (int i = 0; i < file->dependency_count(); ++i) {
+    AddWithImports(file->dependency(i), added, response);
+  }
+}
+
+const FileDescriptor* FindFileOfSymbol(const DescriptorPool& pool, const std::string& symbol) {
+  if (const FileDescriptor* file = pool.FindFileContainingSymbol(symbol)) return file;
+  // A method is known only once the file of its service has been loaded.
+  pool.FindFileContainingSymbol(symbol.substr(0, symbol.rfind('.')));
+  return pool.FindFileContainingSymbol(symbol);
+}
+
+ServerReflectionResponse Reflect(const ServerReflectionRequest& request) {
+  const DescriptorPool& pool = *DescriptorPool::generated_pool();
+  ServerReflectionResponse response;
+  response.set_valid_host(request.host());
+  *response.mutable_original_request() = request;
+  const FileDescriptor* file = nullptr;
+  switch (request.message_request_case()) {
+    case ServerReflectionRequest::kListServices:
+      for (const char* name :
+           {kMusterService, "grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"}) {
+        response.mutable_list_services_response()->add_service()->set_name(name);
+      }
+      return response;
+    case ServerReflectionRequest::kAllExtensionNumbersOfType:
+      if (pool.FindMessageTypeByName(request.all_extension_numbers_of_type()) == nullptr) break;
+      response.mutable_all_extension_numbers_response()->set_base_type_name(
+          request.all_extension_numbers_of_type());
+      return response;
+    case ServerReflectionRequest::kFileByFilename:
+      file = pool.FindFileByName(request.file_by_filename());
+      break;
+    case ServerReflectionRequest::kFileContainingSymbol:
+      file = FindFileOfSymbol(pool, request.file_containing_symbol());
+      break;
+    default:
+      break;
+  }
+  if (file == nullptr) {
+    response.mutable_error_response()->set_error_code(
+        static_cast<int>(absl::StatusCode::kNotFound));
+    response.mutable_error_response()->set_error_message("no such file, symbol or extension");
+    return response;
+  }
+  std::set<const FileDescriptor*> added;
+  AddWithImports(file, added, response);
+  return response;
+}
+
+class ReflectionHandler final : public StreamHandler<ServerReflectionRequest> {
+ public:
+  using StreamHandler::StreamHandler;
+
+  void OnDrained() override { ReadNext(); }
+
+ private:
+  void Handle(ServerReflectionRequest request) override { Send(Reflect(request), /*last=*/false); }
+};
+
+}  // namespace
+
+std::unique_ptr<CallHandler> MakeHealthCall(CallLoop& loop, Call call, bool watch) {
+  return std::make_unique<HealthHandler>(loop, std::move(call), watch);
+}
+
+std::unique_ptr<CallHandler> MakeReflectionCall(CallLoop& loop, Call call) {
+  return std::make_unique<ReflectionHandler>(loop, std::move(call));
+}
+
+}  // namespace muster

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/file.h"
+#include "service/core/effects.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace muster {
+
+// The standing server's rows, in one SQLite table. For one thread at a time.
+//
+// SQLite checks neither its pages nor that its write-ahead log is whole: it takes
+// a damaged log for a torn one, and drops the rest in silence. So each row has a
+// checksum, and a file beside the database counts the commits that must be in it.
+class Database {
+ public:
+  // Makes the database if there is none, and reads all of it into `rows`. Fails
+  // with DATA_LOSS if anything that Commit() acknowledged is wrong or missing.
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path,
+                                                        std::vector<Row>& rows);
+
+  // Applies all or none, and returns once they would survive a power cut. After
+  // a failure, such as a full disk, it may be called again.
+  absl::Status Commit(const std::vector<Write>& writes);
+
+ private:
+  struct Closer {
+    void operator()(sqlite3* handle) const;
+    void operator()(sqlite3_stmt* statement) const;
+  };
+  using Statement = std::unique_ptr<sqlite3_stmt, Closer>;
+
+  Database() = default;
+  absl::Status SetUp(const std::string& path);
+  absl::Status Load(std::vector<Row>& rows);
+  absl::Status CheckCommitCount(const std::string& path);
+  absl::Status Apply(const Write& write);
+  absl::Status Transact(const std::vector<Write>& writes);
+
+  absl::Status Check(int result) const;
+  absl::Status Execute(const char* sql);
+  absl::StatusOr<Statement> Prepare(const char* sql);
+  absl::StatusOr<std::string> Ask(const char* sql);
+
+  std::unique_ptr<sqlite3, Closer> handle_;
+  Statement put_;
+  Statement erase_;
+  Fd count_file_;
+  uint64_t commits_ = 0;
+};
+
+}  // namespace muster

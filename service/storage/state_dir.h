@@ -1,0 +1,52 @@
+// The private directory in which servers keep their jobs:
+//
+//   format              the layout's version
+//   identity            the standing server's secret, key, certificate and address
+//   ticket              its ticket, written once it is ready
+//   local-ticket        one for its Unix socket, locked while it runs
+//   state.db*           its rows
+//   jobs/ID/status      the job's status when it was created, then when it ended
+//   jobs/ID/log         its output
+//   jobs/ID/ticket      for its embedded server's Unix socket, locked while that runs
+//   jobs/ID/tcp-ticket  for that server's TCP port, if it has one
+//   jobs/ID.removed     the job was removed while its standing server was down
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace muster {
+
+class StateDir {
+ public:
+  // For writing: makes the directory if need be. `chosen` is --state-dir; if
+  // that is empty, MUSTER_STATE_DIR, $XDG_STATE_HOME/muster or
+  // ~/.local/state/muster. Where the user has named none and the home cannot be
+  // written, the user's temporary directory serves.
+  static absl::StatusOr<StateDir> Make(const std::string& chosen);
+  // Makes the one in the user's temporary directory.
+  static absl::StatusOr<StateDir> MakeTemporary();
+  // For reading: those that exist of the directories that Make() could pick.
+  static absl::StatusOr<std::vector<StateDir>> Existing(const std::string& chosen);
+
+  // Absolute.
+  const std::string& path() const { return path_; }
+  std::string File(absl::string_view name) const;
+  std::string JobDir(absl::string_view job_id) const;
+  std::string JobFile(absl::string_view job_id, absl::string_view name) const;
+
+ private:
+  explicit StateDir(std::string path) : path_(std::move(path)) {}
+  static absl::StatusOr<StateDir> MakeAt(const std::string& path);
+
+  std::string path_;
+};
+
+// Makes /tmp/muster-UID, and checks that it is the user's alone. TMPDIR plays no
+// part: it differs from login to login, and later commands must find this.
+absl::StatusOr<std::string> MakeUserTempDir();
+
+}  // namespace muster

@@ -1,0 +1,223 @@
+#include "tools/cli/local_jobs.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/time/clock.h"
+#include "base/console.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "muster/v1/control.pb.h"
+#include "proto/limits.h"
+#include "proto/shape.h"
+#include "service/core/core.h"
+#include "service/storage/job_files.h"
+#include "service/storage/lock.h"
+
+namespace muster {
+namespace {
+
+bool HasEnded(const v1::JobStatus& job) { return job.phase() == v1::JobStatus::ENDED; }
+
+struct LiveServer {
+  Ticket ticket;
+  std::vector<v1::JobStatus> jobs;
+};
+
+// Asks the server that holds the lock on `local_ticket`, if any does, for `job`,
+// or for all its jobs. `tcp_ticket` serves where it runs on another host.
+absl::StatusOr<std::optional<LiveServer>> AskLockHolder(const std::string& local_ticket,
+                                                        const std::string& tcp_ticket,
+                                                        const std::optional<std::string>& job) {
+  for (const std::string& path : {local_ticket, tcp_ticket}) {
+    if (!IsLocked(local_ticket)) return std::nullopt;
+    absl::StatusOr<Ticket> ticket = ReadTicket(path);
+    if (!ticket.ok()) continue;
+    Connection connection(*ticket);
+    absl::StatusOr<std::vector<v1::JobStatus>> jobs = std::vector<v1::JobStatus>();
+    if (!job.has_value()) {
+      jobs = AskList(connection, absl::ZeroDuration());
+    } else if (auto one = AskBrief(connection, *job, absl::ZeroDuration()); one.ok()) {
+      jobs->push_back(*std::move(one));
+    } else if (!absl::IsNotFound(one.status())) {
+      jobs = one.status();
+    }
+    if (jobs.ok()) return LiveServer{*std::move(ticket), *std::move(jobs)};
+    if (!absl::IsUnavailable(jobs.status())) return jobs.status();
+  }
+  // A server that is stopping refuses calls while it finishes its files.
+  for (int tries = 0; tries < 100; ++tries) {
+    if (!IsLocked(local_ticket)) return std::nullopt;
+    absl::SleepFor(absl::Milliseconds(10));
+  }
+  return absl::UnavailableError(
+      absl::StrCat("the server that holds ", local_ticket,
+                   " cannot be reached from here; run this on the host where it was started"));
+}
+
+// Brings a job that was read from its file up to date with its embedded server.
+absl::Status AskEmbeddedServer(LocalJob& job) {
+  if (job.standing || job.server.has_value()) return absl::OkStatus();
+  const std::string id = job.status.id();
+  ASSIGN_OR_RETURN(auto live, AskLockHolder(job.state.JobFile(id, "ticket"),
+                                            job.state.JobFile(id, "tcp-ticket"), id));
+  if (live.has_value() && !live->jobs.empty()) {
+    job.status = std::move(live->jobs.front());
+    job.server = std::move(live->ticket);
+  } else if (!HasEnded(job.status)) {
+    // The server may have ended since the file was read.
+    auto stored = ReadStoredJob(job.state, id, /*brief=*/true);
+    if (stored.ok()) job.status = std::move(stored->status);
+  }
+  return absl::OkStatus();
+}
+
+// What is known of a job whose status file cannot be read.
+v1::JobStatus UnreadableJob(const std::string& id, const absl::Status& why) {
+  v1::JobStatus job;
+  job.set_id(id);
+  job.set_phase(v1::JobStatus::ENDED);
+  job.mutable_verdict()->set_result(v1::Verdict::FAILED);
+  job.mutable_verdict()->set_exit_code(kExitGaveUp);
+  job.mutable_verdict()->set_summary(
+      Printable(absl::StrCat("its end is unknown: ", why.message())));
+  return job;
+}
+
+// Adds the jobs that `wanted` may mean, or all of them.
+void AddJobsOf(const StateDir& state, const std::optional<std::string>& wanted,
+               std::vector<LocalJob>& jobs) {
+  absl::flat_hash_set<std::string> live_ids;
+  auto live = AskLockHolder(state.File("local-ticket"), state.File("ticket"), wanted);
+  if (live.ok() && live->has_value()) {
+    for (v1::JobStatus& job : (*live)->jobs) {
+      live_ids.insert(job.id());
+      jobs.push_back({state, /*standing=*/true, std::move(job), (*live)->ticket});
+    }
+  } else if (!live.ok()) {
+    Say(live.status().message());
+  }
+  std::vector<std::string> ids = StoredJobIds(state);
+  if (wanted.has_value() && std::ranges::count(ids, *wanted) > 0) ids = {*wanted};
+  for (const std::string& id : ids) {
+    if (live_ids.contains(id)) continue;
+    absl::StatusOr<StoredJob> stored = ReadStoredJob(state, id, /*brief=*/true);
+    if (stored.ok()) {
+      jobs.push_back({state, stored->standing, std::move(stored->status)});
+    } else if (id == wanted) {
+      jobs.push_back({state, /*standing=*/false, UnreadableJob(id, stored.status())});
+    } else if (!absl::IsNotFound(stored.status())) {
+      Say(absl::StrCat(stored.status().message(), "; `muster logs ", id,
+                       "` still shows its output,", " and `muster rm ", id, "` removes it"));
+    }
+  }
+}
+
+// Oldest first.
+absl::StatusOr<std::vector<LocalJob>> GatherJobs(const std::string& state_dir,
+                                                 const std::optional<std::string>& wanted) {
+  ASSIGN_OR_RETURN(const std::vector<StateDir> directories, StateDir::Existing(state_dir));
+  std::vector<LocalJob> jobs;
+  for (const StateDir& state : directories) AddJobsOf(state, wanted, jobs);
+  std::ranges::sort(jobs, {}, [](const LocalJob& job) { return job.status.created_at(); });
+  return jobs;
+}
+
+// The core alone words what became of a job whose server is gone.
+v1::JobStatus AsLeftBehind(v1::JobStatus job) {
+  Core core({}, absl::Now());
+  core.Adopt(job);
+  return core.Status(job.id(), /*brief=*/true).value_or(job);
+}
+
+}  // namespace
+
+absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::string& job) {
+  if (!job.empty()) RETURN_IF_ERROR(CheckJobName(job));
+  ASSIGN_OR_RETURN(std::vector<LocalJob> jobs, GatherJobs(state_dir, job));
+  auto found = std::find_if(jobs.rbegin(), jobs.rend(),
+                            [&](const LocalJob& one) { return one.status.id() == job; });
+  if (found == jobs.rend()) {
+    found = std::find_if(jobs.rbegin(), jobs.rend(), [&](const LocalJob& one) {
+      return job.empty() || one.status.name() == job;
+    });
+  }
+  if (found == jobs.rend()) {
+    if (job.empty()) {
+      return absl::NotFoundError(
+          "there is no job here; start one with `muster run`, or pass --ticket or --state-dir");
+    }
+    return absl::NotFoundError(
+        absl::StrCat("no job has the name or id ", Quoted(job), "; `muster jobs` lists them"));
+  }
+  RETURN_IF_ERROR(AskEmbeddedServer(*found));
+  return std::move(*found);
+}
+
+absl::StatusOr<v1::JobStatus> ReadWholeStatus(const LocalJob& job) {
+  const std::string& id = job.status.id();
+  if (job.standing && !HasEnded(job.status)) {
+    Say(absl::StrCat("the server of job ", id, " is down, so the job shows as lost; its tasks may ",
+                     "still run, and `muster serve` takes it up again"));
+  }
+  absl::StatusOr<StoredJob> stored = ReadStoredJob(job.state, id, /*brief=*/false);
+  if (stored.ok()) return std::move(stored->status);
+  Say(stored.status().message());
+  return job.status;
+}
+
+absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& state_dir) {
+  ASSIGN_OR_RETURN(std::vector<LocalJob> jobs, GatherJobs(state_dir, std::nullopt));
+  std::vector<v1::JobStatus> list;
+  for (LocalJob& job : jobs) {
+    const absl::Status asked = HasEnded(job.status) ? absl::OkStatus() : AskEmbeddedServer(job);
+    if (!asked.ok()) Say(asked.message());
+    const bool left_behind = asked.ok() && !job.server.has_value() && !HasEnded(job.status);
+    list.push_back(left_behind ? AsLeftBehind(std::move(job.status)) : std::move(job.status));
+  }
+  return list;
+}
+
+absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const std::string& job) {
+  ASSIGN_OR_RETURN(const LocalJob found, FindLocalJob(state_dir, job));
+  const std::string& id = found.status.id();
+  if (found.server.has_value()) {
+    Connection connection(*found.server);
+    RETURN_IF_ERROR(AskRemove(connection, id, absl::ZeroDuration()));
+  } else if (!found.standing) {
+    RETURN_IF_ERROR(RemoveStoredJob(found.state, id));
+  } else if (HasEnded(found.status) || IsLocked(found.state.File("local-ticket"))) {
+    RETURN_IF_ERROR(RemoveBehindServer(found.state, id));
+  } else {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "job ", id, " had not ended when its server stopped; start `muster serve` and stop it"));
+  }
+  return id;
+}
+
+absl::StatusOr<v1::JobStatus> AskBrief(Connection& server, const std::string& job,
+                                       absl::Duration patience) {
+  if (!job.empty()) RETURN_IF_ERROR(CheckJobName(job));
+  v1::GetJobRequest request;
+  request.set_job(job);
+  request.set_brief(true);
+  v1::JobStatus status;
+  RETURN_IF_ERROR(server.Call("GetJob", request, status, patience));
+  return status;
+}
+
+absl::StatusOr<std::vector<v1::JobStatus>> AskList(Connection& server, absl::Duration patience) {
+  v1::ListJobsResponse response;
+  RETURN_IF_ERROR(server.Call("ListJobs", v1::ListJobsRequest(), response, patience));
+  return std::vector<v1::JobStatus>(std::make_move_iterator(response.mutable_jobs()->begin()),
+                                    std::make_move_iterator(response.mutable_jobs()->end()));
+}
+
+absl::Status AskRemove(Connection& server, const std::string& id, absl::Duration patience) {
+  v1::RemoveJobRequest request;
+  request.set_job(id);
+  v1::RemoveJobResponse response;
+  return server.Call("RemoveJob", request, response, patience);
+}
+
+}  // namespace muster

@@ -1,0 +1,43 @@
+// The jobs of a state directory: on its standing server, on their embedded
+// servers, or only in their files. `state_dir` is --state-dir, and may be empty.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "client/connection.h"
+#include "muster/v1/job.pb.h"
+#include "proto/ticket.h"
+#include "service/storage/state_dir.h"
+
+namespace muster {
+
+struct LocalJob {
+  StateDir state;
+  // It belongs to the standing server, whether or not that runs.
+  bool standing = false;
+  // Without tasks and hosts.
+  v1::JobStatus status;
+  // Set if a live server has the job, and answers with this ticket.
+  std::optional<Ticket> server;
+};
+
+// `job` is an id, a name, or empty for the latest.
+absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::string& job);
+// For a job with no live server. If its file is damaged, the status holds little
+// but the id, which is enough to read the log.
+absl::StatusOr<v1::JobStatus> ReadWholeStatus(const LocalJob& job);
+// As in Locator.
+absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& state_dir);
+absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const std::string& job);
+
+// The same questions, put to a server.
+absl::StatusOr<v1::JobStatus> AskBrief(Connection& server, const std::string& job,
+                                       absl::Duration patience);
+absl::StatusOr<std::vector<v1::JobStatus>> AskList(Connection& server, absl::Duration patience);
+absl::Status AskRemove(Connection& server, const std::string& id, absl::Duration patience);
+
+}  // namespace muster

@@ -1,0 +1,110 @@
+#include "tools/cli/locate.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/numbers.h"
+#include "base/status.h"
+#include "base/units.h"
+#include "tools/cli/local_jobs.h"
+
+namespace muster {
+namespace {
+
+// Long enough for a standing server to restart.
+constexpr absl::Duration kStandingPatience = absl::Seconds(5);
+
+std::string TaskVariable(const char* name) {
+  const char* value = getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+LocatedJob LocatedAt(Ticket ticket, absl::Duration patience) {
+  auto connection = std::make_unique<Connection>(ticket);
+  return {.ticket = std::move(ticket), .connection = std::move(connection), .patience = patience};
+}
+
+// A task's calls wait for its server for as long as its agent does.
+absl::StatusOr<LocatedJob> OpenTicket(const std::string& path) {
+  ASSIGN_OR_RETURN(Ticket ticket, ReadTicket(path));
+  const bool own = path == TaskVariable("MUSTER_TICKET");
+  const auto window = ParseDuration(own ? TaskVariable("MUSTER_RECONNECT_WINDOW") : "");
+  return LocatedAt(std::move(ticket), window.value_or(kStandingPatience));
+}
+
+absl::StatusOr<LocatedJob> FindByTicket(const std::string& path, const std::string& job) {
+  ASSIGN_OR_RETURN(LocatedJob found, OpenTicket(path));
+  // A task's own job is an id already, which saves each of its calls a round trip.
+  if (!job.empty() && job == TaskVariable("MUSTER_JOB") && getenv("MUSTER_ATTEMPT") != nullptr) {
+    found.id = job;
+    return found;
+  }
+  ASSIGN_OR_RETURN(const v1::JobStatus status, AskBrief(*found.connection, job, found.patience));
+  found.id = status.id();
+  return found;
+}
+
+absl::StatusOr<LocatedJob> FindLocally(const std::string& state_dir, const std::string& job) {
+  ASSIGN_OR_RETURN(LocalJob local, FindLocalJob(state_dir, job));
+  LocatedJob found;
+  if (local.server.has_value()) {
+    found = LocatedAt(*local.server, local.standing ? kStandingPatience : absl::ZeroDuration());
+  } else {
+    ASSIGN_OR_RETURN(v1::JobStatus status, ReadWholeStatus(local));
+    ASSIGN_OR_RETURN(auto reader, Server::ReadOnly(local.state, {std::move(status)}));
+    RETURN_IF_ERROR(reader->Start());
+    found = LocatedAt(reader->ticket(), absl::ZeroDuration());
+    found.reader = std::move(reader);
+  }
+  found.id = local.status.id();
+  return found;
+}
+
+}  // namespace
+
+Option Locator::TicketOption() {
+  return {"--ticket", "FILE", "The ticket of the server to use ($MUSTER_TICKET)", Store(ticket_)};
+}
+
+Option Locator::StateDirOption() {
+  return {"--state-dir", "DIR",
+          "Where jobs and logs are kept ($MUSTER_STATE_DIR, or ~/.local/state/muster)",
+          Store(state_dir_)};
+}
+
+std::string Locator::TicketPath() const {
+  return ticket_.empty() && state_dir_.empty() ? TaskVariable("MUSTER_TICKET") : ticket_;
+}
+
+absl::StatusOr<LocatedJob> Locator::Find(const std::string& job) const {
+  const std::string path = TicketPath();
+  const std::string own = TaskVariable("MUSTER_JOB");
+  // Another server does not have the task's own job.
+  const bool elsewhere = !ticket_.empty() && ticket_ != TaskVariable("MUSTER_TICKET") &&
+                         getenv("MUSTER_ATTEMPT") != nullptr;
+  const std::string wanted = job.empty() && !elsewhere ? own : job;
+  ASSIGN_OR_RETURN(LocatedJob found,
+                   path.empty() ? FindLocally(state_dir_, wanted) : FindByTicket(path, wanted));
+  if (int attempt = 0;
+      found.id == own && absl::SimpleAtoi(TaskVariable("MUSTER_ATTEMPT"), &attempt)) {
+    found.attempt = attempt;
+  }
+  return found;
+}
+
+absl::StatusOr<std::vector<v1::JobStatus>> Locator::List() const {
+  const std::string path = TicketPath();
+  if (path.empty()) return ListLocalJobs(state_dir_);
+  ASSIGN_OR_RETURN(const LocatedJob server, OpenTicket(path));
+  return AskList(*server.connection, server.patience);
+}
+
+absl::StatusOr<std::string> Locator::Remove(const std::string& job) const {
+  const std::string path = TicketPath();
+  if (path.empty()) return RemoveLocalJob(state_dir_, job);
+  ASSIGN_OR_RETURN(const LocatedJob found, FindByTicket(path, job));
+  RETURN_IF_ERROR(AskRemove(*found.connection, found.id, found.patience));
+  return found.id;
+}
+
+}  // namespace muster

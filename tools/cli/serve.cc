@@ -1,0 +1,95 @@
+// muster serve: a standing server for many jobs.
+#include <csignal>
+
+#include "base/address.h"
+#include "base/console.h"
+#include "base/file.h"
+#include "base/status.h"
+#include "service/rpc/server.h"
+#include "service/rpc/standing_address.h"
+#include "tools/cli/command.h"
+#include "tools/cli/locate.h"
+
+namespace muster {
+namespace {
+
+// Blocks the signals that end the server, but for those it was told to ignore.
+sigset_t BlockServeSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
+    struct sigaction action {};
+    sigaction(number, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) sigaddset(&signals, number);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  // A closed stderr, or a limit on file size, is an error and not the end.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  return signals;
+}
+
+// Keeps an address as typed, if `parse` can read it.
+template <typename Parse>
+auto StoreAddress(std::string& target, Parse parse) {
+  return [&target, parse](const std::string& value) {
+    target = value;
+    return parse(value).status();
+  };
+}
+
+class ServeCommand : public Command {
+ public:
+  Syntax Describe() override {
+    return {
+        .usage = "[OPTIONS]",
+        .description =
+            "Runs a server for many jobs. Once it is ready, it writes its ticket to the file "
+            "`ticket` in the state directory. It may be stopped or killed while jobs run: started "
+            "again on that directory, it is the same server, at the same address.",
+        .options = {{"--listen", "HOST:PORT",
+                     "Where to listen; no host is every address, and port 0 a free port that is "
+                     "then kept (as the last time, at first :0)",
+                     StoreAddress(options_.listen, SplitHostPort)},
+                    {"--advertise", "HOST[:PORT]",
+                     "The address to put in tickets (where it listens)",
+                     StoreAddress(options_.advertise, ParseAdvertised)},
+                    {"--insecure", "", "Use no TLS, and let in callers that have no ticket",
+                     Store(options_.insecure)},
+                    locator_.StateDirOption()},
+        .examples = {{"Serve on a free port", "muster serve"},
+                     {"Serve behind a name that hosts can look up",
+                      "muster serve --listen :7000 --advertise head.example.com"}}};
+  }
+
+  absl::StatusOr<int> Run() override {
+    const sigset_t signals = BlockServeSignals();
+    ASSIGN_OR_RETURN(const StateDir state, StateDir::Make(locator_.state_dir_option()));
+    ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Standing(state, options_));
+    RETURN_IF_ERROR(server->Start());
+
+    // An unchanged ticket needs no room on the disk.
+    const std::string path = state.File("ticket");
+    const std::string line = FormatTicket(server->ticket()) + "\n";
+    if (ReadFile(path).value_or("") != line)
+      RETURN_IF_ERROR(ReplaceFile(path, line, /*sync=*/true));
+    Say(absl::StrCat("serving at ", server->ticket().address, "; its ticket is ", path));
+    if (options_.insecure)
+      Say("--insecure: whoever can reach that port can read and stop all jobs");
+
+    int signal = 0;
+    sigwait(&signals, &signal);
+    server->Shutdown();
+    Say("stopped; running jobs wait for the server to return");
+    return 0;
+  }
+
+ private:
+  Locator locator_;
+  Server::StandingOptions options_;
+};
+
+const Registration kServe = {"serve", "Run a standing server for many jobs", Make<ServeCommand>};
+
+}  // namespace
+}  // namespace muster
