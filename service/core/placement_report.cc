@@ -1,0 +1,105 @@
+#include "service/core/placement_report.h"
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "proto/shape.h"
+
+namespace muster::placement {
+namespace {
+
+// gRPC cuts a status text at 8 KiB, and a reader gives up sooner.
+constexpr int kMostHostsNamed = 12;
+
+std::vector<std::string> WantedTypes(const v1::Resources& wants) {
+  if (wants.devices() == 0) return {};
+  if (wants.device_types().empty()) return {"gpu"};
+  return {wants.device_types().begin(), wants.device_types().end()};
+}
+
+std::string DeviceNoun(absl::string_view type) {
+  return type == "gpu" ? "GPU" : absl::StrCat(type, " device");
+}
+
+std::string DescribeRequest(const v1::Role& role) {
+  const v1::Resources& wants = role.resources();
+  std::vector<std::string> choices;
+  for (const std::string& type : WantedTypes(wants)) {
+    choices.push_back(type == "cpu" ? "no device" : Plural(wants.devices(), DeviceNoun(type)));
+  }
+  std::vector<std::string> parts;
+  if (!choices.empty()) parts.push_back(absl::StrJoin(choices, " or "));
+  if (wants.cpus() > 0) parts.push_back(Plural(wants.cpus(), "CPU"));
+  if (wants.memory() > 0) parts.push_back(HumanBytes(wants.memory()));
+
+  std::string text = absl::StrCat(LeastCount(role) == role.count() ? "" : "at least ",
+                                  Plural(LeastCount(role), role.name() + " task"));
+  if (!parts.empty()) absl::StrAppend(&text, " with ", absl::StrJoin(parts, " and "), " each");
+  if (role.hosts().empty()) return text;
+  const auto last = role.hosts().begin() + std::min(role.hosts_size(), kMostHostsNamed);
+  return absl::StrCat(text, " on ", absl::StrJoin(role.hosts().begin(), last, ","),
+                      last == role.hosts().end() ? "" : ",...");
+}
+
+std::string DescribeDevices(const v1::Inventory& inventory, const std::string& type) {
+  int total = 0;
+  std::vector<const v1::Device*> busy;
+  for (const v1::Device& device : inventory.devices()) {
+    if (device.type() != type) continue;
+    ++total;
+    if (!device.busy().empty()) busy.push_back(&device);
+  }
+  if (total == 0) return "no " + DeviceNoun(type);
+  std::string text =
+      absl::StrCat(total - std::ssize(busy), " of ", Plural(total, DeviceNoun(type)));
+  if (busy.empty()) return text;
+  return absl::StrCat(text, " (", busy[0]->id().substr(0, 48), " is ",
+                      busy[0]->busy().substr(0, 80), busy.size() > 1 ? ", ...)" : ")");
+}
+
+std::string DescribeOffer(const v1::Offer& offer, const v1::Role& role) {
+  const v1::Resources& wants = role.resources();
+  std::vector<std::string> parts;
+  for (const std::string& type : WantedTypes(wants)) {
+    if (type != "cpu") parts.push_back(DescribeDevices(offer.inventory(), type));
+  }
+  if (wants.cpus() > 0) parts.push_back(Plural(offer.inventory().cpus_size(), "CPU"));
+  if (wants.memory() > 0) parts.push_back(HumanBytes(offer.inventory().memory()));
+  const auto usable = [&](const v1::Slot& slot) {
+    return slot.role().empty() || slot.role() == role.name();
+  };
+  parts.push_back(Plural(absl::c_count_if(offer.slots(), usable), "slot"));
+  return absl::StrCat(offer.name(), " has ", absl::StrJoin(parts, ", "));
+}
+
+}  // namespace
+
+absl::Status Shortage(const v1::Shape& shape, Offers offers, int role_index,
+                      absl::string_view obstacle) {
+  const v1::Role& role = shape.roles(role_index);
+  std::vector<const v1::Offer*> candidates;
+  const std::set<absl::string_view> named(role.hosts().begin(), role.hosts().end());
+  for (const v1::Offer* offer : offers) {
+    if (named.empty() || named.contains(offer->name())) candidates.push_back(offer);
+  }
+  std::vector<std::string> hosts;
+  for (const v1::Offer* offer : candidates) {
+    if (hosts.size() == kMostHostsNamed) {
+      hosts.push_back("and " + Plural(std::ssize(candidates) - kMostHostsNamed, "more host"));
+      break;
+    }
+    hosts.push_back(DescribeOffer(*offer, role));
+  }
+  const std::string free = hosts.empty() ? "No such host has joined"
+                                         : absl::StrCat("Free: ", absl::StrJoin(hosts, "; "));
+  return absl::ResourceExhaustedError(
+      Printable(absl::StrCat("asked for ", DescribeRequest(role), ", but ", obstacle, ". ", free)));
+}
+
+}  // namespace muster::placement
