@@ -16,6 +16,7 @@ import pytest
 from harness import REPOSITORY, Cluster, Muster, Sandbox, environment, need, need_program
 from harness.needs import NO_GPU
 from harness.process import wait_until
+from harness.slurm import Slurm
 
 FAILED = pytest.StashKey[bool]()
 
@@ -168,3 +169,11 @@ def environment_fixture(name):
 torch_env = environment_fixture("torch")
 tensorflow_env = environment_fixture("tensorflow")
 kubernetes_env = environment_fixture("kubernetes")
+
+
+@pytest.fixture
+def slurm(make_cluster):
+    """Slurm on the two hosts of `slurm.cluster`."""
+    for program, package in (("slurmctld", ""), ("slurmd", ""), ("munged", "munge")):
+        need_program(program, package)
+    return Slurm(make_cluster(2))

@@ -45,6 +45,9 @@ class Muster:
     def status(self, *job: str) -> Any:
         return json.loads(self("status", "--json", *job, code=ANY).out or "null")
 
+    def jobs(self) -> Any:
+        return json.loads(self("jobs", "--json").out)["jobs"]
+
     def wait_status(
         self, test: Callable[[Any], object], *job: str, timeout: float = TIMEOUT
     ) -> Any:

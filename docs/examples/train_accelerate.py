@@ -1,0 +1,29 @@
+"""Hugging Face Accelerate. Muster starts one `accelerate launch` a host, which starts the rest.
+
+    muster run -H n1,n2 -- accelerate launch --multi_gpu --num_processes 4 \\
+        --num_machines {num_nodes} --machine_rank {node_rank} \\
+        --main_process_ip {master_addr} --main_process_port {master_port} train_accelerate.py
+"""
+
+import torch
+from accelerate import Accelerator
+
+
+def main() -> None:
+    accelerator = Accelerator(cpu=not torch.cuda.is_available())
+    torch.manual_seed(accelerator.process_index)
+    model = torch.nn.Linear(4, 1)
+    model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), lr=0.1))
+    for _ in range(10):
+        inputs = torch.randn(32, 4, device=accelerator.device)
+        loss = torch.nn.functional.mse_loss(model(inputs), inputs.sum(dim=1, keepdim=True))
+        optimizer.zero_grad()
+        accelerator.backward(loss)
+        optimizer.step()
+    weights = accelerator.unwrap_model(model).weight.sum().item()
+    print(f"rank {accelerator.process_index} of {accelerator.num_processes} weights {weights}")
+    accelerator.end_training()
+
+
+if __name__ == "__main__":
+    main()

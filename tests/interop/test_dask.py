@@ -1,0 +1,29 @@
+"""docs/examples/dask_job.py, on a real Dask cluster."""
+
+import signal
+
+SCHEDULER = "tcp://head:8786"
+
+
+def test_jobs_on_dask_workers_give_their_results_and_clean_up(make_cluster, muster, torch_env):
+    cluster = make_cluster(2)
+    server = muster.serve()
+    dask = ["--no-dashboard", "--host"]
+    scheduler = cluster.head.start("dask", "scheduler", *dask, "head")
+    workers = [h.start("dask", "worker", SCHEDULER, "--no-nanny", *dask, h.name) for h in cluster]
+    scheduler.wait_for("Starting worker compute stream", count=2)
+
+    def driver(script):
+        return cluster.head.start(
+            "python", "dask_job.py", SCHEDULER, "sh", "-c", script, env=server.env
+        )
+
+    results = driver('muster broadcast result/$RANK "$RANK/$WORLD_SIZE $(hostname)"').wait()
+    assert results.out == "0/2 n1\n1/2 n2\n"
+
+    interrupted = driver("echo up; exec sleep 999")
+    workers[0].wait_for(r"\] up")
+    interrupted.signal(signal.SIGINT)
+    interrupted.wait(-signal.SIGINT)
+    assert server.jobs() == []
+    assert {proc.pid for host in cluster for proc in host.processes()} == {w.pid for w in workers}

@@ -1,0 +1,60 @@
+"""Unmodified TensorFlow and JAX scripts, across hosts."""
+
+import json
+
+from harness import ANY, wait_until
+from harness.training import assert_one_world
+
+FETCH = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())"
+
+
+def test_multi_worker_mirrored_strategy(make_cluster, muster, tensorflow_env):
+    hosts = make_cluster(2).names
+    assert_one_world(muster("run", "-H", hosts, "--", "python", "tf_mirrored.py").out, 2)
+
+
+def test_parameter_server_strategy_with_evaluator_and_tensorboard(cluster, muster, tensorflow_env):
+    # TensorBoard then stays until the test has seen it, however slow the machine.
+    job = cluster.sandbox.cwd / "tf_parameter_server.yaml"
+    job.write_text(job.read_text().replace("linger: 30s", "linger: 10m"))
+    run = muster.start("run", "-f", job, "-H", cluster.names)
+
+    run.wait_for(r"^\[chief:0\] trained on /job:ps/")
+    assert float(run.wait_for(r"^\[evaluator:0\] evaluation loss (.*)")[1]) < 0.1
+
+    url = run.wait_for(r"^muster.*tensorboard.* (http://198\.18\.0\.\d+:\d+)")[1]
+    scalars = f"{url}/data/plugin/scalars/scalars?run=evaluation&tag=loss"
+    answer = wait_until(lambda: cluster.head.run("python3", "-c", FETCH, scalars, code=ANY).out)
+    assert json.loads(answer)[0][2] < 0.1
+
+    for proc in cluster.processes():
+        if "--bind_all" in proc.argv:
+            proc.kill(15)
+    run.wait()
+
+
+def test_a_driver_outside_the_job_finds_its_targets(make_cluster, muster, tensorflow_env):
+    cluster = make_cluster(2)
+    job = ["--name", "graph", "--role", "ps=1", "--role", "worker=1", "--detach"]
+    muster("run", "-H", cluster.names, *job, "--", "python", "tf_server.py")
+    driver = cluster.head.run("python", "tf_driver.py", "graph")
+    assert driver.out == "/job:worker/task:0 computed 42\n"
+    muster("stop", "graph")
+
+
+def test_a_driver_can_be_a_task_itself(cluster, muster, tensorflow_env):
+    run = muster("run", "-f", "tf_in_graph.yaml", "-H", cluster.names)
+    assert run.tasks["chief:0"] == ["/job:worker/task:0 computed 42"]
+
+
+def test_tensorflow_reads_the_rpc_layer(muster, tensorflow_env):
+    script = """import tensorflow as tf
+print(tf.distribute.cluster_resolver.TFConfigClusterResolver().rpc_layer)"""
+    run = muster("run", "-n", 1, "--rpc-layer", "grpc+verbs", "--", "python", "-c", script)
+    assert run.tasks["worker:0"] == ["grpc+verbs"]
+
+
+def test_jax_initializes_with_no_arguments(make_cluster, muster, tensorflow_env):
+    hosts = make_cluster(2).names
+    run = muster("run", "-H", hosts, "--framework", "jax", "--", "python", "train_jax.py")
+    assert_one_world(run.out, 2)
