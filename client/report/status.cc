@@ -1,0 +1,181 @@
+#include "client/report/status.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "client/report/table.h"
+#include "client/report/task_table.h"
+#include "proto/shape.h"
+
+namespace muster {
+namespace {
+
+constexpr int kUsualTaskRows = 32;
+constexpr int kFewestTaskRows = 4;
+constexpr size_t kMostListed = 6;
+constexpr int kMostNotices = 3;
+
+std::string Between(double from_at, double to_at) {
+  return HumanDuration(absl::Seconds(std::max(to_at - from_at, 0.0)));
+}
+
+Cell JobState(const v1::JobStatus& job) {
+  const auto lower = [](const std::string& name) { return absl::AsciiStrToLower(name); };
+  if (!job.has_verdict()) return {lower(v1::JobStatus::Phase_Name(job.phase())), Tone::kStrong};
+  const v1::Verdict::Result result = job.verdict().result();
+  if (job.policy().dry_run() && result == v1::Verdict::SUCCEEDED) return "dry run";
+  return {lower(v1::Verdict::Result_Name(result)), result == v1::Verdict::SUCCEEDED ? Tone::kGood
+                                                   : result == v1::Verdict::FAILED  ? Tone::kBad
+                                                                                    : Tone::kOdd};
+}
+
+// "n1, n2, n3 and 40 more".
+std::string ListSome(const std::vector<std::string>& items) {
+  const size_t shown = std::min(items.size(), kMostListed);
+  const std::string list = absl::StrJoin(items.data(), items.data() + shown, ", ");
+  return shown == items.size() ? list : absl::StrCat(list, " and ", items.size() - shown, " more");
+}
+
+std::string TasksLine(const v1::JobStatus& job) {
+  if (job.tasks().empty()) return absl::StrCat("roles: ", DescribeShape(job.shape()), "\n");
+  std::set<int> hosts;
+  std::map<std::string, int> counts;
+  for (const v1::TaskStatus& task : job.tasks()) {
+    if (!task.host().empty()) hosts.insert(task.host_index());
+    ++counts[TaskStateName(task)];
+  }
+  std::vector<std::string> states;
+  for (const auto& [state, count] : counts) {
+    const bool code = absl::ascii_isupper(state[0]) || absl::StrContains(state, "exit");
+    states.push_back(absl::StrCat(count, code ? " with " : " ", state));
+  }
+  return absl::StrCat(Plural(job.tasks_size(), "task"), " on ", Plural(std::ssize(hosts), "host"),
+                      ": ", ListSome(states), "\n");
+}
+
+// A line for each state that is not a working host's, and one for each loss.
+std::string HostLines(const v1::JobStatus& job, const Style& style) {
+  std::map<v1::HostStatus::State, std::vector<std::string>> names;
+  std::string errors;
+  for (const v1::HostStatus& host : job.hosts()) {
+    std::vector<std::string>& alike = names[host.state()];
+    alike.push_back(OneLine(host.name()));
+    if (host.state() == v1::HostStatus::DISCONNECTED) {
+      absl::StrAppend(&alike.back(), " (for ", Between(host.last_heard_at(), job.now_at()), ")");
+    }
+    if (!host.error().empty() && alike.size() <= kMostNotices) {
+      absl::StrAppend(&errors, "  ", alike.back(), ": ", Shorten(OneLine(host.error()), 200), "\n");
+    }
+  }
+  std::string lines;
+  const auto add = [&](v1::HostStatus::State state, absl::string_view label, Tone tone) {
+    if (names[state].empty()) return;
+    absl::StrAppend(&lines, style.Paint(tone, label), ": ", ListSome(names[state]), "\n");
+  };
+  add(v1::HostStatus::EXPECTED, "hosts not heard from", Tone::kOdd);
+  add(v1::HostStatus::SPARE, "spare hosts", Tone::kPlain);
+  add(v1::HostStatus::DISCONNECTED, "disconnected hosts", Tone::kOdd);
+  add(v1::HostStatus::LOST, "lost hosts", Tone::kBad);
+  return lines + errors;
+}
+
+std::string AddressLines(const v1::JobStatus& job) {
+  if (job.has_verdict()) return "";
+  std::vector<std::string> lines;
+  for (const v1::TaskStatus& task : job.tasks()) {
+    if (task.state().phase() != v1::TaskState::RUNNING || lines.size() >= kMostListed) continue;
+    const int role = FindRole(job.shape(), task.task().role());
+    if (role < 0 || job.shape().roles(role).kind() != v1::Role::SIDECAR) continue;
+    lines.push_back(absl::StrCat("sidecar ", TaskName(task.task()), ": ", OneLine(task.address())));
+  }
+  for (const auto& [name, url] :
+       std::map<std::string, std::string>(job.urls().begin(), job.urls().end())) {
+    lines.push_back(absl::StrCat("url ", OneLine(name), ": ", OneLine(url)));
+  }
+  return lines.empty() ? "" : absl::StrJoin(lines, "\n") + "\n";
+}
+
+std::string NoticeLines(const v1::JobStatus& job) {
+  std::string lines;
+  for (int i = std::max(job.notices_size() - kMostNotices, 0); i < job.notices_size(); ++i) {
+    const v1::Notice& notice = job.notices(i);
+    absl::StrAppend(&lines, Between(notice.at(), job.now_at()), " ago: ", OneLine(notice.text()),
+                    "\n");
+  }
+  return lines;
+}
+
+int TaskRowsFor(const StatusView& view, const Style& style, absl::string_view head) {
+  if (view.all || !view.tasks.empty()) return std::numeric_limits<int>::max();
+  if (!view.fit || style.rows == 0) return kUsualTaskRows;
+  // An empty line, the headings, the footnote and the cursor take a row each.
+  const int taken = static_cast<int>(std::count(head.begin(), head.end(), '\n')) + 4;
+  return std::max(style.rows - taken, kFewestTaskRows);
+}
+
+}  // namespace
+
+std::string JobTitle(const v1::JobStatus& job) {
+  if (job.name().empty() || job.name() == job.id()) return absl::StrCat("job ", job.id());
+  return absl::StrCat("job ", job.name(), " (", job.id(), ")");
+}
+
+std::string FormatJobLine(const v1::JobStatus& job, const Style& style) {
+  const Cell state = JobState(job);
+  std::string line = absl::StrCat(JobTitle(job), ": ", style.Paint(state.tone, state.text));
+  if (job.has_verdict()) {
+    if (job.verdict().exit_code() != 0) {
+      absl::StrAppend(&line, " with status ", job.verdict().exit_code());
+    }
+    absl::StrAppend(&line, " after ", Between(job.created_at(), job.ended_at()), ", ",
+                    Between(job.ended_at(), job.now_at()), " ago");
+  } else {
+    absl::StrAppend(&line, ", started ", Between(job.created_at(), job.now_at()), " ago");
+  }
+  if (job.attempt() > 0) {
+    absl::StrAppend(&line, "; attempt ", job.attempt(), ", ", job.restarts(), " of ",
+                    Plural(job.policy().max_restarts(), "restart"), " spent");
+  }
+  return line + "\n";
+}
+
+std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const Style& style) {
+  std::string text = FormatJobLine(job, style) + TasksLine(job);
+  if (!job.waiting_for().empty()) {
+    absl::StrAppend(&text, style.Paint(Tone::kOdd, OneLine(job.waiting_for())), "\n");
+  }
+  absl::StrAppend(&text, HostLines(job, style), AddressLines(job), NoticeLines(job));
+  const std::string table = FormatTaskTable(job, view.tasks, TaskRowsFor(view, style, text), style);
+  if (!table.empty()) absl::StrAppend(&text, "\n", table);
+  if (table.empty() && !job.tasks().empty()) text += "\nNo task matches --task.\n";
+  const std::string verdict =
+      job.has_verdict() ? FormatVerdict(job.verdict(), view.reference, style) : "";
+  if (!verdict.empty()) absl::StrAppend(&text, "\n", absl::StripPrefix(verdict, "muster: "));
+  return text;
+}
+
+std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style) {
+  Table table({"ID", "NAME", "STATE", "TASKS", "STARTED", "TIME", "RESTARTS", "NOTE"});
+  for (const v1::JobStatus& job : jobs) {
+    const bool succeeded = job.verdict().result() == v1::Verdict::SUCCEEDED;
+    const std::string& note = job.has_verdict() ? job.verdict().summary() : job.waiting_for();
+    table.Add({job.id(), job.name(), JobState(job), absl::StrCat(job.tasks_wanted()),
+               Between(job.created_at(), job.now_at()) + " ago",
+               Between(job.created_at(), job.has_verdict() ? job.ended_at() : job.now_at()),
+               job.restarts() == 0 ? "" : absl::StrCat(job.restarts()),
+               succeeded ? "" : Shorten(OneLine(note), 60)});
+  }
+  return table.Format(style);
+}
+
+}  // namespace muster

@@ -1,0 +1,21 @@
+// The table of tasks in `muster status`.
+#pragma once
+
+#include <string>
+
+#include "client/report/style.h"
+#include "muster/v1/job.pb.h"
+#include "proto/tasks.h"
+
+namespace muster {
+
+// A row for each task that `selector` matches, in order, if that takes no more
+// than `most_rows`. Otherwise the odd tasks come first, and the others share a
+// row for each role and state.
+std::string FormatTaskTable(const v1::JobStatus& job, const TaskRanges& selector, int most_rows,
+                            const Style& style);
+
+// Such as "running", "exit 7", "SIGKILL" or "stopped".
+std::string TaskStateName(const v1::TaskStatus& task);
+
+}  // namespace muster

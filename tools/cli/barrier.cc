@@ -1,0 +1,61 @@
+#include <optional>
+#include <string>
+
+#include "tools/cli/command.h"
+#include "tools/cli/job_handle.h"
+
+namespace muster {
+namespace {
+
+class BarrierCommand : public Command {
+ public:
+  Syntax Describe() override {
+    return {
+        .usage = "[OPTIONS] NAME",
+        .description =
+            "Blocks until every worker has come to the barrier. The name can be used "
+            "again at once. If a task that is awaited has exited, it fails at once.",
+        .options = {{"NAME", "", "Any text", Store(name_), false, true},
+                    {"--among", "SELECTOR",
+                     "The tasks that meet, such as ps,worker:0-3 (all workers)",
+                     Store(participants_, ParseSelector)},
+                    {"--as", "ROLE:INDEX", "The task that calls (the one that this runs in)",
+                     Store(task_, ParseTask)},
+                    TimeoutFlag(timeout_),
+                    JobFlag(job_),
+                    locator_.TicketOption(),
+                    locator_.StateDirOption()},
+        .examples = {{"Train once every task has its data",
+                      "./download.sh && muster barrier downloaded && python train.py"},
+                     {"Wait for the servers too, but not for ever",
+                      "muster barrier --among ps,worker --timeout 2m listening"}},
+    };
+  }
+
+  absl::StatusOr<int> Run() override {
+    ASSIGN_OR_RETURN(const JobHandle job, JobHandle::OpenLive(locator_, job_));
+    Caller caller = job.client().caller();
+    if (task_) caller.task = task_;
+    if (!caller.task) {
+      return InvalidArgument(
+          "only tasks meet at a barrier; run this in one, or add --as ROLE:INDEX");
+    }
+    const Client client(job.client().connection(), caller);
+    RETURN_IF_ERROR(client.Barrier(name_, timeout_, participants_));
+    return 0;
+  }
+
+ private:
+  Locator locator_;
+  std::string job_;
+  std::string name_;
+  TaskRanges participants_;
+  std::optional<v1::TaskId> task_;
+  absl::Duration timeout_ = Client::kForever;
+};
+
+const Registration kBarrier = {"barrier", "Block until the job's other tasks get here",
+                               Make<BarrierCommand>};
+
+}  // namespace
+}  // namespace muster

@@ -1,0 +1,56 @@
+#include "tools/cli/job_handle.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace muster {
+
+absl::StatusOr<JobHandle> JobHandle::Open(const Locator& locator, const std::string& job) {
+  ASSIGN_OR_RETURN(LocatedJob found, locator.Find(job));
+  Caller caller;
+  if (found.attempt) {
+    ASSIGN_OR_RETURN(caller, Caller::FromEnvironment());
+  }
+  caller.job = found.id;
+  caller.attempt = found.attempt;
+  caller.patience = found.patience;
+  return JobHandle(locator, std::move(found.reader),
+                   Client(std::move(found.connection), std::move(caller)));
+}
+
+absl::StatusOr<JobHandle> JobHandle::OpenLive(const Locator& locator, const std::string& job) {
+  ASSIGN_OR_RETURN(JobHandle handle, Open(locator, job));
+  if (handle.reader_ == nullptr) return handle;
+  const std::string& id = handle.client_.caller().job;
+  return absl::FailedPreconditionError(absl::StrCat(
+      "no running server has job ", id, "; 'muster status ", id, "' shows how it was left"));
+}
+
+JobReference JobHandle::Reference() const {
+  JobReference reference{.job = client_.caller().job};
+  if (!locator_->ticket_option().empty()) {
+    reference.options = "--ticket " + ShellQuote(locator_->ticket_option());
+  } else if (!locator_->state_dir_option().empty()) {
+    reference.options = "--state-dir " + ShellQuote(locator_->state_dir_option());
+  }
+  return reference;
+}
+
+Option JobArgument(std::string& job) {
+  return {"JOB", "", "A job's name or id (inside a task its own, otherwise the latest)",
+          Store(job)};
+}
+
+Option JobFlag(std::string& job) {
+  Option option = JobArgument(job);
+  option.names = "--job";
+  option.value_name = "JOB";
+  return option;
+}
+
+Option TimeoutFlag(absl::Duration& timeout) {
+  return {"--timeout", "DURATION", "Give up after this long, with status 125 (no limit)",
+          Store(timeout, ParseDuration)};
+}
+
+}  // namespace muster

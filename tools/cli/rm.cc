@@ -1,0 +1,77 @@
+#include <unistd.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/console.h"
+#include "base/file.h"
+#include "base/status.h"
+#include "base/units.h"
+#include "proto/limits.h"
+#include "tools/cli/command.h"
+#include "tools/cli/job_handle.h"
+
+namespace muster {
+namespace {
+
+class RemoveCommand : public Command {
+ public:
+  Syntax Describe() override {
+    return {
+        .usage = "[OPTIONS] JOB... | --older-than DURATION",
+        .description =
+            "Deletes ended jobs with their logs and keys, and prints their ids. Nothing "
+            "else ever deletes a job's logs.",
+        .options = {{"JOB", "", "A job's id, or a name, which means its latest run",
+                     AppendWordTo(jobs_), true},
+                    {"--older-than", "DURATION", "Every job that ended at least this long ago",
+                     Store(age_, ParseDuration)},
+                    locator_.TicketOption(),
+                    locator_.StateDirOption()},
+        .examples = {{"Delete the latest run of that name", "muster rm resnet"},
+                     {"Keep one month", "muster rm --older-than 30d"}},
+    };
+  }
+
+  absl::StatusOr<int> Run() override {
+    if (age_.has_value() == !jobs_.empty()) {
+      return InvalidArgument("give either the jobs to delete or --older-than DURATION; ",
+                             "'muster jobs' lists them");
+    }
+    if (age_) RETURN_IF_ERROR(ChooseOldJobs(*age_));
+    int exit_status = 0;
+    for (const std::string& job : jobs_) {
+      // An empty word, as from an unset variable, would mean the latest job.
+      const absl::StatusOr<std::string> id =
+          job.empty() ? InvalidArgument("an empty word names no job") : locator_.Remove(job);
+      if (id.ok()) {
+        RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, *id + "\n"));
+      } else {
+        Say(id.status().message());
+        exit_status = kExitGaveUp;
+      }
+    }
+    return exit_status;
+  }
+
+ private:
+  absl::Status ChooseOldJobs(absl::Duration age) {
+    ASSIGN_OR_RETURN(const std::vector<v1::JobStatus> all, locator_.List());
+    for (const v1::JobStatus& job : all) {
+      if (job.has_verdict() && absl::Seconds(job.now_at() - job.ended_at()) >= age) {
+        jobs_.push_back(job.id());
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  Locator locator_;
+  std::vector<std::string> jobs_;
+  std::optional<absl::Duration> age_;
+};
+
+const Registration kRemove = {"rm", "Delete ended jobs and their logs", Make<RemoveCommand>};
+
+}  // namespace
+}  // namespace muster

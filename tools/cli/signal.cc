@@ -1,0 +1,46 @@
+#include <string>
+
+#include "base/signals.h"
+#include "tools/cli/command.h"
+#include "tools/cli/job_handle.h"
+
+namespace muster {
+namespace {
+
+class SignalCommand : public Command {
+ public:
+  Syntax Describe() override {
+    return {
+        .usage = "[OPTIONS] JOB SIGNAL",
+        .description =
+            "Sends a signal to the process group of each running command, once. The job "
+            "goes on unless a task ends by it; 'muster stop' ends a job.",
+        .options = {{"JOB", "", "A job's name or id", Store(job_), false, true},
+                    {"SIGNAL", "", "Such as USR1, SIGUSR1 or 10", Store(signal_, ParseSignal),
+                     false, true},
+                    {"--task", "SELECTOR", "Only these tasks, such as worker or worker:0-3 (all)",
+                     Store(tasks_, ParseSelector)},
+                    locator_.TicketOption(),
+                    locator_.StateDirOption()},
+        .examples = {{"Ask for a checkpoint", "muster signal resnet USR1"},
+                     {"Signal one task", "muster signal --task worker:3 resnet USR2"}},
+    };
+  }
+
+  absl::StatusOr<int> Run() override {
+    ASSIGN_OR_RETURN(const JobHandle job, JobHandle::OpenLive(locator_, job_));
+    RETURN_IF_ERROR(job.client().Signal(signal_, tasks_));
+    return 0;
+  }
+
+ private:
+  Locator locator_;
+  std::string job_;
+  int signal_ = 0;
+  TaskRanges tasks_;
+};
+
+const Registration kSignalJob = {"signal", "Send a signal to a job's tasks", Make<SignalCommand>};
+
+}  // namespace
+}  // namespace muster

@@ -1,0 +1,85 @@
+#include <unistd.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "tools/cli/command.h"
+#include "tools/cli/job_handle.h"
+
+namespace muster {
+namespace {
+
+class SpecCommand : public Command {
+ public:
+  Syntax Describe() override {
+    return {
+        .usage = "[OPTIONS] [JOB]",
+        .description =
+            "Waits until all of a job's tasks have registered, and prints the address "
+            "of each.",
+        .options = {JobArgument(job_),
+                    {"--json", "", "Print one JSON object that maps each role to its addresses",
+                     Store(json_)},
+                    {"--targets", "",
+                     "Print TensorFlow's device names and grpc:// targets; with --json, as a map",
+                     Store(targets_)},
+                    TimeoutFlag(timeout_),
+                    locator_.TicketOption(),
+                    locator_.StateDirOption()},
+        .examples = {{"In a task: the cluster, for tf.train.ClusterSpec", "muster spec --json"},
+                     {"For a driver outside the job", "muster spec --targets servers"}},
+    };
+  }
+
+  absl::StatusOr<int> Run() override {
+    ASSIGN_OR_RETURN(const JobHandle job, JobHandle::Open(locator_, job_));
+    ASSIGN_OR_RETURN(const v1::GetClusterSpecResponse answer, job.client().Spec(timeout_));
+    const std::vector<std::string> items =
+        json_ && !targets_ ? Roles(answer.spec()) : Tasks(answer.spec());
+    const std::string text =
+        json_ ? absl::StrCat("{", absl::StrJoin(items, ", "), "}") : absl::StrJoin(items, "\n");
+    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text + "\n"));
+    return 0;
+  }
+
+ private:
+  static std::vector<std::string> Roles(const v1::ClusterSpec& spec) {
+    std::vector<std::string> items;
+    for (const v1::ClusterSpec::Entry& role : spec.roles()) {
+      const std::string list = absl::StrJoin(
+          role.addresses(), ", ",
+          [](std::string* text, const std::string& address) { *text += JsonString(address); });
+      items.push_back(absl::StrCat(JsonString(role.role()), ": [", list, "]"));
+    }
+    return items;
+  }
+
+  std::vector<std::string> Tasks(const v1::ClusterSpec& spec) const {
+    std::vector<std::string> items;
+    for (const v1::ClusterSpec::Entry& role : spec.roles()) {
+      for (int index = 0; index < role.addresses_size(); ++index) {
+        const std::string name = targets_ ? absl::StrCat("/job:", role.role(), "/task:", index)
+                                          : TaskName(MakeTaskId(role.role(), index));
+        const std::string address = absl::StrCat(targets_ ? "grpc://" : "", role.addresses(index));
+        items.push_back(json_ ? absl::StrCat(JsonString(name), ": ", JsonString(address))
+                              : absl::StrCat(name, " ", address));
+      }
+    }
+    return items;
+  }
+
+  Locator locator_;
+  std::string job_;
+  bool json_ = false;
+  bool targets_ = false;
+  absl::Duration timeout_ = Client::kForever;
+};
+
+const Registration kSpec = {"spec", "Print every task's address", Make<SpecCommand>};
+
+}  // namespace
+}  // namespace muster

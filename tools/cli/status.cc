@@ -1,0 +1,104 @@
+#include "client/report/status.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <string>
+
+#include "absl/time/clock.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "client/report/allocation.h"
+#include "client/report/live_view.h"
+#include "client/report/timeline.h"
+#include "tools/cli/command.h"
+#include "tools/cli/job_handle.h"
+#include "tools/cli/json.h"
+
+namespace muster {
+namespace {
+
+class StatusCommand : public Command {
+ public:
+  Syntax Describe() override {
+    return {
+        .usage = "[OPTIONS] [JOB]",
+        .description =
+            "Shows what a job and each of its tasks is doing, or why it ended. A large "
+            "job is summarised, with the odd tasks first: those that failed, lag "
+            "behind, or are silent or idle while their peers are not.",
+        .options = {JobArgument(job_),
+                    {"-w,--watch", "", "Keep it up to date until the job ends", Store(watch_)},
+                    {"--interval", "DURATION", "The time between updates (1s)",
+                     Store(interval_, ParseDuration)},
+                    {"--task", "SELECTOR", "List these tasks, such as worker or worker:0-3",
+                     Store(tasks_, ParseSelector)},
+                    {"-a,--all", "", "List every task or host, however many", Store(all_)},
+                    {"--timeline", "", "Draw how long each host spent in each step",
+                     Store(timeline_)},
+                    {"--devices", "", "List each host's devices, and the task on each",
+                     Store(devices_)},
+                    {"--json", "",
+                     "Print the protocol's JobStatus as JSON; with --watch, one line an update",
+                     Store(json_)},
+                    locator_.TicketOption(),
+                    locator_.StateDirOption()},
+        .examples = {{"Follow the latest job", "muster status --watch"},
+                     {"Which host was slow to start?", "muster status --timeline resnet"},
+                     {"For scripts", "muster status --json resnet | jq -r .phase"}},
+    };
+  }
+
+  absl::StatusOr<int> Run() override {
+    if (int{timeline_} + int{devices_} + int{json_} > 1) {
+      return InvalidArgument("give only one of --timeline, --devices and --json");
+    }
+    if (interval_ < absl::Milliseconds(10)) return InvalidArgument("--interval: the least is 10ms");
+    ASSIGN_OR_RETURN(JobHandle job, JobHandle::Open(locator_, job_));
+    LiveView view;
+    while (true) {
+      ASSIGN_OR_RETURN(v1::JobStatus status,
+                       job.Ask([](const Client& client) { return client.GetJob(); }));
+      const bool last = !watch_ || status.has_verdict();
+      const Style style = json_ ? Style() : Style::Of(STDOUT_FILENO);
+      ASSIGN_OR_RETURN(const std::string text, Format(status, job.Reference(), style));
+      RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, json_ ? text : view.Replace(text, style, last)));
+      if (last) return 0;
+      absl::SleepFor(interval_);
+    }
+  }
+
+ private:
+  absl::StatusOr<std::string> Format(v1::JobStatus& status, const JobReference& reference,
+                                     const Style& style) const {
+    const StatusView view = {.tasks = tasks_, .all = all_, .fit = watch_, .reference = reference};
+    if (!json_ && !devices_ && !timeline_) return FormatStatus(status, view, style);
+    if (!tasks_.empty()) {
+      auto& tasks = *status.mutable_tasks();
+      const auto unwanted = [&](const v1::TaskStatus& task) {
+        return !Matches(tasks_, task.task());
+      };
+      if (devices_) return InvalidArgument("--devices lists every task; leave out --task");
+      tasks.erase(std::remove_if(tasks.begin(), tasks.end(), unwanted), tasks.end());
+    }
+    if (json_) return MessageJson(status, /*indented=*/!watch_);
+    return FormatJobLine(status, style) +
+           (devices_ ? FormatAllocation(status, style) : FormatTimeline(status, all_, style));
+  }
+
+  Locator locator_;
+  std::string job_;
+  TaskRanges tasks_;
+  absl::Duration interval_ = absl::Seconds(1);
+  bool watch_ = false;
+  bool all_ = false;
+  bool timeline_ = false;
+  bool devices_ = false;
+  bool json_ = false;
+};
+
+const Registration kStatus = {"status", "Show what a job and its tasks are doing",
+                              Make<StatusCommand>};
+
+}  // namespace
+}  // namespace muster
