@@ -1,0 +1,67 @@
+// Gathers the lines that several tasks print, so that each is shown once.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "muster/v1/logs.pb.h"
+
+namespace muster {
+
+// A task's n-th copy of a line is folded with the other tasks' n-th. Each task's
+// lines keep their order, unless two tasks print the same lines in different ones.
+class LineFolder {
+ public:
+  struct Line {
+    // Such as "worker:0-63".
+    std::string tasks;
+    v1::LogChunk::Stream stream;
+    // When the first of them printed it.
+    double time;
+    absl::string_view text;
+  };
+
+  // `label` gives the task, stream and time.
+  void Add(const v1::LogChunk& label, absl::string_view text, absl::Time now);
+  // Hands over the lines added up to `before`, and more if too many are held.
+  void Release(absl::Time before, absl::FunctionRef<void(const Line&)> show);
+  bool empty() const { return groups_.empty(); }
+
+ private:
+  struct Group {
+    // The stream as one byte, then the text.
+    std::string key;
+    double time = 0;
+    absl::Time added;
+    // Places in `tasks_`, sorted.
+    absl::InlinedVector<int, 4> tasks;
+    // The groups that hold its tasks' previous lines.
+    absl::InlinedVector<int64_t, 2> after;
+    bool visited = false;
+  };
+  struct Task {
+    v1::TaskId id;
+    int64_t last_group = -1;
+  };
+
+  Group& At(int64_t id) { return groups_[id - first_id_]; }
+  int NumberOf(const v1::TaskId& task);
+  void Show(int64_t id, absl::FunctionRef<void(const Line&)> show);
+
+  std::vector<Task> tasks_;
+  absl::flat_hash_map<std::pair<std::string, int>, int> numbers_;
+  std::deque<Group> groups_;
+  int64_t first_id_ = 0;
+  // The ids of the groups with each key, rising. Released ones may linger.
+  absl::flat_hash_map<std::string, std::vector<int64_t>> by_key_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace muster

@@ -1,0 +1,80 @@
+#include "client/logs/screen.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/file.h"
+#include "base/status.h"
+
+namespace muster {
+namespace {
+
+absl::string_view SettingOf(const char* name) { return absl::NullSafeStringView(getenv(name)); }
+
+// A background job must not draw over the shell's prompt.
+bool OwnsTerminal(int fd) {
+  const pid_t foreground = tcgetpgrp(fd);
+  return foreground <= 0 || foreground == getpgrp();
+}
+
+}  // namespace
+
+Screen::Screen(int fd)
+    : fd_(fd),
+      terminal_(isatty(fd) != 0 && SettingOf("TERM") != "dumb"),
+      colour_(terminal_ && SettingOf("NO_COLOR").empty()) {}
+
+void Screen::Clear() {
+  if (open_for_ != nullptr) EndLine();
+  if (rows_.empty()) return;
+  if (!OwnsTerminal(fd_)) {
+    // It was suspended, and the shell has written below the rows since.
+    buffer_ += "\n";
+  } else if (rows_.size() > 1) {
+    absl::StrAppend(&buffer_, "\r\x1b[", rows_.size() - 1, "A\x1b[J");
+  } else {
+    buffer_ += "\r\x1b[K";
+  }
+  rows_.clear();
+}
+
+void Screen::Draw(std::vector<std::string> rows) {
+  if (rows == rows_ || open_for_ != nullptr) return;
+  Clear();
+  if (rows.empty() || !OwnsTerminal(fd_)) return;
+  // With wrapping off, each takes exactly one row, whatever its characters' widths.
+  absl::StrAppend(&buffer_, "\x1b[?7l", absl::StrJoin(rows, "\n"), "\x1b[?7h");
+  rows_ = std::move(rows);
+}
+
+Screen::Size Screen::size() const {
+  winsize window{};
+  if (ioctl(fd_, TIOCGWINSZ, &window) != 0 || window.ws_row == 0 || window.ws_col == 0) return {};
+  return {.rows = window.ws_row, .columns = window.ws_col};
+}
+
+void Screen::Flush() {
+  Send(buffer_);
+  buffer_.clear();
+}
+
+void Screen::AppendLarge(absl::string_view bytes) {
+  Flush();
+  Send(bytes);
+}
+
+void Screen::Send(absl::string_view bytes) {
+  if (bytes.empty() || !status_.ok()) return;
+  const absl::Status status = WriteAll(fd_, bytes);
+  if (status.ok()) return;
+  status_ = errno == EPIPE || errno == ECONNRESET ? absl::CancelledError("the output was closed")
+                                                  : Annotate(status, "the output is incomplete");
+}
+
+}  // namespace muster

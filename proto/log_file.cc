@@ -1,0 +1,251 @@
+#include "proto/log_file.h"
+
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <climits>
+#include <cstddef>
+#include <cstring>
+#include <limits>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/limits.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace muster {
+namespace {
+
+constexpr absl::string_view kLogSignature = "muster-log 1   \n";
+constexpr absl::string_view kLogFormatName = "muster-log ";
+constexpr absl::string_view kRecordMagic = "\x89LOG";
+constexpr int64_t kMaxLabelBytes = 2 * kKiB;
+constexpr int64_t kLeastReadAhead = 512;
+constexpr int64_t kMostReadAhead = 64 * kKiB;
+
+// A record is this, then the chunk without its data (the label), then the data.
+struct RecordHead {
+  char magic[4];
+  // Of the rest of the head and the label. It is seeded with the position, so
+  // that a log which a task prints is never taken for records of this one.
+  uint32_t checksum;
+  uint32_t label_size;
+  uint32_t data_size;
+  int64_t serial;
+  int64_t previous;
+  uint64_t data_checksum;
+};
+constexpr int64_t kHeadSize = sizeof(RecordHead);
+static_assert(kHeadSize == 40 && std::endian::native == std::endian::little);
+static_assert(kLogSignature.size() == LogFile::kStart);
+
+uint32_t HeadChecksum(absl::string_view head_and_label, int64_t position) {
+  head_and_label.remove_prefix(offsetof(RecordHead, label_size));
+  return static_cast<uint32_t>(
+      XXH3_64bits_withSeed(head_and_label.data(), head_and_label.size(), position));
+}
+
+// Reads `size` bytes, or as many as there are before the end or an error.
+void ReadAt(int fd, int64_t position, int64_t size, std::string& bytes) {
+  bytes.resize(size);
+  int64_t done = 0;
+  while (done < size) {
+    const ssize_t count = pread(fd, bytes.data() + done, size - done, position + done);
+    if (count == 0 || (count < 0 && errno != EINTR)) break;
+    done += std::max<ssize_t>(count, 0);
+  }
+  bytes.resize(done);
+}
+
+absl::Status WriteAt(int fd, int64_t position, std::span<iovec> parts) {
+  while (!parts.empty()) {
+    const int batch = static_cast<int>(std::min<size_t>(parts.size(), IOV_MAX));
+    const ssize_t written = pwritev(fd, parts.data(), batch, position);
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return ErrnoError("cannot write the log");
+    position += written;
+    size_t rest = written;
+    for (; !parts.empty() && rest >= parts[0].iov_len; parts = parts.subspan(1)) {
+      rest -= parts[0].iov_len;
+    }
+    if (rest > 0)
+      parts[0] = {static_cast<char*>(parts[0].iov_base) + rest, parts[0].iov_len - rest};
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+v1::LogChunk WithoutData(const v1::LogChunk& chunk) {
+  v1::LogChunk label;
+  label.set_attempt(chunk.attempt());
+  *label.mutable_task() = chunk.task();
+  label.set_stream(chunk.stream());
+  label.set_offset(chunk.offset());
+  label.set_time(chunk.time());
+  label.set_dropped(chunk.dropped());
+  label.set_end(chunk.end());
+  label.set_host(chunk.host());
+  return label;
+}
+
+LogFile::LogFile(Fd fd, int64_t size)
+    : fd_(std::move(fd)), has_signature_(size >= kStart), end_(std::max(size, kStart)) {}
+
+absl::StatusOr<LogFile> LogFile::Open(const std::string& path, int flags) {
+  ASSIGN_OR_RETURN(Fd fd, OpenFile(path, flags));
+  struct stat facts {};
+  if (fstat(fd.get(), &facts) != 0) return ErrnoError("cannot read ", path);
+  // Any other beginning is damage, which the records' own checksums deal with.
+  std::string signature;
+  if (facts.st_size >= kStart) ReadAt(fd.get(), 0, kStart, signature);
+  if (signature != kLogSignature && absl::StartsWith(signature, kLogFormatName)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(path, " has the format ", Quoted(absl::StripAsciiWhitespace(signature)),
+                     ", and this muster reads only version 1; use the muster that wrote it"));
+  }
+  return LogFile(std::move(fd), facts.st_size);
+}
+
+void LogFile::Limit(int64_t end) {
+  end_ = std::min(end_, end);
+  window_.clear();
+}
+
+absl::Status LogFile::Truncate(int64_t end) {
+  Limit(end);
+  if (ftruncate(fd_.get(), has_signature_ ? end_ : 0) != 0) return ErrnoError("cannot cut the log");
+  return absl::OkStatus();
+}
+
+int64_t LogFile::Stage(const v1::LogChunk& chunk, LogLinks links) {
+  const int64_t position = end_ + staged_bytes_;
+  std::string bytes(kHeadSize, '\0');
+  WithoutData(chunk).AppendToString(&bytes);
+  RecordHead head = {.label_size = static_cast<uint32_t>(bytes.size() - kHeadSize),
+                     .data_size = static_cast<uint32_t>(chunk.data().size()),
+                     .serial = links.serial,
+                     .previous = links.previous,
+                     .data_checksum = XXH3_64bits(chunk.data().data(), chunk.data().size())};
+  kRecordMagic.copy(head.magic, sizeof(head.magic));
+  std::memcpy(bytes.data(), &head, kHeadSize);
+  head.checksum = HeadChecksum(bytes, position);
+  std::memcpy(bytes.data(), &head, kHeadSize);
+  staged_bytes_ += static_cast<int64_t>(bytes.size() + chunk.data().size());
+  staged_.push_back({std::move(bytes), chunk.data()});
+  return position;
+}
+
+absl::Status LogFile::Commit() {
+  std::vector<iovec> parts;
+  const auto add = [&](absl::string_view bytes) {
+    if (!bytes.empty()) parts.push_back({const_cast<char*>(bytes.data()), bytes.size()});
+  };
+  if (!has_signature_) add(kLogSignature);
+  for (const Staged& record : staged_) {
+    add(record.head);
+    add(record.data);
+  }
+  absl::Status status = WriteAt(fd_.get(), has_signature_ ? end_ : 0, parts);
+  if (status.ok()) {
+    has_signature_ = true;
+    end_ += staged_bytes_;
+  } else {
+    Truncate(end_).IgnoreError();
+  }
+  staged_.clear();
+  staged_bytes_ = 0;
+  return status;
+}
+
+absl::string_view LogFile::Peek(int64_t position, int64_t size) {
+  size = std::clamp<int64_t>(end_ - position, 0, size);
+  const auto held = static_cast<int64_t>(window_.size());
+  if (position < window_start_ || position + size > window_start_ + held) {
+    // Read further ahead for as long as the reads follow each other closely.
+    const bool close = position >= window_start_ && position <= window_start_ + held + 4 * kKiB;
+    const int64_t ahead = std::clamp(close ? 2 * held : 0, kLeastReadAhead, kMostReadAhead);
+    window_start_ = position;
+    ReadAt(fd_.get(), position, std::clamp<int64_t>(end_ - position, 0, std::max(size, ahead)),
+           window_);
+  }
+  return absl::string_view(window_).substr(position - window_start_, size);
+}
+
+absl::Status LogFile::ReadHead(int64_t position, LogRecord& record) {
+  const auto torn = [] { return absl::OutOfRangeError("the log ends within a record"); };
+  const auto damaged = [] { return absl::DataLossError("a record is damaged"); };
+  if (position < kStart) return damaged();
+  absl::string_view bytes = Peek(position, kHeadSize);
+  if (std::ssize(bytes) < kHeadSize) return torn();
+  RecordHead head{};
+  std::memcpy(&head, bytes.data(), kHeadSize);
+  if (!absl::StartsWith(bytes, kRecordMagic) || head.label_size > kMaxLabelBytes ||
+      head.data_size > kMaxChunkBytes) {
+    return damaged();
+  }
+  const int64_t next = position + kHeadSize + head.label_size + head.data_size;
+  if (next > end_) return torn();
+  bytes = Peek(position, kHeadSize + head.label_size);
+  if (std::ssize(bytes) != kHeadSize + head.label_size ||
+      HeadChecksum(bytes, position) != head.checksum || head.previous >= position ||
+      !record.chunk.ParseFromArray(bytes.data() + kHeadSize, static_cast<int>(head.label_size))) {
+    return damaged();
+  }
+  record.position = position;
+  record.next = next;
+  record.links = {.serial = head.serial, .previous = head.previous};
+  record.data_size = head.data_size;
+  record.data_checksum = head.data_checksum;
+  return absl::OkStatus();
+}
+
+absl::Status LogFile::ReadData(LogRecord& record) {
+  std::string& data = *record.chunk.mutable_data();
+  const int64_t position = record.next - record.data_size;
+  if (record.data_size <= 4 * kKiB) {
+    const absl::string_view bytes = Peek(position, record.data_size);
+    data.assign(bytes.data(), bytes.size());
+  } else {
+    ReadAt(fd_.get(), position, record.data_size, data);
+  }
+  if (XXH3_64bits(data.data(), data.size()) == record.data_checksum) return absl::OkStatus();
+  data.clear();
+  return absl::DataLossError("a record's data is damaged");
+}
+
+int64_t LogFile::FindRecordAfter(int64_t position) {
+  LogRecord record;
+  // Blocks overlap, so that a magic which straddles two of them is seen.
+  for (int64_t start = position + 1; start < end_; start += kMostReadAhead - kHeadSize) {
+    const std::string block(Peek(start, kMostReadAhead));
+    const absl::string_view bytes = block;
+    for (size_t at = 0; (at = bytes.find(kRecordMagic, at)) != absl::string_view::npos; ++at) {
+      if (ReadHead(start + static_cast<int64_t>(at), record).ok()) return record.position;
+    }
+  }
+  return end_;
+}
+
+int64_t RoomForLogs(int fd, int64_t log_size) {
+  struct statvfs disk {};
+  // Some file systems give no size. Their writes fail when they are full.
+  if (fstatvfs(fd, &disk) != 0 || disk.f_blocks == 0) return std::numeric_limits<int64_t>::max();
+  const auto bytes = [&](fsblkcnt_t blocks) {
+    return static_cast<int64_t>(
+        std::min(static_cast<double>(blocks) * static_cast<double>(disk.f_frsize), 0x1p62));
+  };
+  const int64_t floor = std::min(bytes(disk.f_blocks) / 20, 4 * kGiB);
+  return std::max({bytes(disk.f_bavail) - floor, floor / 256 - log_size, int64_t{0}});
+}
+
+}  // namespace muster

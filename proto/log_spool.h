@@ -1,0 +1,34 @@
+// An agent's queue of chunks on disk, for output that the server cannot take yet.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "muster/v1/logs.pb.h"
+#include "proto/log_file.h"
+
+namespace muster {
+
+// First in, first out. The file is made by the first Push(), has no name, and
+// gives its space back whenever the queue is empty. Not thread-safe.
+class LogSpool {
+ public:
+  explicit LogSpool(std::string directory) : directory_(std::move(directory)) {}
+
+  // RESOURCE_EXHAUSTED at the floor of free space. After any error the chunk is
+  // not queued, and a later call may succeed.
+  absl::Status Push(const v1::LogChunk& chunk);
+  // The oldest chunk, or nothing if the queue is empty. A damaged chunk is
+  // skipped: the server sees the gap from the offsets.
+  std::optional<v1::LogChunk> Pop();
+  bool empty() const { return !file_ || next_ == file_->end(); }
+
+ private:
+  std::string directory_;
+  std::optional<LogFile> file_;
+  int64_t next_ = LogFile::kStart;
+};
+
+}  // namespace muster

@@ -1,0 +1,86 @@
+#include "service/logs/log_view.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/limits.h"
+
+namespace muster {
+namespace {
+
+// Work is counted in bytes read, and a head costs about as much as this many.
+constexpr int64_t kWorkOfAHead = 2 * kKiB;
+constexpr int64_t kWorkOfATurn = 8 * kMiB;
+
+}  // namespace
+
+absl::StatusOr<LogView> LogView::Open(JobLog& log, bool with_memory) {
+  RETURN_IF_ERROR(log.Load());
+  LogView view(log, log.Now());
+  if (view.snapshot_.removed) return absl::NotFoundError("the job was removed");
+  view.snapshot_.holding &= with_memory;
+  if (view.snapshot_.file_end == LogFile::kStart) return view;
+  absl::StatusOr<LogFile> file = LogFile::Open(log.path(), O_RDONLY);
+  // Descriptors have run out for now, and the client will try again.
+  if (absl::IsResourceExhausted(file.status())) {
+    return absl::UnavailableError(file.status().message());
+  }
+  RETURN_IF_ERROR(file.status());
+  view.file_ = *std::move(file);
+  return view;
+}
+
+bool LogView::ReadHead(int64_t position, LogRecord& record) {
+  work_ += kWorkOfAHead;
+  if (position < kInMemory) return file_ && file_->ReadHead(position, record).ok();
+  return log_->FindInMemory(position - kInMemory, /*with_data=*/false, record) &&
+         record.position == position;
+}
+
+bool LogView::ReadData(LogRecord& record) {
+  work_ += record.data_size;
+  if (record.position >= kInMemory) {
+    LogRecord held;
+    if (!log_->FindInMemory(record.links.serial, /*with_data=*/true, held) ||
+        held.position != record.position) {
+      return false;
+    }
+    record.chunk.mutable_data()->swap(*held.chunk.mutable_data());
+    return true;
+  }
+  if (file_ && file_->ReadData(record).ok()) return true;
+  Warn(record.position);
+  return false;
+}
+
+bool LogView::ReadHeadFrom(int64_t& position, LogRecord& record) {
+  while (file_ && position < snapshot_.file_end) {
+    if (ReadHead(position, record)) return true;
+    Warn(position);
+    const int64_t next = file_->FindRecordAfter(position);
+    position = next > position ? std::min(next, snapshot_.file_end) : snapshot_.file_end;
+  }
+  return false;
+}
+
+bool LogView::NextInMemory(int64_t serial, LogRecord& record) const {
+  return snapshot_.holding && log_->FindInMemory(serial + 1, /*with_data=*/false, record) &&
+         record.links.serial <= snapshot_.last_serial;
+}
+
+bool LogView::tired() const { return work_ >= kWorkOfATurn; }
+
+void LogView::Warn(int64_t position) {
+  constexpr size_t kMostWarnings = 16;
+  std::string warning = absl::StrCat(Printable(log_->path()), " is damaged at byte ", position,
+                                     "; the output stored there is skipped");
+  if (warnings_.size() < kMostWarnings &&
+      std::find(warnings_.begin(), warnings_.end(), warning) == warnings_.end()) {
+    warnings_.push_back(std::move(warning));
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,33 @@
+#include "service/logs/memory_tail.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/limits.h"
+
+namespace muster {
+
+void MemoryTail::Add(v1::LogChunk chunk, LogLinks links, int64_t last_stored) {
+  constexpr int64_t kCapacity = 16 * kMiB;
+  bytes_ += std::ssize(chunk.data()) + LogFile::kOverhead;
+  entries_.push_back({std::move(chunk), links, last_stored});
+  while (bytes_ > kCapacity) {
+    bytes_ -= std::ssize(entries_.front().chunk.data()) + LogFile::kOverhead;
+    entries_.pop_front();
+  }
+}
+
+bool MemoryTail::Find(int64_t serial, bool with_data, LogRecord& record) const {
+  const auto entry = std::partition_point(entries_.begin(), entries_.end(), [&](const Entry& held) {
+    return held.links.serial < serial;
+  });
+  if (entry == entries_.end()) return false;
+  record = {.position = kInMemory + entry->links.serial,
+            .links = entry->links,
+            .chunk = with_data ? entry->chunk : WithoutData(entry->chunk),
+            .data_size = std::ssize(entry->chunk.data())};
+  if (!Has(record.links.previous)) record.links.previous = entry->last_stored;
+  return true;
+}
+
+}  // namespace muster

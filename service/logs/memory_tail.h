@@ -1,0 +1,44 @@
+// The newest chunks of a job whose output cannot be stored, kept for its viewers.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+
+#include "proto/log_file.h"
+
+namespace muster {
+
+// A record in memory has the position kInMemory + serial, so that a stream's
+// chain of records can run from memory into the file.
+inline constexpr int64_t kInMemory = int64_t{1} << 62;
+
+// Bounded: a new record pushes the oldest out.
+class MemoryTail {
+ public:
+  // `last_stored` is the position of the stream's last record in the file. It
+  // stands in for `links.previous` once that record has been pushed out.
+  void Add(v1::LogChunk chunk, LogLinks links, int64_t last_stored);
+  void Clear() { *this = {}; }
+
+  // Copies the first record whose serial is at least `serial`, if there is one.
+  bool Find(int64_t serial, bool with_data, LogRecord& record) const;
+  bool Has(int64_t position) const {
+    return !empty() && position >= kInMemory + entries_.front().links.serial;
+  }
+  int64_t last_serial() const { return empty() ? 0 : entries_.back().links.serial; }
+  bool empty() const { return entries_.empty(); }
+  // What the records would take in the file, at most.
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  struct Entry {
+    v1::LogChunk chunk;
+    LogLinks links;
+    int64_t last_stored;
+  };
+
+  std::deque<Entry> entries_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace muster

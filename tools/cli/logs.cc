@@ -1,0 +1,128 @@
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <string>
+#include <thread>
+
+#include "absl/strings/numbers.h"
+#include "absl/time/clock.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "client/logs/since.h"
+#include "client/logs/viewer.h"
+#include "tools/cli/command.h"
+#include "tools/cli/job_handle.h"
+#include "tools/cli/locate.h"
+#include "tools/cli/view_options.h"
+
+namespace muster {
+namespace {
+
+// `logs -f | head -1` must end even if the job prints nothing more.
+void ExitWhenStdoutCloses() {
+  struct stat out {};
+  if (fstat(STDOUT_FILENO, &out) != 0 || !S_ISFIFO(out.st_mode)) return;
+  std::thread([] {
+    pollfd pipe{.fd = STDOUT_FILENO, .events = 0, .revents = 0};
+    while (poll(&pipe, 1, -1) < 0 && errno == EINTR) {
+    }
+    if ((pipe.revents & POLLERR) != 0) _exit(0);
+  }).detach();
+}
+
+class LogsCommand : public Command {
+ public:
+  Syntax Describe() override {
+    using Value = const std::string&;
+    Syntax syntax = {
+        .usage = "[OPTIONS] [JOB]",
+        .description =
+            "Prints what a job's tasks have printed, while it runs or after it has ended: their "
+            "stdout to stdout and their stderr to stderr. With --raw it gives one stream on "
+            "stdout, which is the tasks' stdout unless --stream says otherwise.",
+        .options = {JobArgument(job_),
+                    {"-f,--follow", "", "Go on until the job has ended", Store(follow_)},
+                    {"-n,--tail", "N", "Start with each task's last N lines (all)",
+                     [this](Value value) { return SetTail(value); }},
+                    {"--since", "TIME", "Start at a time such as 10m, 14:30 or '2024-05-01 14:30'",
+                     [this](Value value) { return SetSince(value); }},
+                    locator_.TicketOption(),
+                    locator_.StateDirOption()},
+        .examples = {{"Follow the latest job", "muster logs -f --tail 10"},
+                     {"See which tasks printed what", "muster logs resnet --fold"},
+                     {"Search all tasks", "muster logs resnet --grep 'NCCL (WARN|ERROR)'"},
+                     {"Save one task's stdout", "muster logs resnet --raw --task worker:0 > out"}},
+    };
+    for (Option& option : view_.Describe()) syntax.options.push_back(std::move(option));
+    return syntax;
+  }
+
+  absl::StatusOr<int> Run() override {
+    RETURN_IF_ERROR(view_.Check());
+    view_.request.set_follow(follow_);
+    if (view_.render.format == RenderOptions::kRaw) {
+      if (!view_.stream_given) view_.request.set_stream(v1::LogChunk::STDOUT);
+      view_.render.merge_streams = view_.request.has_stream();
+    }
+    std::signal(SIGPIPE, SIG_IGN);
+    if (follow_) ExitWhenStdoutCloses();
+
+    Renderer renderer(view_.render);
+    absl::Status status = Show(renderer);
+    renderer.Finish();
+    status.Update(renderer.out_status());
+    // Its reader has seen enough.
+    if (!absl::IsCancelled(renderer.out_status())) RETURN_IF_ERROR(status);
+    return 0;
+  }
+
+ private:
+  absl::Status SetTail(const std::string& value) {
+    int64_t lines = -1;
+    if (value != "all" && (!absl::SimpleAtoi(value, &lines) || lines < -1)) {
+      return InvalidArgument(Quoted(value), " is not a number of lines; give one from 0, or all");
+    }
+    view_.request.set_tail(lines);
+    if (lines < 0) view_.request.clear_tail();
+    return absl::OkStatus();
+  }
+
+  absl::Status SetSince(const std::string& value) {
+    ASSIGN_OR_RETURN(const absl::Time time, ParseSince(value, absl::Now(), absl::LocalTimeZone()));
+    view_.request.set_since(std::max(ToSeconds(time), 0.0));
+    return absl::OkStatus();
+  }
+
+  // A launcher's server ends with its job, whether or not its viewers have caught
+  // up. The read then goes on from the job's files.
+  absl::Status Show(Renderer& renderer) {
+    constexpr int kMostServers = 3;
+    v1::ReadLogsRequest request = view_.request;
+    request.set_job(job_);
+    for (int servers = 1;; ++servers) {
+      ASSIGN_OR_RETURN(const LocatedJob job, locator_.Find(request.job()));
+      request.set_job(job.id);
+      Viewer::Options options = {.first_patience = job.patience, .stop_with_stdout = true};
+      const bool embedded = job.patience == absl::ZeroDuration();
+      if (embedded) options.patience = absl::ZeroDuration();
+      Viewer viewer(*job.connection, renderer, request, options);
+      absl::Status status = viewer.Run();
+      if (!absl::IsUnavailable(status) || !embedded || servers == kMostServers) return status;
+      request = viewer.request();
+    }
+  }
+
+  Locator locator_;
+  ViewOptions view_;
+  std::string job_;
+  bool follow_ = false;
+};
+
+const Registration kLogsOfJob = {"logs", "Print or follow a job's output", Make<LogsCommand>};
+
+}  // namespace
+}  // namespace muster

@@ -1,0 +1,111 @@
+#include "tools/cli/view_options.h"
+
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/log_request.h"
+#include "proto/tasks.h"
+#include "service/logs/line_filter.h"
+
+namespace muster {
+namespace {
+
+absl::Status SelectTasks(const std::string& value, v1::ReadLogsRequest& request) {
+  ASSIGN_OR_RETURN(const TaskRanges tasks, ParseSelector(value));
+  request.mutable_tasks()->MergeFrom(tasks);
+  return absl::OkStatus();
+}
+
+absl::Status SelectHosts(const std::string& value, v1::ReadLogsRequest& request) {
+  for (const absl::string_view host : absl::StrSplit(value, ',')) {
+    if (host.empty()) return InvalidArgument(Quoted(value), " does not name hosts; write n1,n2");
+    request.add_hosts(Printable(host));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SelectAttempt(const std::string& value, v1::ReadLogsRequest& request) {
+  int attempt = -1;
+  if (value != "last" && value != "all" && !absl::SimpleAtoi(value, &attempt)) {
+    return InvalidArgument(Quoted(value), " is not an attempt; give a number from 0, last or all");
+  }
+  request.set_attempt(attempt);
+  if (value == "all") request.clear_attempt();
+  return absl::OkStatus();
+}
+
+absl::Status SelectStream(const std::string& value, ViewOptions& view) {
+  if (value != "stdout" && value != "stderr" && value != "both") {
+    return InvalidArgument(Quoted(value), " is not a stream; give stdout, stderr or both");
+  }
+  view.request.set_stream(value == "stdout" ? v1::LogChunk::STDOUT : v1::LogChunk::STDERR);
+  if (value == "both") view.request.clear_stream();
+  view.stream_given = true;
+  return absl::OkStatus();
+}
+
+absl::Status SelectLines(const std::string& pattern, v1::ReadLogsRequest& request) {
+  request.set_grep(pattern);
+  return LineFilter::Make(pattern).status();
+}
+
+absl::Status ChooseFormat(RenderOptions::Format format, RenderOptions& render) {
+  if (render.format != RenderOptions::kText && render.format != format) {
+    return InvalidArgument("give only one of --raw and --json");
+  }
+  render.format = format;
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::vector<Option> ViewOptions::Describe() {
+  using Value = const std::string&;
+  std::vector<Option> options = {
+      {"--task", "SELECTOR", "Show only these tasks, such as worker or ps,worker:0-3",
+       [this](Value value) { return SelectTasks(value, request); }, /*repeatable=*/true},
+      {"--host", "NAMES", "Show only the tasks on these hosts",
+       [this](Value value) { return SelectHosts(value, request); }, /*repeatable=*/true},
+      {"--attempt", "N", "Show only this attempt: a number from 0, or last (all)",
+       [this](Value value) { return SelectAttempt(value, request); }},
+      {"--stream", "NAME", "Show stdout, stderr or both",
+       [this](Value value) { return SelectStream(value, *this); }},
+      {"--grep", "RE", "Show only the lines that match, in RE2's syntax; (?i) ignores case",
+       [this](Value value) { return SelectLines(value, request); }},
+      {"--timestamps", "", "Put the time before each line", Store(render.timestamps)},
+      {"--fold", "", "Show a line that several tasks print once, as [worker:0-63]",
+       Store(render.fold)},
+      {"--raw", "", "Give the bytes exactly as printed, with no prefix",
+       [this](Value) { return ChooseFormat(RenderOptions::kRaw, render); }},
+      {"--json", "", "Give one JSON object for each line",
+       [this](Value) { return ChooseFormat(RenderOptions::kJson, render); }},
+  };
+  for (Option& option : options) option.group = "Output";
+  return options;
+}
+
+absl::Status ViewOptions::Check() const {
+  if (render.format == RenderOptions::kRaw && (render.fold || render.timestamps)) {
+    return InvalidArgument("--raw gives the bytes unchanged; leave out it or ",
+                           render.fold ? "--fold" : "--timestamps");
+  }
+  if (render.format == RenderOptions::kJson && render.fold) {
+    return InvalidArgument("--json gives one task's line in each object; leave out it or --fold");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ViewOptions::Check(const v1::Shape& shape) const {
+  RETURN_IF_ERROR(Check());
+  if (request.tasks().empty()) return absl::OkStatus();
+  v1::ReadLogsRequest tasks;
+  *tasks.mutable_tasks() = request.tasks();
+  v1::JobStatus job;
+  *job.mutable_shape() = shape;
+  return Annotate(CheckSelectors(tasks, job), "--task");
+}
+
+}  // namespace muster

@@ -1,0 +1,31 @@
+// The options that choose which output is shown, and how. `logs` and `run` share them.
+#pragma once
+
+#include <vector>
+
+#include "absl/status/status.h"
+#include "base/option.h"
+#include "client/logs/renderer.h"
+#include "muster/v1/job.pb.h"
+#include "muster/v1/logs.pb.h"
+
+namespace muster {
+
+struct ViewOptions {
+  // --task, --host, --attempt, --stream, --grep, --timestamps, --raw, --json and
+  // --fold, in the group "Output". Their setters fill in this object.
+  std::vector<Option> Describe();
+  // After parsing: refuses options that do not go together.
+  absl::Status Check() const;
+  // For a launcher, before it starts anything: also refuses a --task that names
+  // no task of the shape.
+  absl::Status Check(const v1::Shape& shape) const;
+
+  // The caller sets `job` and `follow`.
+  v1::ReadLogsRequest request;
+  RenderOptions render;
+  // Whether --stream was given, which `request` does not tell for "both".
+  bool stream_given = false;
+};
+
+}  // namespace muster
