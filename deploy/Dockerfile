@@ -10,6 +10,6 @@ RUN install -d -m 700 -o 65532 -g 65532 /var/lib/muster
 USER 65532:65532
 ENV MUSTER_STATE_DIR=/var/lib/muster/state
 VOLUME /var/lib/muster
-EXPOSE 7433
+EXPOSE 7000
 ENTRYPOINT ["muster"]
-CMD ["serve", "--listen", "[::]:7433"]
+CMD ["serve", "--listen", ":7000"]

@@ -12,7 +12,7 @@ spec:
   selector:
     app.kubernetes.io/name: muster
   ports:
-    - {name: grpc, port: 7433, targetPort: grpc}
+    - {name: grpc, port: 7000, targetPort: grpc}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -42,13 +42,13 @@ spec:
         - name: server
           # Built from deploy/Dockerfile, and pushed where your cluster finds it.
           image: muster
-          args: [serve, --listen, "[::]:7433", --advertise, "muster.$(NAMESPACE).svc:7433"]
+          args: [serve, --listen, ":7000", --advertise, "muster.$(NAMESPACE).svc:7000"]
           env:
             - {name: MUSTER_STATE_DIR, value: /var/lib/muster/state}
             - name: NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
-            - {name: grpc, containerPort: 7433}
+            - {name: grpc, containerPort: 7000}
           # The kubelet's gRPC probe cannot speak TLS.
           readinessProbe:
             tcpSocket: {port: grpc}

@@ -134,7 +134,7 @@ class Kubernetes:
 
     def _service_variables(self) -> dict[str, str]:
         """Some of what the kubelet injects for each Service, such as MUSTER_PORT=tcp://..."""
-        env = {}
+        env: dict[str, str] = {}
         for service in self.get("services")["items"]:
             name, spec = service["metadata"]["name"].upper(), service["spec"]
             address, port = spec["clusterIP"], str(spec["ports"][0]["port"])

@@ -23,7 +23,7 @@ def kubernetes(cluster, binary, kubernetes_env):
 
     (pod,) = kubernetes.pods("muster-", 1)
     kubernetes.run_pod(pod, cluster["n3"])
-    probe = ["bash", "-c", "exec 3<>/dev/tcp/muster.default.svc/7433"]
+    probe = ["bash", "-c", "exec 3<>/dev/tcp/muster.default.svc/7000"]
     wait_until(lambda: cluster["n1"].run(*probe, code=ANY).code == 0, "the readiness probe")
 
     kubernetes.muster = lambda *args: kubernetes.exec(pod, cluster["n3"], "muster", *args)
