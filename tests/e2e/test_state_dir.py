@@ -1,0 +1,136 @@
+"""Where jobs are kept, and how commands find them with no ticket."""
+
+import shutil
+import signal
+import uuid
+
+import pytest
+
+from harness import ANY, REPOSITORY, wait_until
+
+FIXTURES = REPOSITORY / "tests/fixtures"
+UNTIL_GO = ("-n", 1, "--", "sh", "-c", "echo started; muster wait go")
+
+
+def run(muster, name, text="hello"):
+    muster("run", "--name", name, "-n", 1, "--", "echo", text)
+    return muster.status(name)["id"]
+
+
+def test_the_default_directory_follows_xdg(muster, sandbox):
+    plain = muster.with_env(MUSTER_STATE_DIR=None)
+    job = run(plain, "j")
+    assert (sandbox.root / "home/.local/state/muster/jobs" / job / "status").exists()
+    job = run(plain.with_env(XDG_STATE_HOME=sandbox.root / "xdg"), "j")
+    assert (sandbox.root / "xdg/muster/jobs" / job / "status").exists()
+
+
+@pytest.mark.parametrize("home", [None, "missing", "/proc"])
+def test_a_job_runs_and_is_found_without_a_usable_home(muster, tmp_path, home):
+    homeless = muster.with_env(MUSTER_STATE_DIR=None, HOME=home and tmp_path / home)
+    name = uuid.uuid4().hex
+    run(homeless, name)
+    later = homeless.with_env(TMPDIR=tmp_path)
+    assert later("logs", name).out == "[worker:0] hello\n"
+    later("rm", name)
+    assert not (tmp_path / "missing").exists()
+
+
+def test_a_named_directory_that_cannot_be_used_is_an_error(muster):
+    error = muster("run", "--state-dir", "/proc/state", "-n", 1, "--", "true", code=125).err
+    assert "/proc/state" in error
+
+
+@pytest.mark.parametrize("name", ["long" * 40, "a b%41?#é", "relative/../x"])
+def test_any_path_will_do(muster, name):
+    odd = muster.with_env(MUSTER_STATE_DIR=name)
+    job = odd.start("run", "-n", 1, "--", "sh", "-c", "echo started; cd / && muster wait go")
+    job.wait_for("started")
+    odd("broadcast", "go")
+    job.wait(0)
+    server = odd.start("serve", "--listen", "127.0.0.1:0")
+    server.wait_for("serving at")
+    assert len(odd.jobs()) == 1
+
+
+def test_one_directory_holds_jobs_of_every_kind(server):
+    owner = server.owner
+    first = run(owner, "same", "ended")
+    server.join("same", "-n", 1, "--", "echo", "standing").wait(0)
+    assert owner("logs", "same").out == "[worker:0] standing\n"
+    live = owner.start("run", "--name", "live", *UNTIL_GO)
+    live.wait_for("started")
+    assert [(job["name"], job["phase"]) for job in owner.jobs()] == [
+        ("same", "ENDED"),
+        ("same", "ENDED"),
+        ("live", "RUNNING"),
+    ]
+    assert owner("logs", first).out == "[worker:0] ended\n"
+    assert owner.status()["name"] == "live"
+    owner("rm", "live", code=125)
+    owner("broadcast", "go")
+    live.wait(0)
+    assert "muster jobs" in owner("logs", "absent", code=125).err
+    owner("logs", "../jobs", code=2)
+
+
+def test_an_ended_run_leaves_no_ticket_or_socket(muster):
+    job = run(muster, "j")
+    names = {path.name for path in (muster.state_dir / "jobs" / job).iterdir()}
+    assert {"status", "log"} <= names <= {"status", "log", "log.index"}
+
+
+def test_a_job_whose_embedded_server_was_killed_reads_as_ended(muster, sandbox):
+    job = muster.start("run", "--name", "j", "--grace", 0, *UNTIL_GO)
+    job.wait_for("started")
+    wait_until(lambda: "started" in muster("logs").out)
+    for proc in sandbox.processes():
+        proc.kill(signal.SIGSTOP)
+    for proc in sandbox.processes():
+        proc.kill()
+    job.wait(ANY)
+    wait_until(lambda: not sandbox.processes())
+    for status in (muster.status("j"), *muster.jobs()):
+        assert (status["phase"], status["verdict"]["cause"]) == ("ENDED", "SERVER_LOST")
+    assert muster("logs", "-f", "--task", "worker:0", code=ANY).out == "[worker:0] started\n"
+    muster("rm", "j")
+    assert muster.jobs() == []
+
+
+@pytest.mark.parametrize("keep", [0, 10, 60])
+def test_a_damaged_status_file_hides_neither_other_jobs_nor_its_log(muster, keep):
+    run(muster, "good")
+    bad = run(muster, "bad", "still here")
+    path = muster.state_dir / "jobs" / bad / "status"
+    path.write_bytes(path.read_bytes()[:keep])
+    assert [job["name"] for job in muster.jobs()] == ["good"]
+    assert f"{path}: the file is damaged" in muster("jobs").err
+    assert muster("logs", bad).out == "[worker:0] still here\n"
+    muster("rm", bad)
+    assert muster("jobs").err == ""
+
+
+def test_a_later_format_is_refused_and_left_alone(muster):
+    run(muster, "j")
+    (muster.state_dir / "format").write_text("muster-state 2\n")
+    for command in (["jobs"], ["serve", "--listen", "127.0.0.1:0"], ["run", "-n", 1, "true"]):
+        assert "'muster-state 2'" in muster(*command, code=125).err
+    assert len(list((muster.state_dir / "jobs").iterdir())) == 1
+
+
+@pytest.mark.parametrize("release", sorted(path.name for path in FIXTURES.glob("[0-9]*")))
+def test_what_a_release_stored_can_still_be_opened(muster, tmp_path, release):
+    """tests/fixtures/make.sh made these."""
+    shutil.copytree(FIXTURES / release / "state", muster.state_dir)
+    output = b"text\n\xff\x00 and no newline"
+    assert [job["name"] for job in muster.jobs()] == ["embedded", "standing"]
+    assert muster.status("embedded")["verdict"]["exit_code"] == 7
+    for job in ("embedded", "standing"):
+        assert muster("logs", job, "--raw", "--task", "worker:0").stdout == output
+
+    server = muster.start("serve", "--listen", "127.0.0.1:0")
+    server.wait_for("serving at")
+    holder = muster.with_env(MUSTER_TICKET=FIXTURES / release / "read-only.ticket")
+    assert holder("wait", "--job", "standing", "key").out.strip() == "value"
+    assert holder("logs", "--raw", "--task", "worker:0").stdout == output
+    assert "read-only" in holder("rm", "standing", code=125).err
