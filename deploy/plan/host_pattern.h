@@ -1,0 +1,23 @@
+// Host names with ranges, as pdsh and Slurm write them: `rack[1-2]n[08-09,11]`.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace muster {
+
+// Splits at each of the `separators` that is outside brackets, and drops empty
+// pieces.
+std::vector<absl::string_view> SplitOutsideBrackets(absl::string_view text,
+                                                    absl::string_view separators);
+
+// The names in order, with the last range varying fastest. A number is as wide
+// as its range's first. More than `limit` names are refused before any is made.
+absl::StatusOr<std::vector<std::string>> ExpandHostPattern(absl::string_view pattern,
+                                                           int64_t limit);
+
+}  // namespace muster

@@ -1,0 +1,51 @@
+// The job options of `run` and `join`. Flags and the job file go through one
+// table of options, and a flag overrides the file.
+//
+//   JobOptions job;
+//   Syntax syntax = {.options = job.RunOptions(), .trailing = job.command()};
+//   ...the parser calls the options' setters...
+//   ASSIGN_OR_RETURN(const Plan plan, job.MakePlan());
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/option.h"
+#include "deploy/plan/launcher_env.h"
+#include "deploy/plan/plan.h"
+
+namespace muster {
+
+class JobOptions {
+ public:
+  JobOptions();
+  ~JobOptions();
+
+  // The options write to this object. Both lists have -f. Only `run` has those
+  // for hosts and launching, whose keys in a job file `join` ignores. Only `join`
+  // has --job, --task, --node-rank and --run-id.
+  std::vector<Option> RunOptions();
+  std::vector<Option> JoinOptions();
+  // Only -H, --hostfile, --exclude and --ssh-command, and -f, --cwd, --env,
+  // --iface and --port-range: for a command that examines hosts.
+  std::vector<Option> HostOptions();
+  // Where the words after the options belong.
+  std::vector<std::string>* command();
+
+  // Both read the job file and check everything that can be checked before the
+  // start. An error is INVALID_ARGUMENT or OUT_OF_RANGE, in one line.
+  //
+  // With `needs_command` false, a role may be left without a program.
+  absl::StatusOr<Plan> MakePlan(const LauncherEnv& environment = LauncherEnv::Own(),
+                                bool needs_command = true) const;
+  // The caller adds `ticket`.
+  absl::StatusOr<AgentPlan> MakeJoinPlan(const LauncherEnv& environment = LauncherEnv::Own()) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace muster

@@ -1,0 +1,54 @@
+// A job, checked and ready to start. It has two parts: the shape and policy,
+// which go to the server, and what each agent is to do, which never does.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/agent/plan.pb.h"
+#include "deploy/plan/host.h"
+#include "muster/v1/control.pb.h"
+
+namespace muster {
+
+// A host on which the launcher starts an agent. Its `slots` is the number of
+// open slots that the agent offers, or their upper bound under `trim_slots`.
+struct PlannedHost : Host {
+  // One more slot for each entry, which only that role may take.
+  std::vector<std::string> role_slots;
+  bool slot_per_gpu = false;
+  bool trim_slots = false;
+  bool spare = false;
+  // It is the launcher's own host, and needs no remote shell.
+  bool local = false;
+};
+
+// What concerns only the launcher.
+struct LaunchSettings {
+  // As typed after --ssh-command. Empty: the system's ssh.
+  std::string ssh_command;
+  bool detach = false;
+  // The hosts are a Slurm allocation's, so srun starts the agents. None is `local`.
+  bool use_srun = false;
+};
+
+struct Plan {
+  std::string name;
+  // What all the agents have in common: the shape, the policy, the programs, the
+  // environment and the agents' settings.
+  AgentPlan common;
+  // In the user's order, with the spares last. A host's place is its node rank.
+  std::vector<PlannedHost> hosts;
+  LaunchSettings launch;
+
+  const v1::Shape& shape() const { return common.shape(); }
+  const v1::Policy& policy() const { return common.policy(); }
+
+  // The launcher adds `id` and `launcher_id`.
+  v1::CreateJobRequest MakeCreateJobRequest() const;
+  // The launcher adds `ticket`, `job`, `embedded_server` and any addresses. A
+  // `local` host's plan has no `inherited_env`: its agent has the launcher's own.
+  AgentPlan MakeAgentPlan(int node_rank) const;
+};
+
+}  // namespace muster

@@ -1,0 +1,29 @@
+// From the settings for the job and its roles to a shape and programs.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "deploy/plan/launcher_env.h"
+#include "deploy/plan/settings.h"
+
+namespace muster {
+
+// The part of a plan that does not depend on hosts. With no role declared, the
+// job is one of workers that fill the slots.
+absl::StatusOr<AgentPlan> MakeCommonPlan(const JobSettings& job, const LauncherEnv& environment,
+                                         bool needs_command);
+
+// Spreads every role for which the user has not chosen a placement.
+void SpreadByDefault(const JobSettings& job, v1::Shape& shape);
+
+// Checks a plan whose shape is final.
+absl::Status CheckCommonPlan(const AgentPlan& plan);
+
+// Whether the role asks for devices, CPUs or memory.
+bool HasResources(const v1::Role& role);
+
+// `path` from the launcher's directory, or from its home after "~/".
+std::string ResolvePath(const std::string& path, const LauncherEnv& environment);
+
+}  // namespace muster

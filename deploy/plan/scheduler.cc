@@ -1,0 +1,120 @@
+#include "deploy/plan/scheduler.h"
+
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/file.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "deploy/plan/pmi.h"
+#include "deploy/plan/values.h"
+#include "proto/limits.h"
+
+namespace muster {
+namespace {
+
+// Slurm numbers its batch and interactive steps near 2^32, which is no count.
+std::optional<int> SlurmStep(const LauncherEnv& environment) {
+  return environment.GetCount("SLURM_STEP_ID");
+}
+
+std::string RunId(absl::string_view scheduler, absl::string_view id) {
+  if (id.empty()) return "";
+  return absl::StrCat(scheduler, "-", Printable(id)).substr(0, kMaxIdBytes);
+}
+
+// Two machines may have one hostname, and two containers one kernel.
+std::string ThisMachine(const LauncherEnv& environment) {
+  const std::string boot = ReadFile("/proc/sys/kernel/random/boot_id").value_or("");
+  return absl::StrCat(Printable(environment.hostname), "/", absl::StripAsciiWhitespace(boot));
+}
+
+SchedulerPlace UnderOpenMpi(const LauncherEnv& environment) {
+  // Version 4 makes the namespace from 16 bits of mpirun's host and pid, so the
+  // port at the end of its address is added.
+  const absl::string_view address = environment.Get("OMPI_MCA_orte_hnp_uri");
+  std::string id(environment.Get("PMIX_NAMESPACE"));
+  if (!address.empty()) absl::StrAppend(&id, "-", address.substr(address.rfind(':') + 1));
+  return {.rank = environment.GetCount("OMPI_COMM_WORLD_RANK"),
+          .size = environment.GetCount("OMPI_COMM_WORLD_SIZE"),
+          .run_id = RunId("ompi", id),
+          .node_group = ThisMachine(environment)};
+}
+
+SchedulerPlace UnderPmi(const LauncherEnv& environment) {
+  const std::optional<int> fd = environment.GetCount("PMI_FD");
+  return {.rank = environment.GetCount("PMI_RANK"),
+          .size = environment.GetCount("PMI_SIZE"),
+          .run_id = RunId("pmi", fd ? AskPmiRunName(*fd).value_or("") : ""),
+          .node_group = ThisMachine(environment)};
+}
+
+SchedulerPlace UnderSlurm(const LauncherEnv& environment, int step) {
+  const absl::string_view job = environment.Get("SLURM_JOB_ID");
+  const int restarts = environment.GetCount("SLURM_RESTART_COUNT").value_or(0);
+  const std::string node = Printable(environment.Get("SLURMD_NODENAME"));
+  const std::optional<int> size = environment.GetCount("SLURM_STEP_NUM_TASKS");
+  return {.rank = environment.GetCount("SLURM_PROCID"),
+          .size = size ? size : environment.GetCount("SLURM_NTASKS"),
+          .run_id = RunId("slurm", absl::StrCat(job, ".", step, "-", restarts)),
+          .allocation_id = RunId("slurm", absl::StrCat(job, "-", restarts)),
+          .node_group = node.empty() ? ThisMachine(environment) : node,
+          .host_name = node};
+}
+
+// "2(x3),1" is 2, 2, 2, 1.
+absl::StatusOr<std::vector<int>> ParseTasksPerNode(absl::string_view text, int nodes) {
+  std::vector<int> counts;
+  for (const absl::string_view run : absl::StrSplit(text, ',')) {
+    const std::pair<absl::string_view, absl::string_view> parts = absl::StrSplit(run, "(x");
+    ASSIGN_OR_RETURN(const int count, ParseNumber(parts.first, 0, kMaxSlots));
+    const absl::string_view times =
+        parts.second.empty() ? "1" : absl::StripSuffix(parts.second, ")");
+    ASSIGN_OR_RETURN(const int repeats, ParseNumber(times, 1, nodes));
+    counts.insert(counts.end(), repeats, count);
+    if (std::ssize(counts) > nodes) break;
+  }
+  if (std::ssize(counts) == nodes) return counts;
+  return InvalidArgument(Quoted(text), " does not fit ", Plural(nodes, "node"));
+}
+
+}  // namespace
+
+SchedulerPlace FindSchedulerPlace(const LauncherEnv& environment) {
+  if (environment.GetCount("OMPI_COMM_WORLD_RANK")) return UnderOpenMpi(environment);
+  // srun's own PMI names the job, and Hydra's does not.
+  const std::optional<int> step = SlurmStep(environment);
+  const bool pmi_is_slurms = step && !environment.Get("PMI_JOBID").empty();
+  if (environment.GetCount("PMI_RANK") && !pmi_is_slurms) return UnderPmi(environment);
+  if (step) return UnderSlurm(environment, *step);
+  // Kubernetes gives a pod neither its Job's size nor its uid.
+  return {.rank = environment.GetCount("JOB_COMPLETION_INDEX")};
+}
+
+absl::Status AddSlurmAllocation(const LauncherEnv& environment, bool with_slots, HostList& list) {
+  const absl::string_view nodes = environment.Get("SLURM_JOB_NODELIST");
+  // The shell of `srun --pty` is a step's task too, but a user works in it.
+  const bool in_task = SlurmStep(environment) && environment.Get("SLURM_PTY_PORT").empty();
+  if (nodes.empty() || in_task) return absl::OkStatus();
+  // Where no tasks were asked for, SLURM_TASKS_PER_NODE may count CPUs.
+  const absl::string_view shares = environment.Get("SLURM_TASKS_PER_NODE");
+  const bool asked =
+      environment.GetCount("SLURM_NTASKS") || environment.GetCount("SLURM_NTASKS_PER_NODE");
+  HostList allocation;
+  const bool counted = with_slots && asked && !shares.empty();
+  RETURN_IF_ERROR(Annotate((counted ? allocation : list).Add(nodes), "SLURM_JOB_NODELIST"));
+  if (!counted) return absl::OkStatus();
+
+  const std::vector<Host> hosts = allocation.Hosts();
+  const auto counts = ParseTasksPerNode(shares, static_cast<int>(hosts.size()));
+  RETURN_IF_ERROR(Annotate(counts.status(), "SLURM_TASKS_PER_NODE"));
+  std::string text;
+  for (size_t i = 0; i < hosts.size(); ++i) {
+    absl::StrAppend(&text, hosts[i].name, "*", (*counts)[i], ",");
+  }
+  return list.Add(text);
+}
+
+}  // namespace muster

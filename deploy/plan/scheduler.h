@@ -1,0 +1,36 @@
+// What Slurm, Open MPI, Hydra and Kubernetes tell the processes that they start.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "deploy/plan/host_list.h"
+#include "deploy/plan/launcher_env.h"
+
+namespace muster {
+
+// One process among those that a scheduler started together. What is not known
+// is left empty.
+struct SchedulerPlace {
+  std::optional<int> rank;
+  std::optional<int> size;
+  // The same in all of them, and new for each start, a requeue included.
+  std::string run_id;
+  // The same across the steps of one allocation, and new after a requeue.
+  std::string allocation_id;
+  // The same in those that share a host.
+  std::string node_group;
+  std::string host_name;
+};
+
+// The innermost launcher counts, as when mpirun runs in a Slurm allocation. Under
+// Hydra this asks for the run's name on PMI_FD, which works once a process.
+SchedulerPlace FindSchedulerPlace(const LauncherEnv& environment);
+
+// Adds the hosts of the Slurm allocation that this process is in, unless it is one
+// of a step's tasks, which have only their own host. `with_slots` gives each host
+// its share of the tasks that the allocation was asked for.
+absl::Status AddSlurmAllocation(const LauncherEnv& environment, bool with_slots, HostList& list);
+
+}  // namespace muster

@@ -1,0 +1,228 @@
+#include "deploy/plan/slots.h"
+
+#include <algorithm>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_set.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "deploy/plan/roles.h"
+#include "proto/limits.h"
+#include "proto/shape.h"
+
+namespace muster {
+namespace {
+
+class SlotLayout {
+ public:
+  SlotLayout(const JobSettings& job, v1::Shape& shape, std::vector<PlannedHost>& hosts)
+      : job_(job), shape_(shape), hosts_(hosts), counted_(hosts.size()), used_(hosts.size()) {}
+
+  absl::Status Run() {
+    ApplyPerHost();
+    // A role that is held to some hosts goes first, and one that fills goes last.
+    std::vector<int> order = RankOrder(shape_);
+    absl::c_stable_partition(order, [&](int i) { return !shape_.roles(i).hosts().empty(); });
+    absl::c_stable_partition(order, [&](int i) { return shape_.roles(i).count() > 0; });
+    for (const int role : order) RETURN_IF_ERROR(MakeRoomFor(shape_.roles(role)));
+    RETURN_IF_ERROR(CheckRoom(AllActive(), least_tasks_, "the job"));
+
+    CountTheFillingRole();
+    const bool even = absl::c_none_of(counted_, std::identity()) && !WantsResources(shape_) &&
+                      (shape_.roles_size() > 1 || job_.spares > 0);
+    if (hosts_.size() > 1 && (even || job_.nodes)) SpreadByDefault(job_, shape_);
+    EquipSpares();
+    DropIdleSlots();
+    return CheckLimit();
+  }
+
+ private:
+  // --per-host fills in the missing counts. If none is missing, it replaces them.
+  void ApplyPerHost() {
+    const bool all = absl::c_all_of(hosts_, [](const Host& host) { return host.slots > 0; });
+    for (size_t i = 0; i < hosts_.size(); ++i) {
+      PlannedHost& host = hosts_[i];
+      if ((job_.per_host > 0 || job_.per_gpu) && (all || host.slots == 0)) {
+        host.slots = job_.per_host;
+        host.slot_per_gpu = job_.per_gpu;
+      }
+      counted_[i] = host.slots > 0 || host.slot_per_gpu;
+    }
+  }
+
+  std::vector<int> AllActive() const { return ActiveHostsOf(v1::Role()); }
+
+  std::vector<int> ActiveHostsOf(const v1::Role& role) const {
+    const absl::flat_hash_set<absl::string_view> named(role.hosts().begin(), role.hosts().end());
+    std::vector<int> places;
+    for (int i = 0; i < std::ssize(hosts_); ++i) {
+      if (!hosts_[i].spare && (named.empty() || named.contains(hosts_[i].name)))
+        places.push_back(i);
+    }
+    return places;
+  }
+
+  // A sidecar takes none of the user's slots, and a GPU's slot is for a rank.
+  bool RidesAlong(const v1::Role& role) const {
+    return role.kind() == v1::Role::SIDECAR ||
+           (job_.per_gpu && !IsRanked(role) && role.count() > 0 && !HasResources(role));
+  }
+
+  absl::Status MakeRoomFor(const v1::Role& role) {
+    std::vector<int> places = ActiveHostsOf(role);
+    if (places.empty()) return InvalidArgument("role ", role.name(), " has only spares for hosts");
+    if (RidesAlong(role)) {
+      for (int i = 0; i < role.count(); ++i) {
+        hosts_[places[i % places.size()]].role_slots.push_back(role.name());
+      }
+      return absl::OkStatus();
+    }
+    least_tasks_ += LeastCount(role);
+    int left = std::max(role.count(), LeastCount(role));
+    std::vector<int> uncounted;
+    for (const int i : places) {
+      if (!counted_[i]) uncounted.push_back(i);
+      const int taken = counted_[i] ? std::min(left, hosts_[i].slots - used_[i]) : 0;
+      used_[i] += taken;
+      left -= taken;
+    }
+    short_of_slots_ |= left > 0 && uncounted.empty();
+    if (!uncounted.empty() && HasResources(role)) OfferUpTo(role, uncounted);
+    if (!uncounted.empty() && !HasResources(role)) Deal(role, left, uncounted);
+    if (role.hosts().empty()) return absl::OkStatus();
+    return CheckRoom(places, LeastCount(role), "role " + role.name());
+  }
+
+  // The most tasks that one host may have to take of `tasks`.
+  int LargestShare(int tasks) const {
+    const int hosts = std::max(shape_.min_nodes(), 1);
+    return (tasks + hosts - 1) / hosts;
+  }
+
+  // Only the agent knows what its host has free, so it is given an upper bound.
+  void OfferUpTo(const v1::Role& role, const std::vector<int>& places) {
+    int bound = role.hosts().empty() ? LargestShare(role.count()) : role.count();
+    if (role.count() == 0) bound = role.min_count() > 0 ? kMaxSlots : 1;
+    for (const int i : places) {
+      hosts_[i].slots = std::min(hosts_[i].slots + bound, kMaxSlots);
+      hosts_[i].trim_slots = true;
+    }
+  }
+
+  // Evenly, with the remainder on the hosts that have the fewest tasks so far.
+  void Deal(const v1::Role& role, int tasks, std::vector<int> places) {
+    const int size = static_cast<int>(places.size());
+    if (role.count() == 0) tasks = std::max(tasks, size);
+    const bool may_shrink = role.count() > 0 && role.hosts().empty() && shape_.min_nodes() > 0 &&
+                            shape_.min_nodes() < size;
+    absl::c_stable_sort(places, [&](int a, int b) { return used_[a] < used_[b]; });
+    for (int turn = 0; turn < size; ++turn) {
+      const int share =
+          may_shrink ? LargestShare(tasks) : tasks / size + (turn < tasks % size ? 1 : 0);
+      PlannedHost& host = hosts_[places[turn]];
+      used_[places[turn]] += share;
+      // The agent may trim open slots, and these must stay.
+      if (WantsResources(shape_)) {
+        host.role_slots.insert(host.role_slots.end(), share, role.name());
+      } else {
+        host.slots += share;
+      }
+    }
+  }
+
+  absl::Status CheckRoom(const std::vector<int>& places, int64_t tasks, absl::string_view who) {
+    int64_t slots = 0;
+    for (const int i : places) {
+      if (!counted_[i] || hosts_[i].slot_per_gpu) return absl::OkStatus();
+      slots += hosts_[i].slots;
+    }
+    if (tasks <= slots) return absl::OkStatus();
+    return InvalidArgument(who, " has ", Plural(tasks, "task"), ", but only ",
+                           Plural(slots, "slot"), " on ", Plural(std::ssize(places), "host"),
+                           "; add hosts, raise --per-host or ask for fewer tasks");
+  }
+
+  // Where its count is certain, the shape says it, so that the missing tasks can
+  // be named and a spare does not change the job's size.
+  void CountTheFillingRole() {
+    if (job_.per_gpu || WantsResources(shape_) || shape_.min_nodes() != shape_.max_nodes()) return;
+    int64_t left = 0;
+    for (const int i : AllActive()) left += hosts_[i].slots;
+    v1::Role* filling = nullptr;
+    for (v1::Role& role : *shape_.mutable_roles()) {
+      if (role.count() == 0) filling = &role;
+      if (!RidesAlong(role)) left -= role.count();
+      if (shape_.max_nodes() > 0 && !role.hosts().empty()) return;
+    }
+    if (filling == nullptr || !filling->hosts().empty() || left < LeastCount(*filling)) return;
+    filling->set_count(static_cast<int>(std::min<int64_t>(left, INT32_MAX)));
+    filling->clear_min_count();
+    fills_every_slot_ = true;
+  }
+
+  // A spare can stand in for any other host.
+  void EquipSpares() {
+    if (job_.spares == 0) return;
+    PlannedHost widest;
+    for (const int i : AllActive()) {
+      widest.slots = std::max(widest.slots, hosts_[i].slots);
+      widest.trim_slots |= hosts_[i].trim_slots;
+      std::vector<std::string> own = hosts_[i].role_slots;
+      absl::c_sort(own);
+      std::vector<std::string> both;
+      absl::c_set_union(widest.role_slots, own, std::back_inserter(both));
+      widest.role_slots = std::move(both);
+    }
+    for (size_t i = hosts_.size() - job_.spares; i < hosts_.size(); ++i) {
+      hosts_[i].role_slots = widest.role_slots;
+      if (counted_[i]) continue;
+      hosts_[i].slots = widest.slots;
+      hosts_[i].trim_slots = widest.trim_slots;
+    }
+  }
+
+  // A small job on a long list of hosts does not wait for the rest of them.
+  void DropIdleSlots() {
+    const auto is_packed = [](const v1::Role& role) {
+      return role.count() > 0 && role.strategy() == v1::Role::PACK && !HasResources(role);
+    };
+    if (!job_.per_gpu && !job_.nodes && !short_of_slots_ && !fills_every_slot_ &&
+        absl::c_all_of(shape_.roles(), is_packed)) {
+      for (const int i : AllActive()) hosts_[i].slots = used_[i];
+    }
+    std::erase_if(hosts_, [](const PlannedHost& host) {
+      return host.slots == 0 && host.role_slots.empty() && !host.slot_per_gpu;
+    });
+  }
+
+  absl::Status CheckLimit() {
+    for (PlannedHost& host : hosts_) {
+      const int own = static_cast<int>(host.role_slots.size());
+      if (host.trim_slots) host.slots = std::max(std::min(host.slots, kMaxSlots - own), 1);
+      if (host.slots + own <= kMaxSlots) continue;
+      return absl::OutOfRangeError(absl::StrCat(host.name, " would have ", host.slots + own,
+                                                " tasks; the limit for one host is ", kMaxSlots));
+    }
+    return absl::OkStatus();
+  }
+
+  const JobSettings& job_;
+  v1::Shape& shape_;
+  std::vector<PlannedHost>& hosts_;
+  // The user has said how many slots the host has.
+  std::vector<bool> counted_;
+  // The slots that tasks would take if each role were packed in turn.
+  std::vector<int> used_;
+  int64_t least_tasks_ = 0;
+  bool short_of_slots_ = false;
+  bool fills_every_slot_ = false;
+};
+
+}  // namespace
+
+absl::Status LayOutSlots(const JobSettings& job, v1::Shape& shape,
+                         std::vector<PlannedHost>& hosts) {
+  return SlotLayout(job, shape, hosts).Run();
+}
+
+}  // namespace muster
