@@ -31,6 +31,7 @@ muster_dependency(openssl libcrypto)
 muster_dependency(re2 re2)
 muster_dependency(sqlite sqlite3)
 muster_dependency(yaml yaml-cpp)
+muster_dependency(xxhash libxxhash)
 muster_dependency(zlib zlib)
 
 if(MUSTER_STATIC)

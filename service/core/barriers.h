@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "muster/v1/keys.pb.h"
+#include "proto/tasks.h"
+#include "service/core/attempt.h"
+
+namespace muster {
+
+// One attempt's barriers. Only passed rounds are stored: after a crash, those who
+// were waiting call again.
+class Barriers {
+ public:
+  Barriers(Context& context, std::string job_id) : context_(context), job_id_(std::move(job_id)) {}
+  absl::Status Restore(const JobRows& rows);
+
+  // Answers a request that has passed before, or that can never pass because the
+  // attempt is over. False if it did neither.
+  bool AnswerAtOnce(CallId call, const v1::BarrierRequest& request);
+  // `attempt` must last until Abort().
+  void Arrive(CallId call, const v1::BarrierRequest& request, absl::Time deadline,
+              Attempt& attempt);
+  void TaskExited(const v1::TaskId& task);
+  // Fails the open calls, and later ones. Call it before destroying this object.
+  void Abort(const absl::Status& why);
+
+ private:
+  struct Round {
+    TaskRanges participants;
+    size_t needed = 0;
+    // By task name: its calls and their request ids.
+    std::map<std::string, std::map<CallId, std::string>> arrivals;
+  };
+
+  absl::StatusOr<Round*> Open(const v1::BarrierRequest& request, const Attempt& attempt);
+  void Pass(const std::string& name);
+  void FailRound(const std::string& name, const absl::Status& why);
+  void Withdraw(const std::string& name, const std::string& task, CallId call);
+
+  Context& context_;
+  const std::string job_id_;
+  absl::flat_hash_map<std::string, record::Barrier> history_;
+  std::map<std::string, Round> rounds_;
+  std::vector<v1::TaskId> exited_;
+  absl::Status aborted_;
+};
+
+}  // namespace muster

@@ -1,0 +1,243 @@
+#include "service/core/core.h"
+
+#include <utility>
+
+#include "base/units.h"
+#include "proto/shape.h"
+#include "service/core/job_table.h"
+#include "service/core/registration.h"
+
+namespace muster {
+
+struct Core::State {
+  State(Options given, absl::Time now)
+      : options(std::move(given)), context(now, options.durable), jobs(context) {}
+
+  // Fails the call with what `handle` returns, if that is an error.
+  template <typename Handler>
+  void Serve(const Call& call, Handler handle) {
+    absl::Status status = handle();
+    // That an attempt or a job is over is stored state too.
+    const Gate gate = absl::IsAborted(status) ? context.outbox.gate() : kNoGate;
+    if (!status.ok()) context.outbox.Fail(call.id, std::move(status), gate);
+  }
+
+  // Passes a request to the job that it names.
+  template <typename Request>
+  void Route(const Call& call, Request&& request) {
+    Serve(call, [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(Job * job, jobs.Resolve(call, request.job()));
+      return job->Handle(call.id, std::forward<Request>(request));
+    });
+  }
+
+  // Finds or creates the agent's job, and lets admit(job) deal with the call.
+  template <typename Admit>
+  void Join(const Call& call, const v1::RegisterRequest& request, Admit admit) {
+    Serve(call, [&]() -> absl::Status {
+      RETURN_IF_ERROR(CheckRegistration(request));
+      ASSIGN_OR_RETURN(Job * job, jobs.ResolveJoin(call, request));
+      if (job == nullptr) {
+        record::Job record = NewRecord(request, options.new_job_id(), request.job());
+        RETURN_IF_ERROR(CheckFit(request, record));
+        job = &jobs.Add(std::move(record));
+        job->Begin({});
+      }
+      RETURN_IF_ERROR(admit(*job));
+      if (!job->ended()) jobs.NoteAgent(request.agent_id(), *job);
+      return absl::OkStatus();
+    });
+  }
+
+  // From any message that describes a job.
+  template <typename Source>
+  record::Job NewRecord(const Source& source, const std::string& id,
+                        const std::string& name) const {
+    record::Job record;
+    record.set_id(id);
+    record.set_name(name);
+    record.set_run_id(source.run_id());
+    *record.mutable_shape() = source.shape();
+    *record.mutable_policy() = WithDefaults(source.policy());
+    record.set_created_at(ToSeconds(context.now()));
+    return record;
+  }
+
+  const Options options;
+  Context context;
+  JobTable jobs;
+};
+
+Core::Core(Options options, absl::Time now)
+    : state_(std::make_unique<State>(std::move(options), now)) {}
+
+Core::~Core() = default;
+
+absl::Status Core::Restore(std::vector<Row> rows) {
+  std::map<std::string, JobRows> rows_by_job;
+  for (Row& row : rows) {
+    const size_t slash = row.key.find('/');
+    rows_by_job[row.key.substr(0, slash)][row.key.substr(slash + 1)] = std::move(row.value);
+  }
+  for (auto& [id, job_rows] : rows_by_job) {
+    const std::string context = "job " + id;
+    record::Job record;
+    RETURN_IF_ERROR(Annotate(ReadRow(job_rows, kJobRow, record), context));
+    if (record.id() != id || !CheckShape(record.shape()).ok()) {
+      return Annotate(DamagedRow(kJobRow), context);
+    }
+    Job& job = state_->jobs.Add(std::move(record));
+    RETURN_IF_ERROR(Annotate(job.Restore(job_rows), context));
+    for (const std::string& agent : job.AgentIds()) state_->jobs.NoteAgent(agent, job);
+    job_rows.clear();
+  }
+  return absl::OkStatus();
+}
+
+void Core::Adopt(v1::JobStatus status) {
+  Job& job = state_->jobs.Add(state_->NewRecord(status, status.id(), status.name()));
+  job.Adopt(std::move(status));
+}
+
+void Core::Advance(absl::Time now) {
+  state_->context.timers.set_now(now);
+  state_->context.timers.Fire();
+}
+
+absl::Time Core::NextDeadline() const { return state_->context.timers.Next(); }
+
+void Core::Handle(const Call& call, const v1::RegisterRequest& request) {
+  state_->Join(call, request, [&](Job& job) { return job.Register(call, request); });
+}
+
+void Core::Handle(const Call& call, const v1::AgentReport& report) {
+  if (state_->context.waiters.Deliver(call.id, report)) return;
+  if (!report.has_register_()) {
+    return state_->context.outbox.Fail(
+        call.id, InvalidArgument("register: a stream's first report must have it"));
+  }
+  state_->Join(call, report.register_(), [&](Job& job) { return job.OpenControl(call, report); });
+}
+
+void Core::Handle(const Call& call, const v1::CreateJobRequest& request) {
+  state_->Serve(call, [&]() -> absl::Status {
+    RETURN_IF_ERROR(CheckCreation(request));
+    // Not by its id, or a ticket for one run could make a job of any name.
+    RETURN_IF_ERROR(CheckScope(call, request.name(), request.name()));
+    if (const Job* known = state_->jobs.ById(request.id())) {
+      if (known->record().launcher_id() != request.launcher_id()) {
+        return absl::AlreadyExistsError(absl::StrCat("there is a job ", request.id(), " already"));
+      }
+    } else {
+      record::Job record = state_->NewRecord(request, request.id(), request.name());
+      record.set_launcher_id(request.launcher_id());
+      record.set_launched(!request.hosts().empty());
+      state_->jobs.Add(std::move(record)).Begin(request.hosts());
+    }
+    Outbox& outbox = state_->context.outbox;
+    outbox.Answer(call.id, v1::CreateJobResponse(), outbox.gate());
+    return absl::OkStatus();
+  });
+}
+
+void Core::Handle(const Call& call, const v1::ListJobsRequest& /*request*/) {
+  v1::ListJobsResponse response;
+  Gate gate = kNoGate;
+  for (const Job* job : state_->jobs.VisibleTo(call)) {
+    *response.add_jobs() = job->Status(true);
+    gate = std::max(gate, job->status_gate());
+  }
+  state_->context.outbox.Answer(call.id, response, gate);
+}
+
+void Core::Handle(const Call& call, const v1::RemoveJobRequest& request) {
+  state_->Serve(call, [&]() -> absl::Status {
+    if (request.job().empty()) return InvalidArgument("job: name the job to remove");
+    ASSIGN_OR_RETURN(Job * job, state_->jobs.Resolve(call, request.job()));
+    if (!job->ended()) {
+      return absl::FailedPreconditionError(absl::StrCat("job ", job->record().name(),
+                                                        " has not ended; `muster stop ",
+                                                        job->record().id(), "` first"));
+    }
+    state_->jobs.Remove(*job);
+    Outbox& outbox = state_->context.outbox;
+    outbox.Answer(call.id, v1::RemoveJobResponse(), outbox.gate());
+    return absl::OkStatus();
+  });
+}
+
+void Core::Handle(const Call& call, v1::BroadcastRequest request) {
+  state_->Route(call, std::move(request));
+}
+void Core::Handle(const Call& call, const v1::LeaveRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::GetClusterSpecRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::WaitRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::ReadRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::BarrierRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::WatchRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::ReportHostRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::SendInputRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::GetJobRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::WatchJobRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::StopJobRequest& request) {
+  state_->Route(call, request);
+}
+void Core::Handle(const Call& call, const v1::SignalJobRequest& request) {
+  state_->Route(call, request);
+}
+
+void Core::Cancel(CallId call) {
+  state_->context.waiters.Remove(call);
+  state_->context.outbox.Forget(call);
+}
+
+void Core::Drained(CallId call) { state_->context.waiters.Drained(call); }
+
+void Core::Committed(uint64_t serial) { state_->context.outbox.Committed(serial); }
+
+void Core::NoteOutput(absl::string_view job_id, int attempt, const v1::TaskId& task) {
+  if (Job* job = state_->jobs.ById(job_id)) job->NoteOutput(attempt, task);
+}
+
+void Core::Notify(absl::string_view job_id, std::string text) {
+  if (Job* job = state_->jobs.ById(job_id)) job->Notify(std::move(text));
+}
+
+absl::StatusOr<std::string> Core::Resolve(const Call& call, absl::string_view job) const {
+  ASSIGN_OR_RETURN(const Job* found, state_->jobs.Resolve(call, job));
+  return found->record().id();
+}
+
+std::optional<v1::JobStatus> Core::Status(absl::string_view job_id, bool brief) const {
+  const Job* job = state_->jobs.ById(job_id);
+  return job == nullptr ? std::nullopt : std::optional(job->Status(brief));
+}
+
+Effects Core::TakeEffects() {
+  do {
+    state_->context.timers.Fire();
+  } while (state_->context.waiters.Flush());
+  return state_->context.outbox.Take();
+}
+
+}  // namespace muster

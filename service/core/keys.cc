@@ -1,0 +1,245 @@
+#include "service/core/keys.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "proto/limits.h"
+
+namespace muster {
+namespace {
+
+// A watcher's message stays under a stock client's limit, unless one value does not.
+constexpr int64_t kWatchBatchBytes = 2 * kMiB;
+
+// Counts an answer's size before its values are copied.
+class AnswerRoom {
+ public:
+  bool Take(size_t bytes) {
+    constexpr int64_t kFraming = 32;
+    left_ -= static_cast<int64_t>(bytes) + kFraming;
+    return left_ >= 0;
+  }
+  absl::Status status() const {
+    if (left_ >= 0) return absl::OkStatus();
+    return absl::OutOfRangeError(absl::StrCat("the answer would pass the limit of ",
+                                              HumanBytes(kMaxMessageBytes),
+                                              "; ask for fewer keys at a time"));
+  }
+
+ private:
+  int64_t left_ = kMaxMessageBytes;
+};
+
+void FillEntry(const std::string& key, const record::Key& record, bool with_value,
+               v1::Entry& entry) {
+  entry.set_key(key);
+  if (with_value) entry.set_value(record.value());
+  entry.set_revision(record.revision());
+  entry.set_deleted(record.deleted());
+}
+
+void Unlist(absl::flat_hash_map<std::string, std::set<CallId>>& lists, const std::string& name,
+            CallId call) {
+  const auto list = lists.find(name);
+  if (list != lists.end() && list->second.erase(call) > 0 && list->second.empty()) {
+    lists.erase(list);
+  }
+}
+
+}  // namespace
+
+Keys::Keys(Context& context, std::string job_id, int attempt)
+    : context_(context), attempt_(attempt), store_(context, std::move(job_id)) {}
+
+std::vector<std::string> Keys::Broadcast(CallId call, v1::BroadcastRequest request) {
+  absl::StatusOr<KeyStore::Applied> applied =
+      sealed_ && !store_.Remembers(request.request_id()) ? aborted_ : store_.Apply(request);
+  if (!applied.ok()) {
+    context_.outbox.Fail(call, applied.status(), context_.outbox.gate());
+    return {};
+  }
+  for (const std::string& key : applied->changed) {
+    Unblock(key);
+    TellWatchers(key);
+  }
+  context_.outbox.Answer(call, applied->response, context_.outbox.gate());
+  return std::move(applied->changed);
+}
+
+bool Keys::FindMissing(const v1::WaitRequest& request, int& at) const {
+  // All the way round, since an earlier key may have been deleted meanwhile.
+  for (int seen = 0; seen < request.keys_size(); ++seen, at = (at + 1) % request.keys_size()) {
+    if (store_.Find(request.keys(at)) == nullptr) return true;
+  }
+  return false;
+}
+
+std::string Keys::DescribeMissing(const v1::WaitRequest& request) const {
+  constexpr size_t kNamed = 10;
+  std::vector<std::string> names;
+  size_t missing = 0;
+  for (const std::string& key : request.keys()) {
+    if (store_.Find(key) == nullptr && ++missing <= kNamed) names.push_back(Quoted(key));
+  }
+  return absl::StrCat(missing == 1 ? "key " : "keys ", absl::StrJoin(names, ", "),
+                      missing > kNamed ? absl::StrCat(" and ", missing - kNamed, " more") : "");
+}
+
+void Keys::Wait(CallId call, const v1::WaitRequest& request) {
+  int at = 0;
+  if (!FindMissing(request, at)) return AnswerWait(call, request);
+  if (!aborted_.ok()) {
+    return context_.outbox.Fail(call, Annotate(aborted_, "no " + DescribeMissing(request)));
+  }
+  for (const std::string& key : request.keys()) {
+    if (static_cast<int64_t>(key.size()) <= kMaxKeyBytes) continue;
+    return context_.outbox.Fail(
+        call, absl::OutOfRangeError(absl::StrCat("a key has ", key.size(), " bytes; the limit is ",
+                                                 HumanBytes(kMaxKeyBytes))));
+  }
+  const Waiting& waiting = waiting_[call] = {request, at};
+  blocked_on_[request.keys(at)].insert(call);
+  context_.waiters.Hold(
+      call, context_.timers.After(request.timeout_s()),
+      [this, &waiting] { return DescribeMissing(waiting.request); },
+      [this, &waiting, call] {
+        Unlist(blocked_on_, waiting.request.keys(waiting.at), call);
+        waiting_.erase(call);
+      });
+}
+
+void Keys::AnswerWait(CallId call, const v1::WaitRequest& request) {
+  v1::WaitResponse response;
+  AnswerRoom room;
+  for (const std::string& key : request.keys()) {
+    const std::string& value = store_.Find(key)->value();
+    if (!room.Take(value.size())) return context_.waiters.Fail(call, room.status());
+    response.add_values(value);
+  }
+  context_.waiters.Answer(call, response, context_.outbox.gate());
+}
+
+void Keys::Unblock(const std::string& key) {
+  const auto blocked = blocked_on_.extract(key);
+  if (!blocked) return;
+  for (const CallId call : blocked.mapped()) {
+    Waiting& waiting = waiting_.at(call);
+    if (FindMissing(waiting.request, waiting.at)) {
+      blocked_on_[waiting.request.keys(waiting.at)].insert(call);
+    } else {
+      AnswerWait(call, waiting.request);
+    }
+  }
+}
+
+void Keys::Read(CallId call, const v1::ReadRequest& request) {
+  v1::ReadResponse response;
+  AnswerRoom room;
+  const auto add = [&](const std::string& key, const record::Key& record) {
+    if (record.deleted()) return true;
+    if (!room.Take(key.size() + (request.keys_only() ? 0 : record.value().size()))) return false;
+    FillEntry(key, record, !request.keys_only(), *response.add_entries());
+    return true;
+  };
+  for (const std::string& key : request.keys()) {
+    if (const record::Key* record = store_.Find(key)) add(key, *record);
+  }
+  if (request.has_prefix()) store_.Scan(request.prefix(), add);
+  if (!room.status().ok()) return context_.outbox.Fail(call, room.status());
+  response.set_revision(store_.revision());
+  context_.outbox.Answer(call, response, context_.outbox.gate());
+}
+
+void Keys::Watch(CallId call, const v1::WatchRequest& request) {
+  Watcher& watcher = watchers_[call];
+  watcher.prefix = request.prefix();
+  store_.Scan(watcher.prefix, [&](const std::string& key, const record::Key& record) {
+    const bool fresh_start = request.after_revision() == 0;
+    if (record.revision() > request.after_revision() && !(fresh_start && record.deleted())) {
+      watcher.unsent.insert(key);
+    }
+    return true;
+  });
+  watching_[watcher.prefix.size()][watcher.prefix].insert(call);
+  context_.waiters.Stream(
+      call, [this, call] { return NextChanges(call); },
+      [this, &watcher, call] {
+        const auto lists = watching_.find(watcher.prefix.size());
+        Unlist(lists->second, watcher.prefix, call);
+        if (lists->second.empty()) watching_.erase(lists);
+        watchers_.erase(call);
+      });
+}
+
+void Keys::TellWatchers(const std::string& key) {
+  for (const auto& [length, lists] : watching_) {
+    if (length > key.size()) break;
+    const auto list = lists.find(absl::string_view(key).substr(0, length));
+    if (list == lists.end()) continue;
+    for (const CallId call : list->second) {
+      watchers_.at(call).unsent.insert(key);
+      context_.waiters.Wake(call);
+    }
+  }
+}
+
+Waiters::Next Keys::NextChanges(CallId call) {
+  Watcher& watcher = watchers_.at(call);
+  std::vector<std::pair<int64_t, const std::string*>> changes;
+  changes.reserve(watcher.unsent.size());
+  for (const std::string& key : watcher.unsent) {
+    changes.emplace_back(store_.Latest(key).revision(), &key);
+  }
+  std::sort(changes.begin(), changes.end());
+
+  v1::WatchResponse response;
+  response.set_attempt(attempt_);
+  response.set_revision(store_.revision());
+  int64_t bytes = 0;
+  for (const auto& [revision, key] : changes) {
+    const record::Key& record = store_.Latest(*key);
+    bytes += static_cast<int64_t>(key->size() + record.ByteSizeLong()) + 8;
+    if (bytes > kWatchBatchBytes && !response.entries().empty()) {
+      response.set_revision(revision - 1);
+      break;
+    }
+    FillEntry(*key, record, true, *response.add_entries());
+  }
+  for (const v1::Entry& entry : response.entries()) watcher.unsent.erase(entry.key());
+
+  Waiters::Next next{.gate = context_.outbox.gate()};
+  if (!std::exchange(watcher.greeted, true) || !changes.empty()) {
+    next.message = response.SerializeAsString();
+  }
+  if (!watcher.unsent.empty()) {
+    context_.waiters.Wake(call);
+  } else if (!aborted_.ok()) {
+    next.end = succeeded_ ? absl::OkStatus() : aborted_;
+  }
+  return next;
+}
+
+void Keys::Abort(const absl::Status& why) {
+  aborted_ = why;
+  while (!waiting_.empty()) {
+    const auto& [call, waiting] = *waiting_.begin();
+    context_.waiters.Fail(call, Annotate(why, "no " + DescribeMissing(waiting.request)));
+  }
+  for (const auto& [call, watcher] : watchers_) context_.waiters.Wake(call);
+}
+
+void Keys::Seal(const absl::Status& why, bool succeeded) {
+  sealed_ = true;
+  succeeded_ = succeeded;
+  Abort(why);
+}
+
+void Keys::Close(const absl::Status& why) {
+  Abort(why);
+  while (!watchers_.empty()) context_.waiters.Fail(watchers_.begin()->first, why);
+}
+
+}  // namespace muster

@@ -1,0 +1,17 @@
+// What makes a request to create or join a job valid.
+#pragma once
+
+#include "absl/status/status.h"
+#include "muster/v1/agent.pb.h"
+#include "muster/v1/control.pb.h"
+#include "service/core/records.pb.h"
+
+namespace muster {
+
+absl::Status CheckCreation(const v1::CreateJobRequest& request);
+// What can be told without the job.
+absl::Status CheckRegistration(const v1::RegisterRequest& request);
+// Whether the request's shape and claims agree with the job's.
+absl::Status CheckFit(const v1::RegisterRequest& request, const record::Job& job);
+
+}  // namespace muster
