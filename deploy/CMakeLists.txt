@@ -1,2 +1,5 @@
 muster_library(plan plan muster_agent_plan muster_proto deps::yaml)
-muster_library(launch launch muster_plan muster_agent muster_client)
+
+muster_messages(launch_messages ${PROJECT_SOURCE_DIR} deploy/launch/launch.proto)
+target_link_libraries(muster_launch_messages PUBLIC muster_agent_plan)
+muster_library(launch launch muster_launch_messages muster_plan muster_agent muster_report)

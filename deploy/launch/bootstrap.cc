@@ -1,0 +1,63 @@
+#include "deploy/launch/bootstrap.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "deploy/launch/frames.h"
+
+namespace muster {
+namespace {
+
+// - Slurm ends a step when its first process dies, hence the trap.
+// - A copy is linked into place rather than renamed over another, which hosts
+//   that share the directory over NFS may be running.
+// - A full disk must not leave the binary's remaining bytes on stdin.
+constexpr char kBootstrapBody[] = R"sh(
+trap : HUP INT TERM USR1 USR2
+say() { printf '\n%s%s\n' "$mark" "$1"; }
+ask() { say "$1"; read -r answer && [ "$answer" = "go on" ] || exit; }
+try() { [ -x "$1" ] || return; "$1" agent "$build"; ask "X$?"; }
+mine() { [ -d "$1" ] && [ -O "$1" ] && [ ! -L "$1" ]; }
+look() { for place; do mine "$place" && try "$place/$build/muster"; done; }
+fail() { echo "$1"; exit 1; }
+keep() {
+  umask 077
+  mkdir -p "$1" || exit
+  mine "$1" || fail "it is a link, or another user's"
+  mkdir -p "$1/$build" && draft=$(mktemp "$1/$build/draft.XXXXXX") || exit
+  trap 'rm -f "$draft"' EXIT
+  chmod 700 "$draft" && [ -x "$draft" ] || fail "programs may not run there (noexec)"
+  say B >&3
+  head -c "$size" | { cat >"$draft" || cat >/dev/null; }
+  "$draft" agent --check "$build" || fail "the copy ends with status $?"
+  copy=$1/$build/muster
+  ln "$draft" "$copy" || "$copy" agent --check "$build" || mv -f "$draft" "$copy"
+}
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/muster
+look "$cache"
+{ $system || [ -O "$installed" ]; } && try "$installed"
+name=muster-cache-$(id -u)
+set -- "/tmp/$name" "/var/tmp/$name" "/dev/shm/$name"
+look "$@"
+[ -d "$HOME" ] && set -- "$cache" "$@"
+ask "M$(uname -sm)"
+look "$@"
+for directory; do
+  { why=$(keep "$directory" 2>&1); } 3>&1 && look "$directory"
+  say "U$directory: $why"
+done
+exit 1
+)sh";
+
+}  // namespace
+
+std::string BootstrapScript(const OwnBinary& binary) {
+  // Anywhere else, another user may have put a program at the same path.
+  const bool system =
+      absl::StartsWith(binary.path, "/usr/") || absl::StartsWith(binary.path, "/opt/");
+  return absl::StrCat("{ mark=", kFrameMark, " build=", binary.build, " size=", binary.size,
+                      " installed=", ShellQuote(binary.path), " system=", system ? "true" : "false",
+                      kBootstrapBody, "}\n");
+}
+
+}  // namespace muster

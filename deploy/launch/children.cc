@@ -1,0 +1,142 @@
+#include "deploy/launch/children.h"
+
+#include <dirent.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/signals.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/limits.h"
+
+namespace muster {
+namespace {
+
+std::vector<std::string> ChangedEnvironment(const std::vector<std::string>& changes) {
+  std::vector<std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
+  for (const std::string& change : changes) {
+    const std::string prefix = change.substr(0, change.find('=')) + "=";
+    std::erase_if(variables, [&](const std::string& v) { return absl::StartsWith(v, prefix); });
+    if (absl::StartsWith(change, prefix)) variables.push_back(change);
+  }
+  return variables;
+}
+
+std::vector<char*> ExecArray(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+Children::Children(EventLoop& loop) : exits_(loop, {SIGCHLD}, [this](int) { Reap(); }) {
+  // An inherited "ignore" would have the kernel discard the statuses.
+  signal(SIGCHLD, SIG_DFL);
+  getrlimit(RLIMIT_NOFILE, &file_limit_);
+}
+
+absl::StatusOr<Children::Started> Children::Start(const Invocation& invocation, OnExit on_exit) {
+  ASSIGN_OR_RETURN(Pipe in, MakePipe());
+  ASSIGN_OR_RETURN(Pipe out, MakePipe());
+  ASSIGN_OR_RETURN(Pipe err, MakePipe());
+  // Other threads may hold locks, so the child must not allocate.
+  std::vector<std::string> words = invocation.argv;
+  std::vector<std::string> variables = ChangedEnvironment(invocation.env);
+  const std::vector<char*> argv = ExecArray(words);
+  const std::vector<char*> envp = ExecArray(variables);
+  const std::string complaint = absl::StrCat("cannot run ", Quoted(words[0]), ": ");
+
+  const pid_t pid = fork();
+  if (pid < 0) return ErrnoError("cannot start ", words[0]);
+  if (pid == 0) {
+    setsid();
+    if (invocation.expendable) prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(in.read.get(), STDIN_FILENO);
+    dup2(out.write.get(), STDOUT_FILENO);
+    dup2(err.write.get(), STDERR_FILENO);
+    ResetInChild();
+    execvpe(argv[0], argv.data(), envp.data());
+    const char* reason = strerrordesc_np(errno);
+    WriteAll(STDERR_FILENO, complaint).IgnoreError();
+    WriteAll(STDERR_FILENO, reason).IgnoreError();
+    _exit(kExitNotFound);
+  }
+  on_exit_[pid] = std::move(on_exit);
+  return Started{pid, std::move(in.write), std::move(out.read), std::move(err.read)};
+}
+
+absl::StatusOr<Children::Started> Children::Fork(const std::function<int(int)>& body,
+                                                 OnExit on_exit) {
+  ASSIGN_OR_RETURN(Pipe out, MakePipe());
+  const pid_t pid = fork();
+  if (pid < 0) return ErrnoError("cannot start a process");
+  if (pid == 0) {
+    CloseDescriptors([&](int fd) { return fd != out.write.get(); });
+    ResetInChild();
+    _exit(body(out.write.get()));
+  }
+  on_exit_[pid] = std::move(on_exit);
+  return Started{.pid = pid, .out = std::move(out.read)};
+}
+
+void Children::ResetInChild() const {
+  setrlimit(RLIMIT_NOFILE, &file_limit_);
+  signal(SIGPIPE, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
+void Children::RaiseFileLimit() const {
+  const rlimit raised = {.rlim_cur = file_limit_.rlim_max, .rlim_max = file_limit_.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &raised);
+}
+
+bool Children::AnyLeft() {
+  siginfo_t info{};
+  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+void Children::Reap() {
+  int status = 0;
+  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    if (auto child = on_exit_.extract(pid)) child.mapped()(ShellStatus(status));
+  }
+}
+
+void CloseDescriptors(const std::function<bool(int)>& unwanted) {
+  DIR* directory = opendir("/proc/self/fd");
+  if (directory == nullptr) return;
+  while (const dirent* entry = readdir(directory)) {
+    int fd = 0;
+    if (!absl::SimpleAtoi(entry->d_name, &fd) || fd == dirfd(directory)) continue;
+    if (fd > STDERR_FILENO && unwanted(fd)) close(fd);
+  }
+  closedir(directory);
+}
+
+int ShellStatus(int wait_status) {
+  return WIFSIGNALED(wait_status) ? kExitSignalBase + WTERMSIG(wait_status)
+                                  : WEXITSTATUS(wait_status);
+}
+
+std::string DescribeShellStatus(int status) {
+  const int signal = status - kExitSignalBase;
+  if (signal > 0 && signal < NSIG) return absl::StrCat("was killed by ", SignalName(signal));
+  return absl::StrCat("exited with status ", status);
+}
+
+}  // namespace muster

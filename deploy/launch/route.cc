@@ -1,0 +1,86 @@
+#include "deploy/launch/route.h"
+
+#include <cstdlib>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/address.h"
+#include "client/agent/network.h"
+#include "deploy/launch/sockets.h"
+
+namespace muster {
+namespace {
+
+// Networks for a host's own containers and machines, and that of its BMC.
+bool IsHostOnly(absl::string_view interface, absl::string_view address) {
+  for (const char* prefix : {"docker", "br-", "virbr", "veth", "cni", "podman", "lxc", "lxd"}) {
+    if (absl::StartsWith(interface, prefix)) return true;
+  }
+  return absl::StartsWith(address, "169.254.");
+}
+
+}  // namespace
+
+std::vector<std::string> OwnAddresses() {
+  std::vector<std::string> addresses;
+  std::vector<std::string> unlikely;
+  for (const auto& [interface, address] : InterfaceAddresses()) {
+    if (IsLoopback(address)) continue;
+    (IsHostOnly(interface, address) ? unlikely : addresses).push_back(address);
+  }
+  addresses.insert(addresses.end(), unlikely.begin(), unlikely.end());
+  return addresses;
+}
+
+Whereabouts Whereabouts::Here() {
+  const char* connection = std::getenv("SSH_CONNECTION");
+  return {OwnAddresses(), connection == nullptr ? "" : connection};
+}
+
+Whereabouts::Whereabouts(std::vector<std::string> addresses, absl::string_view ssh_connection)
+    : own(std::move(addresses)) {
+  const std::vector<absl::string_view> words = absl::StrSplit(ssh_connection, ' ');
+  if (words.size() != 4) return;
+  const std::string server(absl::StripPrefix(words[2], "::ffff:"));
+  // srun passes on the variable of the user's own login, which says nothing here.
+  if (!absl::c_linear_search(own, server)) return;
+  ssh_client = std::string(absl::StripPrefix(words[0], "::ffff:"));
+  ssh_server = server;
+}
+
+std::vector<std::string> Whereabouts::Candidates(const ServerRoute& route) const {
+  std::vector<std::string> hosts;
+  if (absl::c_linear_search(route.hosts(), ssh_client)) hosts.push_back(ssh_client);
+  // An address that both hosts have, such as docker0's, leads back to this one.
+  for (const std::string& host : route.hosts()) {
+    if (host != ssh_client && !absl::c_linear_search(own, host)) hosts.push_back(host);
+  }
+  // Unless they have all in common: then they are one host.
+  if (hosts.empty() && !route.hosts().empty()) hosts.push_back(route.hosts(0));
+  return hosts;
+}
+
+std::string Whereabouts::AddressForPeers() const {
+  if (!ssh_server.empty()) return ssh_server;
+  return own.empty() ? "127.0.0.1" : own.front();
+}
+
+std::optional<std::string> FindServerHost(const std::vector<std::string>& candidates, int port) {
+  if (port == 0) return std::nullopt;
+  std::vector<std::string> addresses;
+  addresses.reserve(candidates.size());
+  for (const std::string& host : candidates) addresses.push_back(JoinHostPort(host, port));
+  // TCP itself would wait a whole second before it repeated a lost packet.
+  for (const int patience_ms : {150, 350}) {
+    const std::vector<bool> open =
+        Knock(addresses, absl::Milliseconds(patience_ms), /*best_only=*/true);
+    const auto best = absl::c_find(open, true);
+    if (best != open.end()) return candidates[best - open.begin()];
+  }
+  return std::nullopt;
+}
+
+}  // namespace muster

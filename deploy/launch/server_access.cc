@@ -1,0 +1,49 @@
+#include "deploy/launch/server_access.h"
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "base/address.h"
+#include "deploy/launch/route.h"
+#include "deploy/launch/sockets.h"
+
+namespace muster {
+namespace {
+
+ServerRoute MakeRoute(const std::vector<std::string>& hosts, int port, const Ticket& direct,
+                      const Ticket& tunnel) {
+  ServerRoute route;
+  route.mutable_hosts()->Add(hosts.begin(), hosts.end());
+  route.set_port(port);
+  route.set_direct_ticket(FormatTicket(direct));
+  route.set_tunnel_ticket(FormatTicket(tunnel));
+  return route;
+}
+
+}  // namespace
+
+ServerAccess ServerAccess::Embedded(Ticket own, const Ticket& tcp, int port) {
+  ServerAccess access = {.ticket = std::move(own), .embedded = true};
+  if (port != 0) access.route = MakeRoute(OwnAddresses(), port, tcp, access.ticket);
+  return access;
+}
+
+ServerAccess ServerAccess::Standing(Ticket ticket) {
+  ServerAccess access = {.ticket = ticket};
+  const HostPort server = SplitHostPort(ticket.address).value_or(HostPort());
+  if (absl::StartsWith(ticket.address, "unix:") ||
+      absl::StartsWith(ticket.address, "unix-abstract:")) {
+    access.route = MakeRoute(OwnAddresses(), 0, ticket, ticket);
+  } else if (IsLoopback(server.host)) {
+    if (!IsIpAddress(server.host)) access.ticket.address = JoinHostPort("127.0.0.1", server.port);
+    // It may listen on this host's other addresses too.
+    access.route = MakeRoute(OwnAddresses(), server.port, ticket, ticket);
+  } else if (IsIpAddress(server.host)) {
+    access.route = MakeRoute({server.host}, server.port, ticket, ticket);
+  }
+  return access;
+}
+
+}  // namespace muster

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "deploy/launch/launch.pb.h"
+#include "proto/ticket.h"
+
+namespace muster {
+
+// How a job's agents reach its server.
+struct ServerAccess {
+  // A server in the launcher's process, which also listens on `port`, if not 0, of
+  // all this host's addresses. `tcp` is its ticket for that.
+  static ServerAccess Embedded(Ticket own, const Ticket& tcp, int port);
+  static ServerAccess Standing(Ticket ticket);
+
+  // What works on the launcher's host. Tunnels lead there.
+  Ticket ticket;
+  // For other hosts. Unset: the ticket names a host, so they use it as it is.
+  std::optional<ServerRoute> route;
+  bool embedded = false;
+};
+
+}  // namespace muster

@@ -1,0 +1,42 @@
+#include <string>
+
+#include "base/status.h"
+#include "deploy/launch/launched_agent.h"
+#include "deploy/launch/own_binary.h"
+#include "tools/cli/command.h"
+
+namespace muster {
+namespace {
+
+class AgentCommand : public Command {
+ public:
+  Syntax Describe() override {
+    return {
+        .usage = "[--check] BUILD",
+        .description =
+            "What `muster run` and `muster doctor` start on each host. It takes its orders on "
+            "stdin. To start an agent yourself, use `muster join`.",
+        .options = {{.names = "BUILD",
+                     .help = "The launcher's build, which must be this one",
+                     .set = Store(build_),
+                     .required = true},
+                    {.names = "--check", .help = "Only compare the builds", .set = Store(check_)}},
+        .examples = {{"Tell whether this is that build", "muster agent --check 3f9a-18000000"}}};
+  }
+
+  absl::StatusOr<int> Run() override {
+    ASSIGN_OR_RETURN(const OwnBinary own, DescribeOwnBinary());
+    if (own.build != build_) return InvalidArgument("this is build ", own.build, ", not ", build_);
+    if (check_) return 0;
+    ServeLauncher();
+  }
+
+ private:
+  std::string build_;
+  bool check_ = false;
+};
+
+const Registration kAgent = {"agent", "", Make<AgentCommand>};
+
+}  // namespace
+}  // namespace muster

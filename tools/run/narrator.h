@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/time/time.h"
+#include "client/logs/renderer.h"
+#include "deploy/launch/event_loop.h"
+#include "muster/v1/job.pb.h"
+#include "tools/run/worker.h"
+
+namespace muster {
+
+// Tells the user what the job waits for, and its notices. It says nothing of a
+// quick start. Use it from the loop, which it never blocks. Like its Worker, it
+// must live until the process exits.
+class Narrator {
+ public:
+  Narrator(EventLoop& loop, Renderer& renderer) : loop_(loop), renderer_(renderer) {}
+
+  void Update(const v1::JobStatus& job);
+  // What the launcher is busy with, or empty.
+  void SetActivity(const std::string& text) { activity_ = text; }
+  // Says each text once, however many agents repeat it.
+  void Say(const std::string& text);
+  // Shows no more progress.
+  void Stop();
+  // From another thread: blocks until all has been said.
+  void Drain() { speaker_.Drain(); }
+
+ private:
+  void ShowProgress();
+
+  EventLoop& loop_;
+  Renderer& renderer_;
+  Worker speaker_;
+  absl::flat_hash_set<std::string> said_;
+
+  std::string waiting_for_;
+  std::string activity_;
+  absl::Duration waiting_since_;
+  // The last progress shown in this wait, and when.
+  std::string shown_;
+  absl::Duration shown_at_;
+  EventLoop::Subscription tick_;
+};
+
+}  // namespace muster

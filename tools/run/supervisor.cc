@@ -1,0 +1,141 @@
+#include "tools/run/supervisor.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <functional>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "base/signals.h"
+#include "deploy/launch/launcher.h"
+#include "proto/limits.h"
+#include "tools/run/lifeline.h"
+#include "tools/run/worker.h"
+
+namespace muster {
+namespace {
+
+void LeaveCaller() {
+  setsid();
+  prctl(PR_SET_NAME, "muster-run");
+  const Fd null(open("/dev/null", O_RDWR | O_CLOEXEC));
+  dup2(null.get(), STDIN_FILENO);
+  dup2(null.get(), STDOUT_FILENO);
+  if (std::getenv("MUSTER_DEBUG") == nullptr) dup2(null.get(), STDERR_FILENO);
+  // Ours all close on exec, and the caller's cannot.
+  CloseDescriptors([](int fd) { return (fcntl(fd, F_GETFD) & FD_CLOEXEC) == 0; });
+}
+
+class RunSupervisor {
+ public:
+  RunSupervisor(Launch& launch, Pipe lifeline)
+      : launch_(launch),
+        lifeline_(loop_, std::move(lifeline), std::bind_front(&RunSupervisor::OnFrame, this)),
+        launcher_(
+            loop_, launch.request.plan, launch.job.id(), launch.access,
+            {.on_failure = std::bind_front(&RunSupervisor::ReportHost, this),
+             .on_notice = std::bind_front(&Lifeline::Send, &lifeline_, FrameKind::kNotice),
+             .on_activity = std::bind_front(&Lifeline::Send, &lifeline_, FrameKind::kActivity)}) {}
+
+  int Run() {
+    if (launch_.server == nullptr) {
+      loop_.RunUntil([this] { return created_ || lifeline_.broken(); });
+      if (!created_) return 0;
+    }
+    launcher_.Start();
+    signals_.emplace(loop_, std::vector{SIGTERM, SIGINT, SIGHUP},
+                     [this](int signal) { Stop(signal, absl::StrCat("by ", SignalName(signal))); });
+    if (const absl::Status status = StartServer(); !status.ok()) {
+      lifeline_.Send(FrameKind::kError, status.message());
+      launcher_.Finish(absl::ZeroDuration());
+      launch_.server->Shutdown(absl::ZeroDuration());
+      return kExitGaveUp;
+    }
+    loop_.RunUntil([this] { return cause_ || lifeline_.broken(); });
+    if (!cause_) GoOnAlone();
+    launcher_.Finish(PatienceWithAgents());
+    loop_.RunUntil([this] { return lifeline_.broken(); });
+    if (launch_.server != nullptr) launch_.server->Shutdown();
+    return 0;
+  }
+
+ private:
+  absl::Status StartServer() const {
+    return launch_.server == nullptr ? absl::OkStatus() : launch_.server->Start();
+  }
+
+  void OnFrame(FrameKind kind, const std::string& payload) {
+    created_ |= kind == FrameKind::kCreated;
+    released_ |= kind == FrameKind::kReleased;
+    if (int cause = 0; kind == FrameKind::kEnded && absl::SimpleAtoi(payload, &cause)) {
+      cause_ = static_cast<v1::Verdict::Cause>(cause);
+    }
+  }
+
+  void GoOnAlone() {
+    if (!released_) Stop(SIGTERM, "because its launcher died");
+    std::thread([this, client = client()] {
+      const absl::StatusOr<v1::JobStatus> job = client.AwaitEnd();
+      const auto cause = job.ok() ? job->verdict().cause() : v1::Verdict::SERVER_LOST;
+      loop_.Post([this, cause] { cause_ = cause; });
+    }).detach();
+    loop_.RunUntil([this] { return cause_.has_value(); });
+  }
+
+  // Agents leave as soon as they hear the verdict, but a lost one never will.
+  absl::Duration PatienceWithAgents() const {
+    constexpr absl::Duration kUsual = absl::Seconds(10);
+    if (cause_ == v1::Verdict::HOST_LOST) return absl::Seconds(1);
+    return cause_ == v1::Verdict::SERVER_LOST ? launch_.Grace() + kUsual : kUsual;
+  }
+
+  void Stop(int signal, const std::string& reason) {
+    v1::StopJobRequest request;
+    request.set_signal(signal);
+    request.set_reason(reason);
+    calls_.Post([request, client = client()] { client.Stop(request).IgnoreError(); });
+  }
+
+  void ReportHost(v1::ReportHostRequest report) {
+    calls_.Post([report = std::move(report), client = client()] {
+      client.ReportHost(report).IgnoreError();
+    });
+  }
+
+  // A job that goes well needs no call from here.
+  const Client& client() {
+    if (!client_) client_ = launch_.Connect();
+    return *client_;
+  }
+
+  Launch& launch_;
+  EventLoop loop_;
+  Lifeline lifeline_;
+  std::optional<SignalWatch> signals_;
+  Launcher launcher_;
+  Worker calls_;
+  std::optional<Client> client_;
+  bool created_ = false;
+  bool released_ = false;
+  // Set once the job has ended.
+  std::optional<v1::Verdict::Cause> cause_;
+};
+
+}  // namespace
+
+void Supervise(Launch& launch, Pipe lifeline) {
+  LeaveCaller();
+  RunSupervisor supervisor(launch, std::move(lifeline));
+  _exit(supervisor.Run());
+}
+
+}  // namespace muster
