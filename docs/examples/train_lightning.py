@@ -4,6 +4,7 @@ muster run -H n1,n2 --per-host 2 -- python train_lightning.py --nodes {num_nodes
 """
 
 import argparse
+import gc
 
 import lightning
 import torch
@@ -41,3 +42,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    # Lightning leaves gloo's threads running, which can abort the process as it exits.
+    gc.collect()
+    torch.distributed.destroy_process_group()
