@@ -3,7 +3,10 @@ muster_library(client . muster_proto deps::grpc)
 muster_messages(agent_plan ${PROJECT_SOURCE_DIR} client/agent/plan.proto)
 target_link_libraries(muster_agent_plan PUBLIC muster_messages)
 
-muster_library(keeper keeper muster_proto)
+muster_messages(keeper_messages ${PROJECT_SOURCE_DIR} client/keeper/keeper.proto)
+target_link_libraries(muster_keeper_messages PUBLIC muster_messages)
+
+muster_library(keeper keeper muster_keeper_messages muster_proto)
 muster_library(viewer logs muster_client)
 muster_library(report report muster_proto)
 muster_library(agent agent muster_agent_plan muster_client muster_keeper muster_viewer)

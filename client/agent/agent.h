@@ -1,0 +1,52 @@
+// The agent: one process and one connection for all of a job's tasks on a host.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/agent/plan.pb.h"
+#include "muster/v1/agent.pb.h"
+
+namespace muster {
+
+// Every hook may be empty.
+struct AgentOptions {
+  // Called once the ports are held and the keepers forked, and before anything
+  // connects. It may block, and may set the plan's `ticket`, `job`, `run_id`,
+  // `advertise_host` and `server_host`. Signals still act as the caller left them.
+  std::function<absl::Status(AgentPlan& plan)> gate;
+  // Called once, from the agent's loop, when the server first accepts the agent.
+  // It must not block.
+  std::function<void(const v1::RegisterResponse& response)> on_registered;
+
+  // These may block: they are called in order on a thread of their own.
+  // While the job gathers, about once a heartbeat: "14/16 registered, ...".
+  std::function<void(const std::string& waiting_for)> on_waiting;
+  // The job's notices, and the agent's own words, such as that the server is away.
+  std::function<void(const std::string& text)> on_notice;
+
+  // Print this agent's own tasks' output, prefixed, on its stdout and stderr. If
+  // those block, the output waits on disk and nothing else does.
+  bool echo_output = false;
+  // The job's stdin task, if it is here, reads this process's stdin. Otherwise
+  // it reads what the launcher sends through the server.
+  bool own_stdin = false;
+};
+
+// Runs the plan until the job has ended, or the agent has left it, and every
+// task here is gone. The process must have one thread and must not have used
+// gRPC: this forks. It takes over SIGTERM, SIGINT, SIGHUP, SIGUSR1 and SIGUSR2,
+// may kill children that are in other sessions, and leaves threads behind, so the
+// caller prints the result and calls _exit().
+//
+// Returns the verdict, whose `exit_code` is the status to exit with. It is the
+// agent's own where the server gave none: the server was lost or never came, or
+// a signal made the agent leave. Returns an error if the agent could not start
+// or the server refused it; see AgentExitCode().
+absl::StatusOr<v1::Verdict> RunAgent(AgentPlan plan, const AgentOptions& options);
+
+// The verdict's code; 2 for an error that the call caused, and 125 for others.
+int AgentExitCode(const absl::StatusOr<v1::Verdict>& result);
+
+}  // namespace muster

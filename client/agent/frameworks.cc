@@ -1,0 +1,162 @@
+#include "client/agent/frameworks.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/address.h"
+#include "base/json.h"
+#include "client/agent/placeholders.h"
+#include "proto/limits.h"
+#include "proto/shape.h"
+
+namespace muster {
+namespace {
+
+void SetVariable(Variables& variables, const char* name, const absl::AlphaNum& value) {
+  variables[name] = std::string(value.Piece());
+}
+
+void AddTorch(const TaskContext& context, const std::string& error_file, Variables& variables) {
+  const auto set = std::bind_front(SetVariable, std::ref(variables));
+  const v1::Placement& placement = context.placement();
+  set("MASTER_ADDR", placement.master_host());
+  set("MASTER_PORT", placement.master_port());
+  set("RANK", context.assignment.rank());
+  set("WORLD_SIZE", placement.world_size());
+  set("LOCAL_RANK", context.assignment.local_rank());
+  set("LOCAL_WORLD_SIZE", placement.local_world_size());
+  set("GROUP_RANK", placement.node_rank());
+  set("GROUP_WORLD_SIZE", placement.num_nodes());
+  set("ROLE_NAME", context.task().role());
+  set("ROLE_RANK", context.task().index());
+  set("ROLE_WORLD_SIZE", context.assignment.role_size());
+  set("TORCHELASTIC_RUN_ID", context.job.job_id());
+  set("TORCHELASTIC_RESTART_COUNT", context.wanted.restarts());
+  set("TORCHELASTIC_MAX_RESTARTS", context.job.policy().max_restarts());
+  set("TORCHELASTIC_ERROR_FILE", error_file);
+  if (!placement.one_task_a_node()) return;
+  // Without these a nested torchrun trains a separate copy on each host.
+  set("PET_NNODES", placement.num_nodes());
+  set("PET_NODE_RANK", placement.node_rank());
+  set("PET_MASTER_ADDR", placement.master_host());
+  set("PET_MASTER_PORT", placement.master_port());
+}
+
+void AddJax(const TaskContext& context, Variables& variables) {
+  const auto set = std::bind_front(SetVariable, std::ref(variables));
+  const v1::Placement& placement = context.placement();
+  const std::string coordinator = JoinHostPort(placement.master_host(), placement.master_port());
+  set("JAX_COORDINATOR_ADDRESS", coordinator);
+  // JAX has no variables of its own for these, but takes Open MPI's when it sees the first.
+  const char* scheme = absl::StartsWith(coordinator, "[") ? "tcp6://" : "tcp://";
+  set("OMPI_MCA_orte_hnp_uri", absl::StrCat("0.0;", scheme, coordinator));
+  set("OMPI_COMM_WORLD_SIZE", placement.world_size());
+  set("OMPI_COMM_WORLD_RANK", context.assignment.rank());
+  set("OMPI_COMM_WORLD_LOCAL_RANK", context.assignment.local_rank());
+
+  // Otherwise JAX uses the one GPU that has the number of its local rank.
+  int gpus = placement.local_world_size() == 1 ? context.host.gpu_count : 0;
+  if (!context.assignment.device_type().empty()) gpus = context.assignment.devices_size();
+  if (gpus == 0 || context.host.inherited.contains("JAX_LOCAL_DEVICE_IDS")) return;
+  std::string& ids = variables["JAX_LOCAL_DEVICE_IDS"] = "0";
+  for (int id = 1; id < gpus; ++id) absl::StrAppend(&ids, ",", id);
+}
+
+// TensorFlow refuses a cluster with any other job in it.
+bool IsTensorFlowJob(absl::string_view role) {
+  return role == "chief" || role == "worker" || role == "ps";
+}
+
+std::string TfConfig(const TaskContext& context) {
+  const v1::TaskId& task = context.task();
+  std::vector<std::string> jobs;
+  for (const v1::ClusterSpec::Entry& entry : context.wanted.spec().roles()) {
+    if (entry.addresses().empty()) continue;
+    if (!IsTensorFlowJob(entry.role()) && entry.role() != task.role()) continue;
+    jobs.push_back(absl::StrCat("\"", entry.role(), "\":[",
+                                absl::StrJoin(entry.addresses(), ",",
+                                              [](std::string* list, const std::string& address) {
+                                                *list += JsonString(address);
+                                              }),
+                                "]"));
+  }
+  std::string json =
+      absl::StrCat(R"({"cluster":{)", absl::StrJoin(jobs, ","), R"(},"task":{"type":")",
+                   task.role(), R"(","index":)", task.index(), "}");
+  if (!context.plan.rpc_layer().empty()) {
+    absl::StrAppend(&json, R"(,"rpc_layer":)", JsonString(context.plan.rpc_layer()));
+  }
+  return json + "}";
+}
+
+bool AddTensorFlow(const TaskContext& context, Variables& variables) {
+  const std::string& role = context.task().role();
+  Variables added;
+  const auto set = std::bind_front(SetVariable, std::ref(added));
+  if (IsTensorFlowJob(role) || role == "evaluator") set("TF_CONFIG", TfConfig(context));
+  if (FindRole(context.job.shape(), "ps") >= 0) {
+    set("TFMESOS_PS_HOSTS", JoinedHosts(context.wanted.spec(), "ps"));
+    set("TFMESOS_WORKER_HOSTS", JoinedHosts(context.wanted.spec(), "worker"));
+    set("TFMESOS_JOB_NAME", role);
+    set("TFMESOS_TASK_INDEX", context.task().index());
+    set("TFMESOS_DISTRIBUTED", 1);
+  }
+  for (const auto& [name, value] : added) {
+    // The limit counts the `=` and a final NUL.
+    const bool fits = std::ssize(name) + std::ssize(value) + 2 <= kMaxVariableBytes;
+    if (!fits || !context.wanted.has_spec()) return false;
+  }
+  variables.merge(added);
+  return true;
+}
+
+}  // namespace
+
+bool UsesFramework(const AgentPlan& plan, absl::string_view name) {
+  return std::ranges::find(plan.frameworks(), name) != plan.frameworks().end();
+}
+
+bool AddFrameworkVariables(const TaskContext& context, const std::string& error_file,
+                           Variables& variables) {
+  if (context.assignment.has_rank()) {
+    if (UsesFramework(context.plan, "torch")) AddTorch(context, error_file, variables);
+    if (UsesFramework(context.plan, "jax")) AddJax(context, variables);
+  }
+  return !UsesFramework(context.plan, "tf") || AddTensorFlow(context, variables);
+}
+
+bool IsStale(absl::string_view name, const AgentPlan& plan) {
+  static constexpr auto kNames = std::to_array<absl::string_view>({"MASTER_ADDR",
+                                                                   "MASTER_PORT",
+                                                                   "RANK",
+                                                                   "WORLD_SIZE",
+                                                                   "LOCAL_RANK",
+                                                                   "LOCAL_WORLD_SIZE",
+                                                                   "GROUP_RANK",
+                                                                   "GROUP_WORLD_SIZE",
+                                                                   "ROLE_NAME",
+                                                                   "ROLE_RANK",
+                                                                   "ROLE_WORLD_SIZE",
+                                                                   "TORCHELASTIC_RUN_ID",
+                                                                   "TORCHELASTIC_RESTART_COUNT",
+                                                                   "TORCHELASTIC_MAX_RESTARTS",
+                                                                   "TORCHELASTIC_ERROR_FILE",
+                                                                   "TORCHELASTIC_USE_AGENT_STORE",
+                                                                   "PET_NNODES",
+                                                                   "PET_NODE_RANK",
+                                                                   "PET_MASTER_ADDR",
+                                                                   "PET_MASTER_PORT",
+                                                                   "TF_CONFIG",
+                                                                   "JAX_COORDINATOR_ADDRESS"});
+  // A real mpirun's variables stay, unless Muster speaks in its name.
+  const bool mpi = name == "OMPI_MCA_orte_hnp_uri" || absl::StartsWith(name, "OMPI_COMM_WORLD_");
+  return std::ranges::find(kNames, name) != kNames.end() || absl::StartsWith(name, "TFMESOS_") ||
+         (mpi && UsesFramework(plan, "jax"));
+}
+
+}  // namespace muster

@@ -1,0 +1,26 @@
+// Placeholders such as {ps_hosts} in users' commands.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "client/agent/task_context.h"
+
+namespace muster {
+
+enum class TextKind { kArgument, kShell };
+
+// Other braces, and those after a `$`, stay as they are. In shell text a value is
+// quoted as its place requires, so the shell reads it as it is. Fails if the job is
+// too large for the addresses that `text` asks for.
+absl::StatusOr<std::string> FillPlaceholders(absl::string_view text, TextKind kind,
+                                             const TaskContext& context);
+
+// Whether one of the program's commands may ask for a role's addresses.
+bool MayListHosts(const Program& program);
+
+// The role's addresses, joined by commas.
+std::string JoinedHosts(const v1::ClusterSpec& spec, absl::string_view role);
+
+}  // namespace muster

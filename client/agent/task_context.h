@@ -1,0 +1,44 @@
+// All that goes into one task's command and environment.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "client/agent/plan.pb.h"
+#include "muster/v1/agent.pb.h"
+
+namespace muster {
+
+using Variables = std::map<std::string, std::string>;
+
+struct HostFacts {
+  std::string name;
+  std::string scratch_root;
+  // This program's path.
+  std::string binary;
+  // The agent's own environment, with the launcher's laid over it.
+  Variables inherited;
+  int cpu_count = 1;
+  // 0 unless the job has a reason to ask.
+  int gpu_count = 0;
+  // The interface that has the advertised address. Empty: none has.
+  std::string interface;
+
+  std::string ticket_path() const { return scratch_root + "/ticket"; }
+};
+
+struct TaskContext {
+  const AgentPlan& plan;
+  const HostFacts& host;
+  const v1::RegisterResponse& job;
+  const v1::Wanted& wanted;
+  const v1::Assignment& assignment;
+
+  const v1::Placement& placement() const { return wanted.placement(); }
+  const v1::TaskId& task() const { return assignment.task(); }
+  std::string port() const {
+    return assignment.address().substr(assignment.address().rfind(':') + 1);
+  }
+};
+
+}  // namespace muster

@@ -1,0 +1,118 @@
+#include "client/agent/uploader.h"
+
+#include <thread>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "proto/limits.h"
+#include "proto/tasks.h"
+
+namespace muster {
+namespace {
+
+// A request ends with the chunk that passes this, so it stays under kMaxChunkBytes.
+constexpr int64_t kRequestBytes = 704 * kKiB;
+
+}  // namespace
+
+Uploader::Uploader(Connection& connection, const Wakeup& wakeup, std::string job_id,
+                   std::string host_name, std::string spool_directory)
+    : connection_(connection),
+      wakeup_(wakeup),
+      job_id_(std::move(job_id)),
+      host_name_(std::move(host_name)),
+      backlog_(std::move(spool_directory), {}, [&wakeup] { wakeup.Ring(); }) {}
+
+void Uploader::Push(v1::LogChunk chunk) {
+  backlog_.Push(std::move(chunk));
+  if (!std::exchange(started_, true)) std::thread([this] { Run(); }).detach();
+}
+
+std::vector<StoredStream> Uploader::TakeStored() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(stored_, {});
+}
+
+double Uploader::progress_at() const {
+  const std::lock_guard lock(mutex_);
+  return progress_at_;
+}
+
+void Uploader::Run() {
+  const auto set_broken = [&](bool broken) {
+    const std::lock_guard lock(mutex_);
+    broken_ = broken;
+    changed_.notify_one();
+  };
+  while (true) {
+    const std::unique_ptr<Stream> stream = connection_.Open("UploadLogs");
+    set_broken(false);
+    std::thread writer([&] { WriteRequests(*stream); });
+    int64_t acknowledged = 0;
+    for (v1::UploadLogsResponse response; stream->Read(response);) {
+      const std::lock_guard lock(mutex_);
+      for (; acknowledged < response.acknowledged() && !unacknowledged_.empty(); ++acknowledged) {
+        AcknowledgeOldest();
+      }
+    }
+    set_broken(true);
+    backlog_.Interrupt();
+    stream->Cancel();
+    writer.join();
+    // The control stream finds out why, and the wait for a task's end is bounded.
+    stream->Finish().IgnoreError();
+    absl::SleepFor(absl::Milliseconds(250));
+  }
+}
+
+void Uploader::WriteRequests(Stream& stream) {
+  std::unique_lock lock(mutex_);
+  std::deque<Sent> again = unacknowledged_;
+  lock.unlock();
+  for (; !again.empty(); again.pop_front()) {
+    if (!stream.Write(*again.front().request)) return;
+  }
+  while (const auto request = NextRequest()) {
+    if (!stream.Write(*request)) return;
+  }
+}
+
+// Waits for room in the window and for output. Null: the stream has broken.
+std::shared_ptr<const v1::UploadLogsRequest> Uploader::NextRequest() {
+  auto request = std::make_shared<v1::UploadLogsRequest>();
+  while (request->chunks().empty()) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] {
+      return broken_ || unacknowledged_bytes_ + kMaxChunkBytes <= kMaxUnacknowledgedLogBytes;
+    });
+    if (broken_) return nullptr;
+    lock.unlock();
+    *request->mutable_chunks() = backlog_.Pop(kRequestBytes);
+  }
+  request->set_job(job_id_);
+  request->set_host(host_name_);
+  const auto bytes = static_cast<int64_t>(request->ByteSizeLong());
+  const std::lock_guard lock(mutex_);
+  unacknowledged_.push_back({request, bytes});
+  unacknowledged_bytes_ += bytes;
+  return request;
+}
+
+void Uploader::AcknowledgeOldest() {
+  for (const v1::LogChunk& chunk : unacknowledged_.front().request->chunks()) {
+    if (chunk.dropped() == 0 && !chunk.end()) continue;
+    const auto entry =
+        dropped_.try_emplace({chunk.attempt(), TaskName(chunk.task()), chunk.stream()}).first;
+    entry->second += chunk.dropped();
+    if (!chunk.end()) continue;
+    stored_.push_back({chunk.attempt(), chunk.task(), entry->second});
+    dropped_.erase(entry);
+    wakeup_.Ring();
+  }
+  unacknowledged_bytes_ -= unacknowledged_.front().bytes;
+  unacknowledged_.pop_front();
+  progress_at_ = MonotonicNow();
+  changed_.notify_one();
+}
+
+}  // namespace muster

@@ -1,0 +1,104 @@
+#include "client/keeper/keeper.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/status.h"
+#include "client/keeper/kernel_files.h"
+#include "client/keeper/post.h"
+#include "client/keeper/scratch.h"
+#include "client/keeper/task_life.h"
+
+namespace muster {
+namespace {
+
+// A keeper's descriptors. Its steps inherit the first three.
+enum KeeperFd { kNullIn, kOutWrite, kErrWrite, kAgentSocket, kOutRead, kErrRead, kKeeperFds };
+using KeeperFds = std::array<int, kKeeperFds>;
+
+// Neither name may contain "muster": `pkill -9 -f muster` must leave the keepers to
+// clean up.
+void RenameKeeper(size_t argv_bytes) {
+  constexpr absl::string_view kName = "task-keeper";
+  prctl(PR_SET_NAME, kName.data());
+  if (argv_bytes == 0) return;
+  std::memset(program_invocation_name, 0, argv_bytes);
+  std::memcpy(program_invocation_name, kName.data(), std::min(kName.size(), argv_bytes - 1));
+}
+
+// Only SIGKILL kills a keeper, and its steps start with every signal at its default.
+void ResetSignals() {
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, nullptr);
+  for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+}
+
+void KeepOnly(KeeperFds fds) {
+  for (int& fd : fds) {
+    if (fd < kKeeperFds) fd = fcntl(fd, F_DUPFD, kKeeperFds);
+  }
+  for (int target = 0; target < kKeeperFds; ++target) {
+    dup3(fds[target], target, target <= kErrWrite ? 0 : O_CLOEXEC);
+  }
+  closefrom(kKeeperFds);
+}
+
+[[noreturn]] void BecomeKeeper(const KeeperSettings& settings, const KeeperFds& fds,
+                               size_t argv_bytes) {
+  ResetSignals();
+  setsid();
+  RenameKeeper(argv_bytes);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  KeepOnly(fds);
+  setrlimit(RLIMIT_NOFILE, &settings.open_files);
+
+  std::vector<Fd> output;
+  output.emplace_back(kOutRead);
+  output.emplace_back(kErrRead);
+  Post post(Fd(kAgentSocket), std::move(output));
+  while (std::optional<TaskSpec> task = post.AwaitTask()) LiveTask(*std::move(task), post);
+  RemoveScratchRootIfIdle(settings.scratch_root);
+  _exit(0);
+}
+
+}  // namespace
+
+absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings) {
+  static const size_t argv_bytes = ReadKernelFile("/proc/self/cmdline").size();
+  ASSIGN_OR_RETURN(const Fd null, OpenFile("/dev/null", O_RDONLY));
+  ASSIGN_OR_RETURN(Pipe out, MakePipe());
+  ASSIGN_OR_RETURN(Pipe err, MakePipe());
+  fcntl(out.read.get(), F_SETFL, O_NONBLOCK);
+  fcntl(err.read.get(), F_SETFL, O_NONBLOCK);
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return ErrnoError("cannot make a socket");
+  }
+  Fd near(ends[0]);
+  const Fd far(ends[1]);
+
+  const pid_t pid = fork();
+  if (pid < 0) return ErrnoError("cannot start a keeper (see `ulimit -u`)");
+  if (pid == 0) {
+    BecomeKeeper(
+        settings,
+        {null.get(), out.write.get(), err.write.get(), far.get(), out.read.get(), err.read.get()},
+        argv_bytes);
+  }
+  return Keeper{.pid = pid,
+                .socket = MessageSocket(std::move(near)),
+                .output = {std::move(out.read), std::move(err.read)}};
+}
+
+}  // namespace muster

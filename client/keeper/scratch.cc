@@ -1,0 +1,63 @@
+#include "client/keeper/scratch.h"
+
+#include <ftw.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/status.h"
+
+namespace muster {
+namespace {
+
+constexpr int kOpenDirectories = 8;
+constexpr int kStayInside = FTW_PHYS | FTW_MOUNT;
+
+int MakeWritable(const char* path, const struct stat* /*status*/, int kind, FTW* /*place*/) {
+  if (kind == FTW_D || kind == FTW_DNR) chmod(path, S_IRWXU);
+  return 0;
+}
+
+int RemoveEntry(const char* path, const struct stat* /*status*/, int /*kind*/, FTW* /*place*/) {
+  std::remove(path);
+  return 0;
+}
+
+int IsSubdirectory(const char* /*path*/, const struct stat* /*status*/, int kind, FTW* place) {
+  return kind == FTW_D && place->level > 0 ? 1 : 0;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> MakeScratchRoot() {
+  const char* chosen = getenv("TMPDIR");
+  for (const char* parent : {chosen, "/tmp", "/var/tmp", "/dev/shm"}) {
+    if (parent == nullptr || parent[0] != '/') continue;
+    struct statvfs disk {};
+    if (statvfs(parent, &disk) != 0 || (disk.f_blocks > 0 && disk.f_bavail == 0)) continue;
+    std::string path = absl::StrCat(parent, "/muster-XXXXXX");
+    if (mkdtemp(path.data()) != nullptr) return path;
+  }
+  return absl::UnavailableError(
+      "cannot make a scratch directory in /tmp, /var/tmp or /dev/shm; set TMPDIR to a "
+      "directory that you can write to");
+}
+
+void RemoveScratch(const std::string& path) {
+  const auto is_gone = [&] { return rmdir(path.c_str()) == 0 || errno == ENOENT; };
+  if (is_gone()) return;
+  nftw(path.c_str(), RemoveEntry, kOpenDirectories, kStayInside | FTW_DEPTH);
+  if (is_gone()) return;
+  // Package caches and unpacked archives leave read-only directories.
+  nftw(path.c_str(), MakeWritable, kOpenDirectories, kStayInside);
+  nftw(path.c_str(), RemoveEntry, kOpenDirectories, kStayInside | FTW_DEPTH);
+}
+
+void RemoveScratchRootIfIdle(const std::string& root) {
+  if (nftw(root.c_str(), IsSubdirectory, kOpenDirectories, kStayInside) != 1) RemoveScratch(root);
+}
+
+}  // namespace muster

@@ -1,0 +1,77 @@
+#include "client/keeper/shell.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/limits.h"
+
+namespace muster {
+namespace {
+
+// By this path the shell opens the file afresh, so users' commands inherit nothing.
+std::string PathOf(const Fd& file) { return absl::StrCat("/proc/", getpid(), "/fd/", file.get()); }
+
+std::string ContentOf(const Fd& file) {
+  lseek(file.get(), 0, SEEK_SET);
+  return ReadAll(file.get(), 64 * kMiB).value_or("");
+}
+
+}  // namespace
+
+std::vector<std::string> ShellArgv(std::string script) {
+  if (access("/bin/bash", X_OK) != 0) return {"/bin/sh", "-c", std::move(script)};
+  // Without --norc, bash reads ~/.bashrc when it finds itself under sshd.
+  return {"/bin/bash", "--norc", "-c", std::move(script)};
+}
+
+absl::StatusOr<InitShell> InitShell::Make(const std::vector<std::string>& commands) {
+  InitShell shell;
+  shell.progress_.Reset(memfd_create("init", MFD_CLOEXEC));
+  shell.exports_.Reset(memfd_create("exports", MFD_CLOEXEC));
+  if (!shell.progress_.valid() || !shell.exports_.valid()) return ErrnoError("cannot run init");
+
+  // The trap covers a command that calls `exit`, and the last line one that sets a
+  // trap of its own. The redirections of stderr keep `set -x` to the user's commands.
+  const std::string exports = PathOf(shell.exports_);
+  const std::string save =
+      absl::StrCat("{ [ -s ", exports, " ] || /usr/bin/env -0 >|", exports, "; } 2>/dev/null");
+  std::string script = absl::StrCat("__muster_code=0; trap '", save, "' EXIT; ");
+  for (size_t i = 0; i < commands.size(); ++i) {
+    absl::StrAppend(&script, "if { [ $__muster_code = 0 ] && echo ", i + 1, " >|",
+                    PathOf(shell.progress_), "; } 2>/dev/null; then eval ", ShellQuote(commands[i]),
+                    "; { __muster_code=$?; } 2>/dev/null; fi; ");
+  }
+  absl::StrAppend(&script, "{ set +x; } 2>/dev/null; ", save, "; exit $__muster_code");
+  shell.argv_ = ShellArgv(std::move(script));
+  return shell;
+}
+
+size_t InitShell::Begun() const {
+  size_t begun = 0;
+  return absl::SimpleAtoi(ContentOf(progress_), &begun) ? begun : 0;
+}
+
+bool InitShell::Harvest(Surroundings& surroundings) const {
+  const std::string exports = ContentOf(exports_);
+  if (exports.empty() || exports.back() != '\0') return false;
+  // The shell keeps these about itself.
+  const auto is_shells_own = [](absl::string_view variable) {
+    return absl::StartsWith(variable, "_=") || absl::StartsWith(variable, "SHLVL=") ||
+           absl::StartsWith(variable, "__muster_");
+  };
+  std::erase_if(surroundings.env, [&](const std::string& old) { return !is_shells_own(old); });
+  for (absl::string_view variable : absl::StrSplit(exports, '\0', absl::SkipEmpty())) {
+    if (!is_shells_own(variable)) surroundings.env.emplace_back(variable);
+    if (absl::ConsumePrefix(&variable, "PWD=")) surroundings.cwd = std::string(variable);
+  }
+  return true;
+}
+
+}  // namespace muster

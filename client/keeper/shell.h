@@ -1,0 +1,43 @@
+// The shell that runs init commands, finalizers and commands written as one string.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/file.h"
+#include "client/keeper/spawn.h"
+
+namespace muster {
+
+// The argv that runs `script`: in bash, since people write `source`, or in sh on a
+// host without it.
+std::vector<std::string> ShellArgv(std::string script);
+
+// One shell that runs a task's init commands in order until one fails, and tells
+// what they exported. It does so through files in memory, so no variable reaches a
+// disk.
+class InitShell {
+ public:
+  static absl::StatusOr<InitShell> Make(const std::vector<std::string>& commands);
+
+  const std::vector<std::string>& argv() const { return argv_; }
+
+  // The rest is for when the shell has ended.
+
+  // How many commands were begun.
+  size_t Begun() const;
+  // Takes over the shell's last variables and directory. False if it left none,
+  // having been killed or replaced by `exec`.
+  bool Harvest(Surroundings& surroundings) const;
+
+ private:
+  InitShell() = default;
+
+  std::vector<std::string> argv_;
+  Fd progress_;
+  Fd exports_;
+};
+
+}  // namespace muster

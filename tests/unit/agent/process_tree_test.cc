@@ -1,0 +1,48 @@
+#include "client/keeper/process_tree.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "client/keeper/spawn.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace muster {
+namespace {
+
+TEST(ParseProcess, IsNotMisledByTheName) {
+  const std::optional<Process> process = ParseProcess(
+      "42 (a) R 1 (b) D 7 8 9 0 -1 0 0 0 0 0 100 50 30 20 20 0 1 0 5 6 3 18446744073709551615 "
+      "0 0 0 0 0 0 0 6 0 0 0 0 17 1\n");
+  ASSERT_TRUE(process.has_value());
+  EXPECT_EQ(process->parent, 7);
+  EXPECT_EQ(process->session, 9);
+  EXPECT_DOUBLE_EQ(process->cpu_s, 2);
+  EXPECT_EQ(process->resident, 3 * getpagesize());
+  EXPECT_EQ(process->ignored_signals, 6);
+  EXPECT_EQ(DescribeSurvivors({*process}), "pid 42 (a) R 1 (b, state D) outlived SIGKILL");
+  EXPECT_FALSE(ParseProcess("").has_value());
+}
+
+TEST(Descendants, FindsAGrandchildEitherWay) {
+  Pipe ready = MakePipe().value();
+  // The pipe passes as stdin, and its end says that the grandchild is there.
+  const pid_t shell = Spawn({"sh", "-c", "setsid sleep 60 & exec sleep 60 0>&-"},
+                            {.env = {"PATH=/usr/bin:/bin"}}, ready.write.get())
+                          .value();
+  ready.write.Reset();
+  ASSERT_TRUE(ReadAll(ready.read.get(), 1).ok());
+  const std::vector<Process> tree = Descendants(getpid());
+  const std::vector<Process> scanned = DescendantsByScan(getpid());
+  KillProcesses(tree);
+  waitpid(shell, nullptr, 0);
+  for (const std::vector<Process>& found : {tree, scanned}) {
+    ASSERT_EQ(found.size(), 2);
+    EXPECT_EQ(found[0].pid, shell);
+    EXPECT_EQ(found[1].parent, shell);
+  }
+}
+
+}  // namespace
+}  // namespace muster
