@@ -23,7 +23,7 @@ absl::StatusOr<absl::Time> ParseSince(absl::string_view text, absl::Time now, ab
     for (const char* format : {absl::RFC3339_full, "%Y-%m-%dT%H:%M:%E*S", "%Y-%m-%dT%H:%M",
                                "%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d %H:%M", "%Y-%m-%d", "@%s"}) {
       absl::Time time;
-      if (absl::ParseTime(format, date, zone, &time, nullptr)) return time;
+      if (!text.empty() && absl::ParseTime(format, date, zone, &time, nullptr)) return time;
     }
   }
   return InvalidArgument(Quoted(text), " is not a time; write it like 10m, 14:30 or ",

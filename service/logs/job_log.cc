@@ -184,11 +184,10 @@ void JobLog::Hold(std::span<LogRecord> records, absl::string_view reason) {
     for (LogRecord& record : records) {
       Track& track = index_.tracks[StreamKey(record.chunk)];
       track.host = record.chunk.host();
-      // Readers take from this what they have sent.
-      record.chunk.set_dropped(record.chunk.offset() - track.stored.offset);
+      record.chunk.set_dropped(record.chunk.offset() - track.received.offset);
       record.links.previous = track.received.position;
       track.received = TipAfter(record.chunk, kInMemory + record.links.serial);
-      tail_.Add(std::move(record.chunk), record.links, track.stored.position);
+      tail_.Add(std::move(record.chunk), record.links, track.stored);
     }
   });
   if (std::exchange(notified_, true) || !options_.notify) return;

@@ -7,10 +7,10 @@
 
 namespace muster {
 
-void MemoryTail::Add(v1::LogChunk chunk, LogLinks links, int64_t last_stored) {
+void MemoryTail::Add(v1::LogChunk chunk, LogLinks links, StreamTip stored) {
   constexpr int64_t kCapacity = 16 * kMiB;
   bytes_ += std::ssize(chunk.data()) + LogFile::kOverhead;
-  entries_.push_back({std::move(chunk), links, last_stored});
+  entries_.push_back({std::move(chunk), links, stored});
   while (bytes_ > kCapacity) {
     bytes_ -= std::ssize(entries_.front().chunk.data()) + LogFile::kOverhead;
     entries_.pop_front();
@@ -26,7 +26,10 @@ bool MemoryTail::Find(int64_t serial, bool with_data, LogRecord& record) const {
             .links = entry->links,
             .chunk = with_data ? entry->chunk : WithoutData(entry->chunk),
             .data_size = std::ssize(entry->chunk.data())};
-  if (!Has(record.links.previous)) record.links.previous = entry->last_stored;
+  if (!Has(record.links.previous)) {
+    record.links.previous = entry->stored.position;
+    record.chunk.set_dropped(record.chunk.offset() - entry->stored.offset);
+  }
   return true;
 }
 

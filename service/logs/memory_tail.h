@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "proto/log_file.h"
+#include "service/logs/log_index.h"
 
 namespace muster {
 
@@ -15,9 +16,9 @@ inline constexpr int64_t kInMemory = int64_t{1} << 62;
 // Bounded: a new record pushes the oldest out.
 class MemoryTail {
  public:
-  // `last_stored` is the position of the stream's last record in the file. It
-  // stands in for `links.previous` once that record has been pushed out.
-  void Add(v1::LogChunk chunk, LogLinks links, int64_t last_stored);
+  // `stored` is where the stream ends in the file. Once the record before this one
+  // has been pushed out, this one links there, with all between as dropped.
+  void Add(v1::LogChunk chunk, LogLinks links, StreamTip stored);
   void Clear() { *this = {}; }
 
   // Copies the first record whose serial is at least `serial`, if there is one.
@@ -34,7 +35,7 @@ class MemoryTail {
   struct Entry {
     v1::LogChunk chunk;
     LogLinks links;
-    int64_t last_stored;
+    StreamTip stored;
   };
 
   std::deque<Entry> entries_;

@@ -1,0 +1,103 @@
+#include "proto/log_file.h"
+
+#include <fcntl.h>
+
+#include "proto/log_spool.h"
+#include "tests/unit/logs/chunks.h"
+
+namespace muster {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class LogFileTest : public testing::Test {
+ protected:
+  // Returns the position after each record.
+  std::vector<int64_t> Write(const std::vector<std::string>& texts) {
+    LogFile file = *LogFile::Open(path_, O_RDWR | O_CREAT | O_TRUNC);
+    std::vector<int64_t> ends;
+    for (const std::string& text : texts) {
+      const v1::LogChunk chunk = Chunk(0, text);
+      file.Stage(chunk);
+      EXPECT_TRUE(file.Commit().ok());
+      ends.push_back(file.end());
+    }
+    return ends;
+  }
+
+  std::vector<std::string> Salvage() {
+    LogFile file = *LogFile::Open(path_, O_RDONLY);
+    std::vector<std::string> texts;
+    LogRecord record;
+    for (int64_t position = LogFile::kStart; position < file.end();) {
+      const bool sound = file.ReadHead(position, record).ok();
+      position = sound ? record.next : file.FindRecordAfter(position);
+      if (sound && file.ReadData(record).ok()) texts.push_back(record.chunk.data());
+    }
+    return texts;
+  }
+
+  void Replace(absl::string_view bytes) {
+    ASSERT_TRUE(WriteAll(OpenFile(path_, O_WRONLY | O_CREAT | O_TRUNC)->get(), bytes).ok());
+  }
+
+  ScratchDirectory scratch_;
+  std::string path_ = scratch_ / "log";
+};
+
+TEST_F(LogFileTest, AFileCutAnywhereKeepsTheRecordsBeforeTheCut) {
+  const std::vector<std::string> texts = {"one", "", "three"};
+  const std::vector<int64_t> ends = Write(texts);
+  for (int64_t size = ends.back(); size >= 0; --size) {
+    std::filesystem::resize_file(path_, size);
+    const auto whole = std::upper_bound(ends.begin(), ends.end(), size) - ends.begin();
+    EXPECT_EQ(Salvage(), std::vector(texts.begin(), texts.begin() + whole)) << size;
+  }
+}
+
+TEST_F(LogFileTest, ADamagedByteCostsOnlyItsRecord) {
+  const std::vector<int64_t> ends = Write({"one", "two", "three"});
+  const std::string sound = *ReadFile(path_);
+  for (int64_t at = ends[0]; at < ends[1]; ++at) {
+    std::string bytes = sound;
+    bytes[at] ^= 0x10;
+    Replace(bytes);
+    EXPECT_THAT(Salvage(), ElementsAre("one", "three")) << at;
+  }
+}
+
+TEST_F(LogFileTest, ALogInsideARecordIsNotTakenForRecords) {
+  Write({"inner"});
+  Write({*ReadFile(path_), "after"});
+  std::string bytes = *ReadFile(path_);
+  bytes[LogFile::kStart] = 0;
+  Replace(bytes);
+  EXPECT_THAT(Salvage(), ElementsAre("after"));
+}
+
+TEST_F(LogFileTest, AnotherVersionIsRefusedByName) {
+  Replace("muster-log 2   \n");
+  EXPECT_THAT(std::string(LogFile::Open(path_, O_RDONLY).status().message()),
+              HasSubstr("'muster-log 2'"));
+}
+
+TEST_F(LogFileTest, ASpoolIsAQueueThatLeavesNoFile) {
+  LogSpool spool(scratch_ / "");
+  std::mt19937 random(1);
+  int pushed = 0;
+  int popped = 0;
+  const auto nth = [](int n) { return Chunk(n, std::string(n * 37 % 9000, 'x'), n); };
+  while (popped < 500) {
+    if (random() % 2 == 0) {
+      ASSERT_TRUE(spool.Push(nth(pushed++)).ok());
+    } else if (const std::optional<v1::LogChunk> chunk = spool.Pop()) {
+      ASSERT_EQ(chunk->SerializeAsString(), nth(popped++).SerializeAsString());
+    }
+    ASSERT_EQ(spool.empty(), pushed == popped);
+  }
+  EXPECT_TRUE(std::filesystem::is_empty(scratch_ / ""));
+}
+
+}  // namespace
+}  // namespace muster
