@@ -1,0 +1,89 @@
+"""A torch.distributed.Store on a job's keys."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+import torch.distributed as dist
+
+from muster.client import Client, Data
+from muster.errors import AbortedError, WaitTimeoutError
+
+
+class Store(dist.Store):
+    """Behaves as TCPStore does, but no rank hosts it, and a wait ends at once if the attempt fails.
+
+    Keep a reference for as long as a process group uses it: PyTorch holds only its C++ half.
+
+    >>> store = Store()
+    >>> dist.init_process_group("gloo", store=store, rank=rank, world_size=world_size)
+    """
+
+    def __init__(self, client: Client | None = None, prefix: str = "torch/") -> None:
+        super().__init__()
+        self._client = client or Client()
+        self._prefix = prefix
+
+    def set(self, key: str, value: Data) -> None:
+        self._client.broadcast(self._prefix + key, value)
+
+    def multi_set(self, keys: Sequence[str], values: Sequence[Data]) -> None:
+        self._client.broadcast_all(zip(self._prefixed(keys), values, strict=True))
+
+    def get(self, key: str) -> bytes:
+        return self.multi_get([key])[0]
+
+    def multi_get(self, keys: Sequence[str]) -> list[bytes]:
+        return self._await(self._prefixed(keys), self.timeout)
+
+    def wait(self, keys: Sequence[str], timeout: timedelta | None = None) -> None:
+        self._await(self._prefixed(keys), self.timeout if timeout is None else timeout)
+
+    def add(self, key: str, amount: int) -> int:
+        return self._client.add(self._prefix + key, amount)
+
+    def append(self, key: str, value: Data) -> None:
+        self._client.append(self._prefix + key, value)
+
+    def compare_set(self, key: str, expected: Data, desired: Data) -> bytes:
+        # To PyTorch an empty `expected` matches both an absent key and an empty one.
+        now = self._client.compare_and_set(self._prefix + key, expected or None, desired)
+        if not expected and now == b"":
+            now = self._client.compare_and_set(self._prefix + key, b"", desired)
+        if now is not None:
+            return now
+        return expected.encode() if isinstance(expected, str) else expected
+
+    def check(self, keys: Sequence[str]) -> bool:
+        found = self._client.read(self._prefixed(keys), keys_only=True)
+        return all(key in found for key in self._prefixed(keys))
+
+    def delete_key(self, key: str) -> bool:
+        return self._client.delete(self._prefix + key)
+
+    def list_keys(self) -> list[str]:
+        found = self._client.read(prefix=self._prefix, keys_only=True)
+        return [key.removeprefix(self._prefix) for key in found]
+
+    def num_keys(self) -> int:
+        return len(self.list_keys())
+
+    def has_extended_api(self) -> bool:
+        return True
+
+    def clone(self) -> "Store":
+        """Clones exist so that calls need not queue on one socket, which these never do."""
+        return self
+
+    # The names by which PyTorch's C++ side looks for these.
+    deleteKey = delete_key
+    getNumKeys = num_keys
+
+    def _prefixed(self, keys: Sequence[str]) -> list[str]:
+        return [self._prefix + key for key in keys]
+
+    def _await(self, keys: list[str], timeout: timedelta) -> list[bytes]:
+        try:
+            # To PyTorch, too, a time-out of zero means none.
+            return self._client.wait_all(keys, timeout.total_seconds() or None)
+        except (AbortedError, WaitTimeoutError) as error:
+            raise dist.DistStoreError(str(error)) from error

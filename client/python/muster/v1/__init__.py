@@ -1,0 +1,1 @@
+"""Generated from proto/muster/v1 by generate.sh."""

@@ -1,0 +1,366 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class ClusterSpec(_message.Message):
+    __slots__ = ["roles"]
+    class Entry(_message.Message):
+        __slots__ = ["addresses", "kind", "role"]
+        ADDRESSES_FIELD_NUMBER: _ClassVar[int]
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        ROLE_FIELD_NUMBER: _ClassVar[int]
+        addresses: _containers.RepeatedScalarFieldContainer[str]
+        kind: Role.Kind
+        role: str
+        def __init__(self, role: _Optional[str] = ..., kind: _Optional[_Union[Role.Kind, str]] = ..., addresses: _Optional[_Iterable[str]] = ...) -> None: ...
+    ROLES_FIELD_NUMBER: _ClassVar[int]
+    roles: _containers.RepeatedCompositeFieldContainer[ClusterSpec.Entry]
+    def __init__(self, roles: _Optional[_Iterable[_Union[ClusterSpec.Entry, _Mapping]]] = ...) -> None: ...
+
+class Device(_message.Message):
+    __slots__ = ["busy", "id", "model", "type"]
+    BUSY_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    busy: str
+    id: str
+    model: str
+    type: str
+    def __init__(self, type: _Optional[str] = ..., id: _Optional[str] = ..., model: _Optional[str] = ..., busy: _Optional[str] = ...) -> None: ...
+
+class Exit(_message.Message):
+    __slots__ = ["code", "detail", "error_file", "induced", "out_of_memory", "signal", "stderr_tail", "step"]
+    class Step(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    COMMAND: Exit.Step
+    DETAIL_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FILE_FIELD_NUMBER: _ClassVar[int]
+    FINALIZER: Exit.Step
+    INDUCED_FIELD_NUMBER: _ClassVar[int]
+    INIT: Exit.Step
+    OUT_OF_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    STDERR_TAIL_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    detail: str
+    error_file: str
+    induced: bool
+    out_of_memory: str
+    signal: int
+    stderr_tail: str
+    step: Exit.Step
+    def __init__(self, step: _Optional[_Union[Exit.Step, str]] = ..., code: _Optional[int] = ..., signal: _Optional[int] = ..., induced: bool = ..., detail: _Optional[str] = ..., out_of_memory: _Optional[str] = ..., stderr_tail: _Optional[str] = ..., error_file: _Optional[str] = ...) -> None: ...
+
+class HostStatus(_message.Message):
+    __slots__ = ["address", "error", "inventory", "last_heard_at", "name", "pid", "registered_at", "slots", "state"]
+    class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    ACTIVE: HostStatus.State
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    DISCONNECTED: HostStatus.State
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED: HostStatus.State
+    INVENTORY_FIELD_NUMBER: _ClassVar[int]
+    LAST_HEARD_AT_FIELD_NUMBER: _ClassVar[int]
+    LEFT: HostStatus.State
+    LOST: HostStatus.State
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    REGISTERED_AT_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
+    SPARE: HostStatus.State
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    address: str
+    error: str
+    inventory: Inventory
+    last_heard_at: float
+    name: str
+    pid: int
+    registered_at: float
+    slots: int
+    state: HostStatus.State
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[HostStatus.State, str]] = ..., address: _Optional[str] = ..., slots: _Optional[int] = ..., pid: _Optional[int] = ..., registered_at: _Optional[float] = ..., last_heard_at: _Optional[float] = ..., inventory: _Optional[_Union[Inventory, _Mapping]] = ..., error: _Optional[str] = ...) -> None: ...
+
+class Inventory(_message.Message):
+    __slots__ = ["cpus", "devices", "memory"]
+    CPUS_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
+    cpus: _containers.RepeatedScalarFieldContainer[int]
+    devices: _containers.RepeatedCompositeFieldContainer[Device]
+    memory: int
+    def __init__(self, cpus: _Optional[_Iterable[int]] = ..., memory: _Optional[int] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ...) -> None: ...
+
+class JobStatus(_message.Message):
+    __slots__ = ["attempt", "attempt_at", "created_at", "earlier_attempts", "ended_at", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restarts", "run_id", "shape", "tasks", "tasks_registered", "tasks_wanted", "urls", "verdict", "waiting_for"]
+    class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    class UrlsEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    ATTEMPT_AT_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    CREATED_AT_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    ENDED: JobStatus.Phase
+    ENDED_AT_FIELD_NUMBER: _ClassVar[int]
+    GATHERING: JobStatus.Phase
+    HOSTS_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    INITIALIZING: JobStatus.Phase
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NOTICES_FIELD_NUMBER: _ClassVar[int]
+    NOW_AT_FIELD_NUMBER: _ClassVar[int]
+    PHASE_FIELD_NUMBER: _ClassVar[int]
+    PLACED_AT_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    RESTARTS_FIELD_NUMBER: _ClassVar[int]
+    RUNNING: JobStatus.Phase
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    STOPPING: JobStatus.Phase
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    TASKS_REGISTERED_FIELD_NUMBER: _ClassVar[int]
+    TASKS_WANTED_FIELD_NUMBER: _ClassVar[int]
+    URLS_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
+    attempt: int
+    attempt_at: float
+    created_at: float
+    earlier_attempts: _containers.RepeatedCompositeFieldContainer[Verdict]
+    ended_at: float
+    hosts: _containers.RepeatedCompositeFieldContainer[HostStatus]
+    id: str
+    name: str
+    notices: _containers.RepeatedCompositeFieldContainer[Notice]
+    now_at: float
+    phase: JobStatus.Phase
+    placed_at: float
+    policy: Policy
+    restarts: int
+    run_id: str
+    shape: Shape
+    tasks: _containers.RepeatedCompositeFieldContainer[TaskStatus]
+    tasks_registered: int
+    tasks_wanted: int
+    urls: _containers.ScalarMap[str, str]
+    verdict: Verdict
+    waiting_for: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ...) -> None: ...
+
+class Notice(_message.Message):
+    __slots__ = ["at", "number", "text"]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    at: float
+    number: int
+    text: str
+    def __init__(self, number: _Optional[int] = ..., at: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
+
+class Policy(_message.Message):
+    __slots__ = ["dry_run", "grace_s", "heartbeat_timeout_s", "log_limit", "max_restarts", "register_timeout_s", "settle_s", "stall_timeout_s", "stdin_task"]
+    DRY_RUN_FIELD_NUMBER: _ClassVar[int]
+    GRACE_S_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEAT_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
+    LOG_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    MAX_RESTARTS_FIELD_NUMBER: _ClassVar[int]
+    REGISTER_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
+    SETTLE_S_FIELD_NUMBER: _ClassVar[int]
+    STALL_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
+    STDIN_TASK_FIELD_NUMBER: _ClassVar[int]
+    dry_run: bool
+    grace_s: float
+    heartbeat_timeout_s: float
+    log_limit: int
+    max_restarts: int
+    register_timeout_s: float
+    settle_s: float
+    stall_timeout_s: float
+    stdin_task: TaskId
+    def __init__(self, max_restarts: _Optional[int] = ..., grace_s: _Optional[float] = ..., register_timeout_s: _Optional[float] = ..., heartbeat_timeout_s: _Optional[float] = ..., stall_timeout_s: _Optional[float] = ..., settle_s: _Optional[float] = ..., log_limit: _Optional[int] = ..., dry_run: bool = ..., stdin_task: _Optional[_Union[TaskId, _Mapping]] = ...) -> None: ...
+
+class Resources(_message.Message):
+    __slots__ = ["cpus", "device_types", "devices", "memory", "shared_types"]
+    CPUS_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_TYPES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
+    SHARED_TYPES_FIELD_NUMBER: _ClassVar[int]
+    cpus: int
+    device_types: _containers.RepeatedScalarFieldContainer[str]
+    devices: int
+    memory: int
+    shared_types: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, devices: _Optional[int] = ..., device_types: _Optional[_Iterable[str]] = ..., shared_types: _Optional[_Iterable[str]] = ..., cpus: _Optional[int] = ..., memory: _Optional[int] = ...) -> None: ...
+
+class Role(_message.Message):
+    __slots__ = ["count", "hosts", "kind", "linger_s", "min_count", "name", "ranked", "resources", "strategy"]
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    class Strategy(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    HOSTS_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    LINGER_S_FIELD_NUMBER: _ClassVar[int]
+    MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PACK: Role.Strategy
+    RANKED_FIELD_NUMBER: _ClassVar[int]
+    RESOURCES_FIELD_NUMBER: _ClassVar[int]
+    SERVICE: Role.Kind
+    SIDECAR: Role.Kind
+    SPREAD: Role.Strategy
+    STRATEGY_FIELD_NUMBER: _ClassVar[int]
+    WORKER: Role.Kind
+    count: int
+    hosts: _containers.RepeatedScalarFieldContainer[str]
+    kind: Role.Kind
+    linger_s: float
+    min_count: int
+    name: str
+    ranked: bool
+    resources: Resources
+    strategy: Role.Strategy
+    def __init__(self, name: _Optional[str] = ..., count: _Optional[int] = ..., kind: _Optional[_Union[Role.Kind, str]] = ..., min_count: _Optional[int] = ..., ranked: bool = ..., linger_s: _Optional[float] = ..., resources: _Optional[_Union[Resources, _Mapping]] = ..., hosts: _Optional[_Iterable[str]] = ..., strategy: _Optional[_Union[Role.Strategy, str]] = ...) -> None: ...
+
+class Shape(_message.Message):
+    __slots__ = ["max_nodes", "min_nodes", "roles"]
+    MAX_NODES_FIELD_NUMBER: _ClassVar[int]
+    MIN_NODES_FIELD_NUMBER: _ClassVar[int]
+    ROLES_FIELD_NUMBER: _ClassVar[int]
+    max_nodes: int
+    min_nodes: int
+    roles: _containers.RepeatedCompositeFieldContainer[Role]
+    def __init__(self, roles: _Optional[_Iterable[_Union[Role, _Mapping]]] = ..., min_nodes: _Optional[int] = ..., max_nodes: _Optional[int] = ...) -> None: ...
+
+class TaskId(_message.Message):
+    __slots__ = ["index", "role"]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    role: str
+    def __init__(self, role: _Optional[str] = ..., index: _Optional[int] = ...) -> None: ...
+
+class TaskRange(_message.Message):
+    __slots__ = ["first", "last", "role"]
+    FIRST_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    first: int
+    last: int
+    role: str
+    def __init__(self, role: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
+
+class TaskState(_message.Message):
+    __slots__ = ["cpu_percent", "ended_s", "exit", "exited_s", "finalizer", "memory", "phase", "pid", "problems", "ready_s", "running_s"]
+    class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    CPU_PERCENT_FIELD_NUMBER: _ClassVar[int]
+    ENDED: TaskState.Phase
+    ENDED_S_FIELD_NUMBER: _ClassVar[int]
+    EXITED_S_FIELD_NUMBER: _ClassVar[int]
+    EXIT_FIELD_NUMBER: _ClassVar[int]
+    FINALIZER_FIELD_NUMBER: _ClassVar[int]
+    FINALIZING: TaskState.Phase
+    INITIALIZING: TaskState.Phase
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
+    PENDING: TaskState.Phase
+    PHASE_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    READY: TaskState.Phase
+    READY_S_FIELD_NUMBER: _ClassVar[int]
+    RUNNING: TaskState.Phase
+    RUNNING_S_FIELD_NUMBER: _ClassVar[int]
+    cpu_percent: float
+    ended_s: float
+    exit: Exit
+    exited_s: float
+    finalizer: Exit
+    memory: int
+    phase: TaskState.Phase
+    pid: int
+    problems: _containers.RepeatedScalarFieldContainer[str]
+    ready_s: float
+    running_s: float
+    def __init__(self, phase: _Optional[_Union[TaskState.Phase, str]] = ..., pid: _Optional[int] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., finalizer: _Optional[_Union[Exit, _Mapping]] = ..., problems: _Optional[_Iterable[str]] = ..., ready_s: _Optional[float] = ..., running_s: _Optional[float] = ..., exited_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., cpu_percent: _Optional[float] = ..., memory: _Optional[int] = ...) -> None: ...
+
+class TaskStatus(_message.Message):
+    __slots__ = ["address", "cpus", "devices", "host", "host_index", "last_output_at", "lost", "rank", "state", "task"]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    CPUS_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    HOST_INDEX_FIELD_NUMBER: _ClassVar[int]
+    LAST_OUTPUT_AT_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    address: str
+    cpus: _containers.RepeatedScalarFieldContainer[int]
+    devices: _containers.RepeatedScalarFieldContainer[str]
+    host: str
+    host_index: int
+    last_output_at: float
+    lost: bool
+    rank: int
+    state: TaskState
+    task: TaskId
+    def __init__(self, task: _Optional[_Union[TaskId, _Mapping]] = ..., rank: _Optional[int] = ..., host: _Optional[str] = ..., host_index: _Optional[int] = ..., address: _Optional[str] = ..., state: _Optional[_Union[TaskState, _Mapping]] = ..., last_output_at: _Optional[float] = ..., lost: bool = ..., devices: _Optional[_Iterable[str]] = ..., cpus: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Verdict(_message.Message):
+    __slots__ = ["attempt", "cause", "culprits", "exit_code", "fallen", "fallen_count", "notes", "result", "summary"]
+    class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    class Result(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    CANNOT_PLACE: Verdict.Cause
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    CULPRITS_FIELD_NUMBER: _ClassVar[int]
+    EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
+    FAILED: Verdict.Result
+    FALLEN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    FALLEN_FIELD_NUMBER: _ClassVar[int]
+    FINALIZER_FAILED: Verdict.Cause
+    HOST_LOST: Verdict.Cause
+    LAUNCH_FAILED: Verdict.Cause
+    NONE: Verdict.Cause
+    NOTES_FIELD_NUMBER: _ClassVar[int]
+    PEER_LEFT: Verdict.Cause
+    REGISTER_TIMEOUT: Verdict.Cause
+    RESIZED: Verdict.Cause
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    RESULT_UNSPECIFIED: Verdict.Result
+    SERVER_LOST: Verdict.Cause
+    STALLED: Verdict.Cause
+    STOPPED: Verdict.Result
+    STOP_REQUESTED: Verdict.Cause
+    SUCCEEDED: Verdict.Result
+    SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    TASK_FAILED: Verdict.Cause
+    attempt: int
+    cause: Verdict.Cause
+    culprits: _containers.RepeatedCompositeFieldContainer[TaskStatus]
+    exit_code: int
+    fallen: str
+    fallen_count: int
+    notes: _containers.RepeatedScalarFieldContainer[str]
+    result: Verdict.Result
+    summary: str
+    def __init__(self, result: _Optional[_Union[Verdict.Result, str]] = ..., cause: _Optional[_Union[Verdict.Cause, str]] = ..., exit_code: _Optional[int] = ..., attempt: _Optional[int] = ..., summary: _Optional[str] = ..., culprits: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., fallen: _Optional[str] = ..., fallen_count: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
