@@ -10,7 +10,7 @@ declare -A groups=(
   [demo]='python3'
   [test]='python3-pytest python3-pytest-timeout python3-pytest-xdist python3-grpcio
           python3-protobuf python3-pyte python3-yaml python3-jsonschema protobuf-compiler-grpc
-          procps git'
+          procps git python3-pip python3-setuptools python3-wheel groff-base zsh fish'
   [cluster]='iproute2 nftables openssh-client openssh-server tcsh fish'
   [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich systemd openssl'
   [lint]='clang-format clang-tidy shellcheck git'

@@ -1,27 +1,35 @@
 #include "tools/cli/help.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/report/style.h"
 #include "tools/cli/parser.h"
 #include "tools/cli/registry.h"
 
 namespace muster {
 namespace {
 
-constexpr size_t kHelpWidth = 100;
 constexpr size_t kHelpColumn = 28;
+
+size_t HelpWidth() {
+  const int columns = Style::Of(STDOUT_FILENO).columns;
+  return columns == 0 ? 100 : std::clamp(columns, 60, 100);
+}
 
 // Appends `text` to `line`, and goes on in lines indented as far as that was long.
 std::string WrapHelp(std::string line, absl::string_view text) {
   const size_t indent = line.size();
+  const size_t width = HelpWidth();
   std::string lines;
   for (const absl::string_view word :
        absl::StrSplit(text, absl::ByAnyChar(" \n"), absl::SkipEmpty())) {
-    if (line.size() > indent && line.size() + 1 + word.size() > kHelpWidth) {
+    if (line.size() > indent && line.size() + 1 + word.size() > width) {
       absl::StrAppend(&lines, line, "\n");
       line.assign(indent, ' ');
     }
