@@ -1,7 +1,7 @@
 #include "proto/ticket.h"
 
-// OpenSSL 3's HMAC() and SHA256() load its providers first, which takes as long
-// as the rest of a local start. The low-level calls do not.
+// OpenSSL 3's HMAC() and SHA256() load its providers first, which adds over a
+// millisecond to a local start. The low-level calls do not.
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/crypto.h>
 #include <openssl/sha.h>

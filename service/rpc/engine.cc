@@ -1,5 +1,7 @@
 #include "service/rpc/engine.h"
 
+#include <algorithm>
+
 #include "base/console.h"
 #include "base/random_id.h"
 #include "base/status.h"
@@ -9,6 +11,10 @@ namespace muster {
 namespace {
 
 constexpr int kJobIdBytes = 6;
+// A live job's status is stored ever more rarely, so that if its server is killed
+// its tasks, hosts and attempts are still known.
+constexpr absl::Duration kFirstSnapshot = absl::Seconds(2);
+constexpr absl::Duration kRarestSnapshot = absl::Minutes(10);
 
 void SayIfFailed(const absl::Status& status) {
   if (!status.ok()) Say(status.message());
@@ -27,7 +33,7 @@ Engine::Engine(Mode mode, StateDir state, CallLoop& loop)
 
 // A job that has not ended is read as it was last seen.
 Engine::~Engine() {
-  for (const std::string& id : live_jobs_) StoreStatus(id);
+  for (const std::string& id : live_jobs_) StoreStatus(id, /*now=*/false);
 }
 
 absl::Time Engine::Now() const {
@@ -72,7 +78,7 @@ void Engine::CatchUpFiles() {
     const std::optional<v1::JobStatus> job = core_.Status(id, /*brief=*/true);
     if (!job.has_value()) continue;
     if (job->phase() != v1::JobStatus::ENDED) {
-      live_jobs_.insert(id);
+      PlanSnapshot(id, kFirstSnapshot);
       continue;
     }
     const absl::StatusOr<StoredJob> stored = ReadStoredJob(state_, id, /*brief=*/true);
@@ -109,7 +115,8 @@ absl::Duration Engine::EndBatch() {
   if (committer_.has_value()) committer_->Submit(std::move(effects.writes), effects.serial);
   for (const JobEvent& event : effects.job_events) ApplyJobEvent(event);
   for (Reply& reply : effects.replies) SendOrHold(std::move(reply));
-  return core_.NextDeadline() - Now();
+  const absl::Time next = std::min(core_.NextDeadline(), TakeDueSnapshots());
+  return next - Now();
 }
 
 void Engine::SendOrHold(Reply reply) {
@@ -122,31 +129,51 @@ void Engine::SendOrHold(Reply reply) {
 
 void Engine::ApplyJobEvent(const JobEvent& event) {
   if (mode_ == Mode::kReadOnly) return;
+  // While a standing server runs, commands ask it and not its files, so these may
+  // lag, and a slow disk holds up no job. An embedded server's job is found by its file.
+  const bool now = mode_ == Mode::kEmbedded;
   switch (event.kind) {
     case JobEvent::kCreated:
-      live_jobs_.insert(event.job_id);
+      PlanSnapshot(event.job_id, kFirstSnapshot);
       logs_.Create(event.job_id);
-      return StoreStatus(event.job_id);
+      return StoreStatus(event.job_id, now);
     case JobEvent::kEnded:
       live_jobs_.erase(event.job_id);
-      StoreStatus(event.job_id);
+      StoreStatus(event.job_id, now);
       return logs_.End(event.job_id);
     case JobEvent::kRemoved:
       return RemoveFiles(event.job_id);
   }
 }
 
-// While a standing server runs, commands ask it and not its files, so these may
-// lag, and a slow disk holds up no job. An embedded server's file must be there
-// when its verdict is known.
-void Engine::StoreStatus(const std::string& job_id) {
+void Engine::StoreStatus(const std::string& job_id, bool now) {
   std::optional<v1::JobStatus> status = core_.Status(job_id, /*brief=*/false);
   if (!status.has_value()) return;
+  // Its end is not on disk yet, and a crash would undo it.
+  if (status->phase() == v1::JobStatus::ENDED && live_jobs_.contains(job_id)) return;
   auto store = [this, job = StoredJob{mode_ == Mode::kStanding, *std::move(status)}]() mutable {
-    SayIfFailed(Annotate(WriteStoredJob(state_, std::move(job)), "the job's status is not stored"));
+    const bool ended = job.status.phase() == v1::JobStatus::ENDED;
+    const absl::Status written = WriteStoredJob(state_, std::move(job));
+    if (ended) SayIfFailed(Annotate(written, "the job's end is not stored"));
   };
-  if (mode_ == Mode::kStanding) return files_.Add(std::move(store));
+  if (!now) return files_.Add(std::move(store));
+  files_.Wait();
   store();
+}
+
+void Engine::PlanSnapshot(const std::string& job_id, absl::Duration pause) {
+  live_jobs_.insert(job_id);
+  snapshots_.emplace(Now() + pause, Snapshot{job_id, pause});
+}
+
+absl::Time Engine::TakeDueSnapshots() {
+  while (!snapshots_.empty() && snapshots_.begin()->first <= Now()) {
+    const Snapshot due = std::move(snapshots_.extract(snapshots_.begin()).mapped());
+    if (!live_jobs_.contains(due.job_id)) continue;
+    StoreStatus(due.job_id, /*now=*/false);
+    PlanSnapshot(due.job_id, std::min(2 * due.pause, kRarestSnapshot));
+  }
+  return snapshots_.empty() ? absl::InfiniteFuture() : snapshots_.begin()->first;
 }
 
 void Engine::RemoveFiles(const std::string& job_id) {

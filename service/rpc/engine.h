@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -51,7 +52,10 @@ class Engine {
   void CatchUpFiles();
   void ApplyJobEvent(const JobEvent& event);
   void SendOrHold(Reply reply);
-  void StoreStatus(const std::string& job_id);
+  void StoreStatus(const std::string& job_id, bool now);
+  void PlanSnapshot(const std::string& job_id, absl::Duration pause);
+  // Returns when the next is due.
+  absl::Time TakeDueSnapshots();
   void RemoveFiles(const std::string& job_id);
 
   const Mode mode_;
@@ -64,6 +68,11 @@ class Engine {
   // The engine's own calls count down, and the loop's count up.
   CallId own_call_ = ~CallId{0};
   absl::flat_hash_set<std::string> live_jobs_;
+  struct Snapshot {
+    std::string job_id;
+    absl::Duration pause;
+  };
+  std::multimap<absl::Time, Snapshot> snapshots_;
 
   int removals_ = 0;
   absl::flat_hash_set<CallId> removal_calls_;

@@ -121,8 +121,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Embedded(const StateDir& state,
   parts->first_job = std::move(options.job);
   parts->secret = NewRootSecret();
   if (const absl::Status status = parts->OpenEmbedded(); !status.ok()) {
-    // A full disk or quota must not keep a job from running.
-    if (!absl::IsResourceExhausted(status)) return status;
+    // A full disk, or a file system without locks, must not keep a job from running.
+    if (absl::IsAlreadyExists(status)) return status;
     parts->Withdraw();
     ASSIGN_OR_RETURN(parts->state, StateDir::MakeTemporary());
     RETURN_IF_ERROR(parts->OpenEmbedded());

@@ -51,8 +51,8 @@ class Server {
   // Calls Shutdown() with no patience, and closes the connections.
   ~Server();
 
-  // Where the job's files are. On a full disk an embedded server moves to the
-  // temporary state directory, and says so.
+  // Where the job's files are. An embedded server that cannot make them, as on
+  // a full disk, moves to the temporary state directory and says so.
   const StateDir& state() const;
   // An embedded server's names its Unix socket.
   const Ticket& ticket() const;

@@ -5,7 +5,7 @@
 //   ticket              its ticket, written once it is ready
 //   local-ticket        one for its Unix socket, locked while it runs
 //   state.db*           its rows
-//   jobs/ID/status      the job's status when it was created, then when it ended
+//   jobs/ID/status      the job's status: a recent one, and then how it ended
 //   jobs/ID/log         its output
 //   jobs/ID/ticket      for its embedded server's Unix socket, locked while that runs
 //   jobs/ID/tcp-ticket  for that server's TCP port, if it has one

@@ -12,8 +12,13 @@ WorkThread::~WorkThread() {
 
 void WorkThread::Add(std::function<void()> work) {
   const absl::MutexLock lock(&mutex_);
+  ++unfinished_;
   queue_.push_back(std::move(work));
   if (!thread_.joinable()) thread_ = std::thread(&WorkThread::Run, this);
+}
+
+void WorkThread::Wait() {
+  const absl::MutexLock lock(&mutex_, absl::Condition(this, &WorkThread::IsIdle));
 }
 
 void WorkThread::Run() {
@@ -26,6 +31,8 @@ void WorkThread::Run() {
       queue_.pop_front();
     }
     work();
+    const absl::MutexLock lock(&mutex_);
+    --unfinished_;
   }
 }
 

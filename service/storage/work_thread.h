@@ -15,13 +15,17 @@ class WorkThread {
   ~WorkThread();
 
   void Add(std::function<void()> work);
+  // Returns once all that was added is done.
+  void Wait();
 
  private:
   void Run();
   bool HasNews() const { return ending_ || !queue_.empty(); }
+  bool IsIdle() const { return unfinished_ == 0; }
 
   absl::Mutex mutex_;
   std::deque<std::function<void()>> queue_;
+  int unfinished_ = 0;
   bool ending_ = false;
   std::thread thread_;
 };

@@ -74,6 +74,13 @@ def test_one_directory_holds_jobs_of_every_kind(server):
     owner("logs", "../jobs", code=2)
 
 
+def test_an_ended_job_goes_on_ageing(muster):
+    job = run(muster, "j")
+    assert muster.status()["now_at"] < muster.status()["now_at"]
+    assert muster("rm", "--older-than", "1h").out == ""
+    wait_until(lambda: muster("rm", "--older-than", "100ms").out == f"{job}\n")
+
+
 def test_an_ended_run_leaves_no_ticket_or_socket(muster):
     job = run(muster, "j")
     names = {path.name for path in (muster.state_dir / "jobs" / job).iterdir()}
@@ -84,6 +91,8 @@ def test_a_job_whose_embedded_server_was_killed_reads_as_ended(muster, sandbox):
     job = muster.start("run", "--name", "j", "--grace", 0, *UNTIL_GO)
     job.wait_for("started")
     wait_until(lambda: "started" in muster("logs").out)
+    [path] = muster.state_dir.glob("jobs/*/status")
+    wait_until(lambda: b"muster-tasks 1 0 " not in path.read_bytes(), "a snapshot with tasks")
     for proc in sandbox.processes():
         proc.kill(signal.SIGSTOP)
     for proc in sandbox.processes():
@@ -92,6 +101,7 @@ def test_a_job_whose_embedded_server_was_killed_reads_as_ended(muster, sandbox):
     wait_until(lambda: not sandbox.processes())
     for status in (muster.status("j"), *muster.jobs()):
         assert (status["phase"], status["verdict"]["cause"]) == ("ENDED", "SERVER_LOST")
+    assert len(muster.status()["hosts"]) == 1
     assert muster("logs", "-f", "--task", "worker:0", code=ANY).out == "[worker:0] started\n"
     muster("rm", "j")
     assert muster.jobs() == []

@@ -1,5 +1,7 @@
 #include "tools/cli/local_jobs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
@@ -7,6 +9,7 @@
 #include "base/console.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "muster/v1/control.pb.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
@@ -97,9 +100,9 @@ void AddJobsOf(const StateDir& state, const std::optional<std::string>& wanted,
   } else if (!live.ok()) {
     Say(live.status().message());
   }
-  std::vector<std::string> ids = StoredJobIds(state);
-  if (wanted.has_value() && std::ranges::count(ids, *wanted) > 0) ids = {*wanted};
-  for (const std::string& id : ids) {
+  const bool by_id = wanted.has_value() && CheckJobId(*wanted).ok() &&
+                     access(state.JobDir(*wanted).c_str(), F_OK) == 0;
+  for (const std::string& id : by_id ? std::vector{*wanted} : StoredJobIds(state)) {
     if (live_ids.contains(id)) continue;
     absl::StatusOr<StoredJob> stored = ReadStoredJob(state, id, /*brief=*/true);
     if (stored.ok()) {
@@ -172,6 +175,7 @@ absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& stat
   for (LocalJob& job : jobs) {
     const absl::Status asked = HasEnded(job.status) ? absl::OkStatus() : AskEmbeddedServer(job);
     if (!asked.ok()) Say(asked.message());
+    if (!job.server.has_value()) job.status.set_now_at(ToSeconds(absl::Now()));
     const bool left_behind = asked.ok() && !job.server.has_value() && !HasEnded(job.status);
     list.push_back(left_behind ? AsLeftBehind(std::move(job.status)) : std::move(job.status));
   }
