@@ -240,10 +240,11 @@ void Supervisor::Step() {
   if (counts.open > 0) return;
 
   if (!will_restart_) will_restart_ = observer_.WillRestart(Outcome());
-  if (counts.open_sidecars > 0) {
-    return StopSidecars(*will_restart_ || journal_->stop_signal() != 0 ||
-                        !journal_->commands_started());
+  // Those on a lost host too, in case it comes back.
+  if (counts.open_sidecars > 0 || *will_restart_) {
+    StopSidecars(*will_restart_ || journal_->stop_signal() != 0 || !journal_->commands_started());
   }
+  if (counts.open_sidecars > 0) return;
   if (*will_restart_ && !fences_.empty()) {
     if (std::exchange(fence_announced_, true)) return;
     return journal_.Notify(absl::StrCat(Outcome().summary(), "; waiting until the tasks on ",
