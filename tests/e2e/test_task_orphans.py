@@ -1,0 +1,106 @@
+"""Nothing that a task started outlives it, whatever is killed."""
+
+import signal
+import sys
+
+from harness import wait_until
+
+DETACHED = "setsid sleep 600 & echo up; wait"
+
+
+def named(sandbox, name):
+    return [proc for proc in sandbox.processes() if proc.name == name]
+
+
+def test_a_detached_child_ends_with_its_task_and_another_job_goes_on(muster, sandbox):
+    other = muster.start("run", "sh", "-c", "echo $$; exec sleep 600")
+    pid = int(other.wait_for(r"\] (\d+)$")[1])
+    muster("run", "-n", 2, "sh", "-c", "setsid sleep 600 & kill -9 $$", code=137)
+    assert [proc.pid for proc in named(sandbox, "sleep")] == [pid]
+    assert other.code is None
+
+
+def test_a_tree_that_ignores_sigterm_and_keeps_forking_is_killed(muster, sandbox):
+    # Each process starts the next in a new session and exits, for a minute at most.
+    hopper = sandbox.write(
+        "hop.py",
+        """
+        import os, signal, time
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if os.fork() == 0:
+            end = time.time() + 60
+            while time.time() < end and os.fork() == 0:
+                os.setsid()
+                time.sleep(0.002)
+            os._exit(0)
+        """,
+    )
+    run = muster("run", "--grace", "200ms", sys.executable, hopper)
+    assert "outlived" not in run.err
+    assert not [proc for proc in sandbox.processes() if str(hopper) in proc.argv[1:2]]
+
+
+def test_a_child_keeps_its_grace_when_the_shell_around_it_dies(muster, sandbox, tmp_path):
+    saver = sandbox.write(
+        "save.py",
+        """
+        import signal, time
+        got = []
+        signal.signal(signal.SIGTERM, lambda *_: got.append(1))
+        print("up")
+        while not got:
+            time.sleep(0.01)
+        time.sleep(0.5)
+        print("saved after", len(got))
+        """,
+    )
+    run = muster.start("run", "sh", "-c", f"{sys.executable} {saver}; true")
+    run.wait_for("up")
+    run.signal(signal.SIGTERM)
+    assert "saved after 1" in run.wait(143).out
+
+
+def test_killing_all_that_is_called_muster_leaves_no_orphan(muster, sandbox, tmp_path):
+    # More than a pipe holds: with the agent gone, the keeper has to take it.
+    finalizer = (
+        'head -c 1000000 /dev/zero && test -r "$MUSTER_TICKET" && echo $MUSTER_RESULT >> ended'
+    )
+    run = muster.start("run", "-n", 3, "--finalizer", finalizer, "sh", "-c", DETACHED)
+    run.wait_for("up", count=3)
+    doomed = [p for p in sandbox.processes() if "muster" in " ".join((p.name, *p.argv))]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for proc in doomed:
+            proc.kill(number)
+    wait_until(lambda: not sandbox.processes(), "the keepers to finish")
+    assert (tmp_path / "ended").read_text().split() == ["stopped"] * 3
+    assert not list((sandbox.root / "tmp").glob("muster-??????"))
+
+
+def test_a_killed_keeper_costs_its_own_tree_and_no_other(muster, sandbox):
+    roles = ("--role", "worker=1", "--role", "board=1:sidecar", "--finalizer", "true")
+    task = "setsid sleep 600 & echo up $PPID $!; until [ -e over ]; do sleep 0.05; done"
+    run = muster.start("run", *roles, "sh", "-c", task)
+    keeper, child = map(int, run.wait_for(r"board:0\] up (\d+) (\d+)").groups())
+    bystander = int(run.wait_for(r"worker:0\] up \d+ (\d+)")[1])
+    next(proc for proc in sandbox.processes() if proc.pid == keeper).kill()
+    muster.wait_status(lambda s: s["tasks"][1]["state"]["phase"] == "ENDED")
+    alive = {proc.pid for proc in sandbox.processes()}
+    assert bystander in alive
+    assert child not in alive
+    sandbox.write("over", "")
+    assert "its keeper was killed" in run.wait(code=None).err
+    assert "did not run" in muster.status()["tasks"][1]["state"]["finalizer"]["detail"]
+
+
+def test_a_slot_serves_the_next_attempt_after_its_keeper_was_killed(muster):
+    task = "[ $MUSTER_ATTEMPT = 1 ] && echo again || { kill -9 $PPID; sleep 600; }"
+    assert muster("run", "--max-restarts", 1, "sh", "-c", task).lines == ["[worker:0] again"]
+
+
+def test_a_child_that_came_with_the_agent_is_not_taken_for_an_orphan(server, sandbox):
+    script = (
+        'sleep 600 >&- 2>&- & exec muster join --job j -n 1 -- sh -c "kill -9 \\$PPID; sleep 9"'
+    )
+    sandbox.run("sh", "-c", script, env=server.env, code=125)
+    (sleeper,) = named(sandbox, "sleep")
+    sleeper.kill()
