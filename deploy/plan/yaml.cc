@@ -5,8 +5,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "proto/limits.h"
@@ -32,7 +32,7 @@ int64_t WeightOf(const YamlValue& value) {
 class YamlBuilder : public YAML::EventHandler {
  public:
   YamlBuilder(absl::string_view source, absl::string_view file_name)
-      : source_(absl::StripPrefix(source, "\xEF\xBB\xBF")), file_name_(file_name) {}
+      : source_(source), file_name_(file_name) {}
 
   const absl::Status& status() const { return status_; }
   YamlValue TakeRoot() { return std::move(root_); }
@@ -46,8 +46,7 @@ class YamlBuilder : public YAML::EventHandler {
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     // For a missing value the mark is at whatever comes next, perhaps a key.
-    const absl::string_view rest = source_.substr(std::min<size_t>(mark.pos, source_.size()));
-    const absl::string_view word = rest.substr(0, rest.find_first_of(" \t\r\n,]}"));
+    const absl::string_view word = WordAt(mark);
     const bool typed = word == "~" || word == "null" || word == "Null" || word == "NULL";
     Add({.form = typed ? YamlValue::kText : YamlValue::kNothing,
          .text = std::string(typed ? word : ""),
@@ -57,7 +56,9 @@ class YamlBuilder : public YAML::EventHandler {
 
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
-    if (tag != "?" && tag != "!" && !absl::StartsWith(tag, "tag:yaml.org")) {
+    // A quoted scalar has the tag "!" too, but a typed one is the shell's negation.
+    const bool untagged = tag == "?" || (tag == "!" && WordAt(mark) != "!");
+    if (!untagged && !absl::StartsWith(tag, "tag:yaml.org")) {
       Fail(mark.line + 1, "YAML reads " + Quoted(tag) + " as a tag; put the value in quotes");
     }
     if (absl::StrContains(text, '\0')) Fail(mark.line + 1, "a value cannot hold a NUL byte");
@@ -82,8 +83,19 @@ class YamlBuilder : public YAML::EventHandler {
   void OnMapEnd() override { Close(); }
 
  private:
+  // The first word of the value that starts at `mark`, after any anchor.
+  absl::string_view WordAt(const YAML::Mark& mark) const {
+    absl::string_view rest = source_.substr(std::min<size_t>(mark.pos, source_.size()));
+    const auto word = [&] { return rest.substr(0, rest.find_first_of(" \t\r\n,]}")); };
+    if (absl::StartsWith(rest, "&")) {
+      rest = absl::StripLeadingAsciiWhitespace(rest.substr(word().size()));
+    }
+    return word();
+  }
+
   void Open(YamlValue::Form form, const YAML::Mark& mark, YAML::anchor_t anchor) {
-    if (open_.size() == kDeepestYaml) Fail(mark.line + 1, "this is nested too deeply");
+    // This stops the parser. From its own limit it takes seconds to unwind.
+    if (open_.size() == kDeepestYaml) throw YAML::ParserException(mark, "nested too deeply");
     if (status_.ok()) open_.emplace_back(YamlValue{.form = form, .line = mark.line + 1}, anchor);
   }
 
@@ -170,11 +182,17 @@ std::string SyntaxAdvice(const YAML::Exception& error, absl::string_view source)
 }  // namespace
 
 absl::StatusOr<YamlValue> ParseYaml(const std::string& source, absl::string_view file_name) {
-  // yaml-cpp lets a quote stay open if the file ends with a line break, and then
-  // takes the rest of the file for the value. A last comment prevents that.
-  const bool utf16 = absl::StrContains(source, '\0');
-  std::istringstream stream(utf16 ? source : source + (source.ends_with('\n') ? "#" : "\n#"));
-  YamlBuilder builder(source, file_name);
+  // yaml-cpp decodes UTF-16 itself. The parser's positions point into this text,
+  // as far as such a file is ASCII.
+  const std::string text = absl::StrReplaceAll(
+      source, {{"\xEF\xBB\xBF", ""}, {"\xFF\xFE", ""}, {absl::string_view("\0", 1), ""}});
+  // It lets a quote stay open if the file ends with a line break, and then takes
+  // the rest of the file for the value. A last comment prevents that.
+  std::string comment = source.ends_with('\n') ? "#" : "\n#";
+  if (absl::StrContains(source, '\0')) comment.clear();
+  if (source.starts_with("\xFF\xFE") && text.ends_with('\n')) comment = {'#', '\0'};
+  std::istringstream stream(source + comment);
+  YamlBuilder builder(text, file_name);
   try {
     YAML::Parser parser(stream);
     // It also finds endless empty documents after some errors, such as a stray comma.
@@ -185,7 +203,7 @@ absl::StatusOr<YamlValue> ParseYaml(const std::string& source, absl::string_view
     }
   } catch (const YAML::Exception& error) {
     builder.Fail(error.mark.line + 1,
-                 absl::StrCat(Printable(error.msg), "; ", SyntaxAdvice(error, source)));
+                 absl::StrCat(Printable(error.msg), "; ", SyntaxAdvice(error, text)));
   }
   RETURN_IF_ERROR(builder.status());
   return builder.TakeRoot();

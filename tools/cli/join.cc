@@ -1,0 +1,169 @@
+// muster join: one agent, started by any scheduler or by hand.
+#include <csignal>
+#include <filesystem>
+#include <string>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
+#include "base/console.h"
+#include "base/signals.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "client/agent/agent.h"
+#include "client/report/verdict.h"
+#include "deploy/plan/job_options.h"
+#include "proto/limits.h"
+#include "proto/shape.h"
+#include "service/storage/state_dir.h"
+#include "tools/cli/command.h"
+#include "tools/cli/locate.h"
+
+namespace muster {
+namespace {
+
+// Sleeps, and returns the signal that asked for a stop meanwhile, or 0. As a
+// container's first process, `join` would otherwise never see one.
+int PauseUnlessStopped(const sigset_t& stops, absl::Duration time) {
+  const timespec limit = absl::ToTimespec(time);
+  return std::max(sigtimedwait(&stops, nullptr, &limit), 0);
+}
+
+sigset_t HeededStopSignals() {
+  sigset_t stops;
+  sigemptyset(&stops);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) {
+    struct sigaction action = {};
+    sigaction(signal, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) sigaddset(&stops, signal);
+  }
+  return stops;
+}
+
+class JoinCommand : public Command {
+ public:
+  Syntax Describe() override {
+    std::vector<Option> options = job_.JoinOptions();
+    absl::c_move(locator_.Options(), std::back_inserter(options));
+    return {
+        .usage = "--job NAME [OPTIONS] [--] COMMAND...",
+        .description =
+            "Runs this host's part of a job on a standing server, and prints its own tasks' output "
+            "and the job's verdict. It waits for a ticket or a server that is not there yet. Under "
+            "Slurm, mpirun, mpiexec or a Kubernetes Indexed Job it finds its place by itself; with "
+            "no place at all it takes an open slot. All joins that give a size must give the same.",
+        .options = std::move(options),
+        .trailing = job_.command(),
+        .examples = {
+            {"One join for each task", "mpiexec -n 4 muster join --job j -- python train.py"},
+            {"One join for each host, with a task for each GPU",
+             "srun -N 4 muster join --job j --per-host gpu -- python train.py"},
+            {"By hand, on the first of two hosts",
+             "muster join --ticket t --job j --nodes 2 --node-rank 0 --per-host 8 -- ./train"},
+            {"Certain tasks of a job file",
+             "muster join -f job.yaml --task ps:0 --task worker:0-3"},
+        }};
+  }
+
+  absl::StatusOr<int> Run() override {
+    ASSIGN_OR_RETURN(AgentPlan plan, job_.MakeJoinPlan());
+    const absl::Duration patience = absl::Seconds(WithDefaults(plan.policy()).register_timeout_s());
+    int stop_signal = 0;
+    const absl::StatusOr<Ticket> ticket = AwaitTicket(patience, stop_signal);
+    if (stop_signal != 0) {
+      Say(absl::StrCat("stopped by ", SignalName(stop_signal), " while waiting for a ticket"));
+      return kExitSignalBase + stop_signal;
+    }
+    RETURN_IF_ERROR(ticket.status());
+    plan.set_ticket(FormatTicket(*ticket));
+
+    JobReference reference = {.job = plan.job(), .options = LocatingWords()};
+    bool too_late = false;
+    std::string last_wait;
+    const AgentOptions options = {.on_registered =
+                                      [&](const v1::RegisterResponse& response) {
+                                        reference.job = response.job_id();
+                                        too_late = response.has_verdict();
+                                      },
+                                  .on_waiting =
+                                      [&](const std::string& text) {
+                                        if (std::exchange(last_wait, text) != text) Say(text);
+                                      },
+                                  .on_notice = Say,
+                                  .echo_output = true,
+                                  .own_stdin = true};
+    const absl::StatusOr<v1::Verdict> verdict = RunAgent(plan, options);
+    if (too_late) {
+      Say(absl::StrCat(
+          "run ", Quoted(plan.run_id()), " of job ", plan.job(),
+          " had already ended, so nothing was started; a new run needs a new --run-id"));
+    }
+    if (verdict.ok()) {
+      PrintVerdict(*verdict, reference);
+    } else {
+      Say(verdict.status().message());
+    }
+    return AgentExitCode(verdict);
+  }
+
+ private:
+  // Without a ticket named, that of a standing server in the state directory.
+  absl::StatusOr<Ticket> LookForTicket() const {
+    std::vector<std::string> paths = {locator_.TicketPath()};
+    if (paths[0].empty()) {
+      ASSIGN_OR_RETURN(const auto directories, StateDir::Existing(locator_.state_dir_option()));
+      for (const StateDir& directory : directories) paths.push_back(directory.File("ticket"));
+    }
+    for (const std::string& path : paths) {
+      // An empty file is one that a shell or scp has only begun to write.
+      std::error_code error;
+      if (std::filesystem::is_regular_file(path, error) && std::filesystem::is_empty(path, error)) {
+        continue;
+      }
+      absl::StatusOr<Ticket> ticket = path.empty() ? absl::NotFoundError("") : ReadTicket(path);
+      if (!absl::IsNotFound(ticket.status())) return ticket;
+    }
+    return absl::NotFoundError(paths[0].empty()
+                                   ? "a server's ticket; start `muster serve`, or give --ticket"
+                                   : "the ticket " + Printable(paths[0]));
+  }
+
+  // It polls, since the file often appears on a network file system.
+  absl::StatusOr<Ticket> AwaitTicket(absl::Duration patience, int& stop_signal) const {
+    const sigset_t stops = HeededStopSignals();
+    sigset_t before;
+    sigprocmask(SIG_BLOCK, &stops, &before);
+    const absl::Cleanup unblock = [&] { sigprocmask(SIG_SETMASK, &before, nullptr); };
+    const absl::Time deadline = absl::Now() + patience;
+    for (bool first = true;; first = false) {
+      absl::StatusOr<Ticket> ticket = LookForTicket();
+      if (!absl::IsNotFound(ticket.status())) return ticket;
+      if (absl::Now() >= deadline) {
+        return absl::DeadlineExceededError(absl::StrCat("gave up after ", HumanDuration(patience),
+                                                        " of waiting for ",
+                                                        ticket.status().message()));
+      }
+      if (first) Say(absl::StrCat("waiting for ", ticket.status().message()));
+      stop_signal = PauseUnlessStopped(stops, absl::Milliseconds(100));
+      if (stop_signal != 0) return ticket;
+    }
+  }
+
+  std::string LocatingWords() const {
+    if (!locator_.ticket_option().empty())
+      return "--ticket " + ShellQuote(locator_.ticket_option());
+    const std::string& directory = locator_.state_dir_option();
+    return directory.empty() ? "" : "--state-dir " + ShellQuote(directory);
+  }
+
+  JobOptions job_;
+  Locator locator_;
+};
+
+const Registration kJoin = {"join", "Run one host's part of a job, under any scheduler",
+                            Make<JoinCommand>};
+
+}  // namespace
+}  // namespace muster
