@@ -3,12 +3,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/file.h"
+#include "base/getenv.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -17,23 +17,18 @@ namespace {
 
 constexpr char kLayout[] = "muster-state 1";
 
-std::string EnvOrEmpty(const char* name) {
-  const char* value = getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 // Empty if the user has named none.
 std::string NamedStatePath(const std::string& chosen) {
-  const std::string path = chosen.empty() ? EnvOrEmpty("MUSTER_STATE_DIR") : chosen;
+  const std::string path = chosen.empty() ? GetEnv("MUSTER_STATE_DIR") : chosen;
   std::error_code error;
   return path.empty() ? path : std::filesystem::absolute(path, error).string();
 }
 
 // Empty if there is no home, which is not Muster's to make.
 std::string UsualStatePath() {
-  const std::string xdg = EnvOrEmpty("XDG_STATE_HOME");
+  const std::string xdg = GetEnv("XDG_STATE_HOME");
   if (absl::StartsWith(xdg, "/")) return xdg + "/muster";
-  const std::string home = EnvOrEmpty("HOME");
+  const std::string home = GetEnv("HOME");
   if (!absl::StartsWith(home, "/") || access(home.c_str(), X_OK) != 0) return "";
   return home + "/.local/state/muster";
 }

@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import time
+from pathlib import Path
 
 import grpc
 import pytest
@@ -81,16 +82,43 @@ def test_a_flood_of_idle_connections_harms_no_job(muster, sandbox):
     assert len(process.err.splitlines()) == 1
 
 
-def test_an_idle_stranger_is_closed_and_an_idle_call_is_not(server, api):
+def test_an_idle_stranger_is_closed_and_an_idle_call_is_not(muster, api, tmp_path):
+    port = int(muster.start("serve").wait_for(r"serving at \S+:(\d+);")[1])
     eager = (("grpc.keepalive_time_ms", 2000), ("grpc.http2.max_pings_without_data", 0))
-    raws = [Raw(api, server.ticket), Raw(api, server.ticket, *eager)]
+    ipv6 = Path("/proc/net/if_inet6")
+    hosts = ["127.0.0.1", *(["::1"] if ipv6.exists() and " lo" in ipv6.read_text() else [])]
+    raws = []
+    for host in hosts:
+        muster("ticket", "--advertise", host, "-o", "t")
+        raws += [Raw(api, tmp_path / "t"), Raw(api, tmp_path / "t", *eager)]
+        # With no host in the offer, the server takes the address of the call.
+        raws[-1].register(f"from{len(raws)}")
+        assert raws[-1].call("GetClusterSpec").placement.master_host == host
     raws[0].register("j")
     waits = [raw.start("Wait", job="j", keys=[b"k"]) for raw in raws]
-    raws[1].call("GetJob")
-    with socket.create_connection(("127.0.0.1", server.port), timeout=TIMEOUT) as stranger:
+    for raw in raws:
+        raw.call("GetJob")
+    with socket.create_connection(("127.0.0.1", port), timeout=TIMEOUT) as stranger:
         assert stranger.recv(1) == b""
     put(raws[0], b"k", b"v").result()
-    assert [wait.result().values for wait in waits] == [[b"v"], [b"v"]]
+    assert [wait.result().values for wait in waits] == [[b"v"]] * len(raws)
+
+
+def test_the_descriptor_limit_is_named_when_honest_clients_reach_it(muster, sandbox, api):
+    server = muster.serve(up=False)
+    limited = ("prlimit", "--nofile=48:48", muster.binary, "serve", "--listen", server.address)
+    process = sandbox.start(*limited, env={"MUSTER_STATE_DIR": server.directory})
+    process.wait_for("serving at")
+    clients = []
+    while "may open only 48 files" not in process.err:
+        assert len(clients) < 48
+        clients.append(Raw(api, server.ticket))
+        call = clients[-1].start("ListJobs")
+        wait_until(lambda call=call: call.done() or "may open only" in process.err)
+    assert server.owner.jobs() == []
+    for client in clients:
+        client.channel.close()
+    assert server.jobs() == []
 
 
 def test_twenty_kills_lose_nothing_repeat_nothing_and_restart_no_task(server, sandbox, api):

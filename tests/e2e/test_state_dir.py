@@ -74,6 +74,23 @@ def test_one_directory_holds_jobs_of_every_kind(server):
     owner("logs", "../jobs", code=2)
 
 
+def test_a_server_whose_socket_is_out_of_reach_is_not_taken_for_dead(server):
+    """As on another host that shares the directory."""
+    server.join("standing", "-n", 1, "--", "true").wait(0)
+    (server.directory / "socket").unlink()
+    server.owner("rm", "standing")
+    assert server.jobs() == []
+
+    job = server.owner.start("run", "-n", 1, "--", "sh", "-c", "echo started; sleep 999")
+    job.wait_for("started")
+    [socket] = server.directory.glob("jobs/*/socket")
+    socket.rename(socket.with_name("hidden"))
+    assert "on the host where" in server.owner("rm", socket.parent.name, code=125).err
+    socket.with_name("hidden").rename(socket)
+    job.signal(signal.SIGTERM)
+    job.wait(143)
+
+
 def test_an_ended_job_goes_on_ageing(muster):
     job = run(muster, "j")
     assert muster.status()["now_at"] < muster.status()["now_at"]
@@ -129,18 +146,22 @@ def test_a_later_format_is_refused_and_left_alone(muster):
 
 
 @pytest.mark.parametrize("release", sorted(path.name for path in FIXTURES.glob("[0-9]*")))
-def test_what_a_release_stored_can_still_be_opened(muster, tmp_path, release):
+def test_what_a_release_stored_can_still_be_opened(muster, release):
     """tests/fixtures/make.sh made these."""
-    shutil.copytree(FIXTURES / release / "state", muster.state_dir)
+    server = muster.serve(up=False)
+    shutil.copytree(FIXTURES / release / "state", server.directory)
+    muster = server.owner
     output = b"text\n\xff\x00 and no newline"
     assert [job["name"] for job in muster.jobs()] == ["embedded", "standing"]
     assert muster.status("embedded")["verdict"]["exit_code"] == 7
     for job in ("embedded", "standing"):
         assert muster("logs", job, "--raw", "--task", "worker:0").stdout == output
 
-    server = muster.start("serve", "--listen", "127.0.0.1:0")
-    server.wait_for("serving at")
-    holder = muster.with_env(MUSTER_TICKET=FIXTURES / release / "read-only.ticket")
+    (server.directory / "ticket").unlink()
+    server.up()
+    stored = FIXTURES / release / "read-only.ticket"
+    muster("ticket", "--ticket", stored, "--advertise", server.address, "-o", "t")
+    holder = muster.with_env(MUSTER_TICKET="t")
     assert holder("wait", "--job", "standing", "key").out.strip() == "value"
     assert holder("logs", "--raw", "--task", "worker:0").stdout == output
     assert "read-only" in holder("rm", "standing", code=125).err

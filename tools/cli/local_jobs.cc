@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/time/clock.h"
 #include "base/console.h"
 #include "base/status.h"
@@ -27,32 +27,36 @@ struct LiveServer {
   std::vector<v1::JobStatus> jobs;
 };
 
-// Asks the server that holds the lock on `local_ticket`, if any does, for `job`,
-// or for all its jobs. `tcp_ticket` serves where it runs on another host.
+// Asks for `job`, or for all jobs.
+absl::StatusOr<LiveServer> AskByTicket(const std::string& path,
+                                       const std::optional<std::string>& job) {
+  ASSIGN_OR_RETURN(Ticket ticket, ReadTicket(path));
+  Connection connection(ticket);
+  LiveServer live{.ticket = std::move(ticket)};
+  if (!job.has_value()) {
+    ASSIGN_OR_RETURN(live.jobs, AskList(connection, absl::ZeroDuration()));
+    return live;
+  }
+  absl::StatusOr<v1::JobStatus> status = AskBrief(connection, *job, absl::ZeroDuration());
+  if (absl::IsNotFound(status.status())) return live;
+  ASSIGN_OR_RETURN(live.jobs.emplace_back(), std::move(status));
+  return live;
+}
+
+// Asks the server that holds the lock on `local_ticket`, if any does.
+// `tcp_ticket` serves where it runs on another host.
 absl::StatusOr<std::optional<LiveServer>> AskLockHolder(const std::string& local_ticket,
                                                         const std::string& tcp_ticket,
                                                         const std::optional<std::string>& job) {
-  for (const std::string& path : {local_ticket, tcp_ticket}) {
-    if (!IsLocked(local_ticket)) return std::nullopt;
-    absl::StatusOr<Ticket> ticket = ReadTicket(path);
-    if (!ticket.ok()) continue;
-    Connection connection(*ticket);
-    absl::StatusOr<std::vector<v1::JobStatus>> jobs = std::vector<v1::JobStatus>();
-    if (!job.has_value()) {
-      jobs = AskList(connection, absl::ZeroDuration());
-    } else if (auto one = AskBrief(connection, *job, absl::ZeroDuration()); one.ok()) {
-      jobs->push_back(*std::move(one));
-    } else if (!absl::IsNotFound(one.status())) {
-      jobs = one.status();
+  // For a moment, a server that starts or stops holds the lock and does not answer.
+  const absl::Time give_up = absl::Now() + absl::Seconds(2);
+  for (; absl::Now() < give_up; absl::SleepFor(absl::Milliseconds(20))) {
+    for (const std::string& path : {local_ticket, tcp_ticket}) {
+      if (!IsLocked(local_ticket)) return std::nullopt;
+      if (auto live = AskByTicket(path, job); live.ok()) return *std::move(live);
     }
-    if (jobs.ok()) return LiveServer{*std::move(ticket), *std::move(jobs)};
-    if (!absl::IsUnavailable(jobs.status())) return jobs.status();
   }
-  // A server that is stopping refuses calls while it finishes its files.
-  for (int tries = 0; tries < 100; ++tries) {
-    if (!IsLocked(local_ticket)) return std::nullopt;
-    absl::SleepFor(absl::Milliseconds(10));
-  }
+  if (!IsLocked(local_ticket)) return std::nullopt;
   return absl::UnavailableError(
       absl::StrCat("the server that holds ", local_ticket,
                    " cannot be reached from here; run this on the host where it was started"));
@@ -87,32 +91,39 @@ v1::JobStatus UnreadableJob(const std::string& id, const absl::Status& why) {
   return job;
 }
 
-// Adds the jobs that `wanted` may mean, or all of them.
-void AddJobsOf(const StateDir& state, const std::optional<std::string>& wanted,
-               std::vector<LocalJob>& jobs) {
-  absl::flat_hash_set<std::string> live_ids;
-  auto live = AskLockHolder(state.File("local-ticket"), state.File("ticket"), wanted);
-  if (live.ok() && live->has_value()) {
-    for (v1::JobStatus& job : (*live)->jobs) {
-      live_ids.insert(job.id());
-      jobs.push_back({state, /*standing=*/true, std::move(job), (*live)->ticket});
-    }
-  } else if (!live.ok()) {
-    Say(live.status().message());
-  }
+using JobsById = std::map<std::string, LocalJob>;
+
+// The jobs that `wanted` may mean, or all of them, as their files have them.
+JobsById ReadJobFiles(const StateDir& state, const std::optional<std::string>& wanted) {
   const bool by_id = wanted.has_value() && CheckJobId(*wanted).ok() &&
                      access(state.JobDir(*wanted).c_str(), F_OK) == 0;
+  JobsById jobs;
   for (const std::string& id : by_id ? std::vector{*wanted} : StoredJobIds(state)) {
-    if (live_ids.contains(id)) continue;
     absl::StatusOr<StoredJob> stored = ReadStoredJob(state, id, /*brief=*/true);
     if (stored.ok()) {
-      jobs.push_back({state, stored->standing, std::move(stored->status)});
-    } else if (id == wanted) {
-      jobs.push_back({state, /*standing=*/false, UnreadableJob(id, stored.status())});
+      jobs.emplace(id, LocalJob{state, stored->standing, std::move(stored->status)});
+    } else if (by_id) {
+      jobs.emplace(id, LocalJob{state, /*standing=*/false, UnreadableJob(id, stored.status())});
     } else if (!absl::IsNotFound(stored.status())) {
       Say(absl::StrCat(stored.status().message(), "; `muster logs ", id,
-                       "` still shows its output,", " and `muster rm ", id, "` removes it"));
+                       "` still shows its output, and `muster rm ", id, "` removes it"));
     }
+  }
+  return jobs;
+}
+
+// This comes after the files are read, so a job that the server does not have is
+// not merely new: the server has lost its database.
+void AskStandingServer(const StateDir& state, const std::optional<std::string>& wanted,
+                       JobsById& jobs) {
+  auto live = AskLockHolder(state.File("local-ticket"), state.File("ticket"), wanted);
+  if (!live.ok()) return Say(live.status().message());
+  if (!live->has_value()) return;
+  LiveServer& server = **live;
+  for (auto& [id, job] : jobs) job.standing = false;
+  for (v1::JobStatus& job : server.jobs) {
+    const std::string id = job.id();
+    jobs.insert_or_assign(id, LocalJob{state, /*standing=*/true, std::move(job), server.ticket});
   }
 }
 
@@ -121,7 +132,11 @@ absl::StatusOr<std::vector<LocalJob>> GatherJobs(const std::string& state_dir,
                                                  const std::optional<std::string>& wanted) {
   ASSIGN_OR_RETURN(const std::vector<StateDir> directories, StateDir::Existing(state_dir));
   std::vector<LocalJob> jobs;
-  for (const StateDir& state : directories) AddJobsOf(state, wanted, jobs);
+  for (const StateDir& state : directories) {
+    JobsById found = ReadJobFiles(state, wanted);
+    AskStandingServer(state, wanted, found);
+    for (auto& [id, job] : found) jobs.push_back(std::move(job));
+  }
   std::ranges::sort(jobs, {}, [](const LocalJob& job) { return job.status.created_at(); });
   return jobs;
 }
@@ -190,7 +205,7 @@ absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const s
     RETURN_IF_ERROR(AskRemove(connection, id, absl::ZeroDuration()));
   } else if (!found.standing) {
     RETURN_IF_ERROR(RemoveStoredJob(found.state, id));
-  } else if (HasEnded(found.status) || IsLocked(found.state.File("local-ticket"))) {
+  } else if (HasEnded(found.status)) {
     RETURN_IF_ERROR(RemoveBehindServer(found.state, id));
   } else {
     return absl::FailedPreconditionError(absl::StrCat(

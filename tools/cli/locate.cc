@@ -1,9 +1,7 @@
 #include "tools/cli/locate.h"
 
-#include <algorithm>
-#include <cstdlib>
-
 #include "absl/strings/numbers.h"
+#include "base/getenv.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "tools/cli/local_jobs.h"
@@ -14,10 +12,8 @@ namespace {
 // Long enough for a standing server to restart.
 constexpr absl::Duration kStandingPatience = absl::Seconds(5);
 
-std::string TaskVariable(const char* name) {
-  const char* value = getenv(name);
-  return value == nullptr ? "" : value;
-}
+// A user may set MUSTER_JOB too, and to a name.
+bool InsideTask() { return !GetEnv("MUSTER_ATTEMPT").empty(); }
 
 LocatedJob LocatedAt(Ticket ticket, absl::Duration patience) {
   auto connection = std::make_unique<Connection>(ticket);
@@ -27,15 +23,15 @@ LocatedJob LocatedAt(Ticket ticket, absl::Duration patience) {
 // A task's calls wait for its server for as long as its agent does.
 absl::StatusOr<LocatedJob> OpenTicket(const std::string& path) {
   ASSIGN_OR_RETURN(Ticket ticket, ReadTicket(path));
-  const bool own = path == TaskVariable("MUSTER_TICKET");
-  const auto window = ParseDuration(own ? TaskVariable("MUSTER_RECONNECT_WINDOW") : "");
+  const bool own = path == GetEnv("MUSTER_TICKET");
+  const auto window = ParseDuration(own ? GetEnv("MUSTER_RECONNECT_WINDOW") : "");
   return LocatedAt(std::move(ticket), window.value_or(kStandingPatience));
 }
 
 absl::StatusOr<LocatedJob> FindByTicket(const std::string& path, const std::string& job) {
   ASSIGN_OR_RETURN(LocatedJob found, OpenTicket(path));
   // A task's own job is an id already, which saves each of its calls a round trip.
-  if (!job.empty() && job == TaskVariable("MUSTER_JOB") && getenv("MUSTER_ATTEMPT") != nullptr) {
+  if (!job.empty() && job == GetEnv("MUSTER_JOB") && InsideTask()) {
     found.id = job;
     return found;
   }
@@ -73,20 +69,18 @@ Option Locator::StateDirOption() {
 }
 
 std::string Locator::TicketPath() const {
-  return ticket_.empty() && state_dir_.empty() ? TaskVariable("MUSTER_TICKET") : ticket_;
+  return ticket_.empty() && state_dir_.empty() ? GetEnv("MUSTER_TICKET") : ticket_;
 }
 
 absl::StatusOr<LocatedJob> Locator::Find(const std::string& job) const {
   const std::string path = TicketPath();
-  const std::string own = TaskVariable("MUSTER_JOB");
+  const std::string own = GetEnv("MUSTER_JOB");
   // Another server does not have the task's own job.
-  const bool elsewhere = !ticket_.empty() && ticket_ != TaskVariable("MUSTER_TICKET") &&
-                         getenv("MUSTER_ATTEMPT") != nullptr;
+  const bool elsewhere = !ticket_.empty() && ticket_ != GetEnv("MUSTER_TICKET") && InsideTask();
   const std::string wanted = job.empty() && !elsewhere ? own : job;
   ASSIGN_OR_RETURN(LocatedJob found,
                    path.empty() ? FindLocally(state_dir_, wanted) : FindByTicket(path, wanted));
-  if (int attempt = 0;
-      found.id == own && absl::SimpleAtoi(TaskVariable("MUSTER_ATTEMPT"), &attempt)) {
+  if (int attempt = 0; found.id == own && absl::SimpleAtoi(GetEnv("MUSTER_ATTEMPT"), &attempt)) {
     found.attempt = attempt;
   }
   return found;
