@@ -11,6 +11,7 @@ namespace {
 // - Slurm ends a step when its first process dies, hence the trap.
 // - A copy is linked into place rather than renamed over another, which hosts
 //   that share the directory over NFS may be running.
+// - An empty file would run as a script, and succeed.
 // - A full disk must not leave the binary's remaining bytes on stdin.
 constexpr char kBootstrapBody[] = R"sh(
 trap : HUP INT TERM USR1 USR2
@@ -19,6 +20,7 @@ ask() { say "$1"; read -r answer && [ "$answer" = "go on" ] || exit; }
 try() { [ -x "$1" ] || return; "$1" agent "$build"; ask "X$?"; }
 mine() { [ -d "$1" ] && [ -O "$1" ] && [ ! -L "$1" ]; }
 look() { for place; do mine "$place" && try "$place/$build/muster"; done; }
+fits() { [ -s "$1" ] && "$1" agent --check "$build"; }
 fail() { echo "$1"; exit 1; }
 keep() {
   umask 077
@@ -29,9 +31,9 @@ keep() {
   chmod 700 "$draft" && [ -x "$draft" ] || fail "programs may not run there (noexec)"
   say B >&3
   head -c "$size" | { cat >"$draft" || cat >/dev/null; }
-  "$draft" agent --check "$build" || fail "the copy ends with status $?"
+  fits "$draft" || fail "the copy ends with status $?"
   copy=$1/$build/muster
-  ln "$draft" "$copy" || "$copy" agent --check "$build" || mv -f "$draft" "$copy"
+  ln "$draft" "$copy" || fits "$copy" || mv -f "$draft" "$copy"
 }
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/muster
 look "$cache"

@@ -54,7 +54,9 @@ Words LoginOptions(const Host& host) {
 
 Invocation SshShell(const std::string& command, const Host& host) {
   const absl::string_view program = *absl::StrSplit(command, ' ').begin();
-  const bool openssh = command.empty() || program == "ssh" || absl::EndsWith(program, "/ssh");
+  const bool names_host = absl::StrContains(command, "{host}");
+  const bool openssh =
+      !names_host && (command.empty() || program == "ssh" || absl::EndsWith(program, "/ssh"));
   // A jump host's ssh gets none of the options, and might open a dialog.
   Invocation shell = {.argv = {"ssh"}, .env = {"SSH_ASKPASS_REQUIRE=never"}};
   if (!command.empty()) {
@@ -63,8 +65,8 @@ Invocation SshShell(const std::string& command, const Host& host) {
                                                            {"{port}", absl::StrCat(host.port)}});
     shell.argv = {"/bin/sh", "-c", absl::StrCat("exec ", line, " \"$@\""), "--ssh-command"};
   }
-  if (!absl::StrContains(command, "{host}")) {
-    if (openssh) AppendWords(shell.argv, SshOptions());
+  if (openssh) AppendWords(shell.argv, SshOptions());
+  if (!names_host) {
     AppendWords(shell.argv, LoginOptions(host));
     shell.argv.push_back(host.name);
   }

@@ -17,6 +17,11 @@ namespace {
 // For a shell to leave by itself. Something that the login started may keep it.
 constexpr absl::Duration kLogoutTime = absl::Milliseconds(200);
 
+void KeepTail(std::string& tail, absl::string_view bytes) {
+  absl::StrAppend(&tail, bytes);
+  if (tail.size() > kMaxTailBytes) tail.erase(0, tail.size() - kMaxTailBytes);
+}
+
 }  // namespace
 
 Session::Session(Spawner& spawner, PlannedHost host, Hooks hooks)
@@ -54,6 +59,7 @@ void Session::AwaitLogin() {
 void Session::LogIn() {
   ++tries_;
   complaints_.clear();
+  greeting_.clear();
   frames_ = {};
   auto child = spawner_.children.Start(shell_, [this](int status) { OnShellExit(status); });
   if (!child.ok()) {
@@ -62,13 +68,11 @@ void Session::LogIn() {
   }
   pid_ = child->pid;
   out_.emplace(spawner_.loop, std::move(child->out), [this](absl::string_view bytes) {
+    if (stage_ == Stage::kConnecting) KeepTail(greeting_, bytes);
     frames_.Feed(bytes, [this](FrameKind kind, const std::string& text) { OnFrame(kind, text); });
   });
-  err_.emplace(spawner_.loop, std::move(child->err), [this](absl::string_view bytes) {
-    absl::StrAppend(&complaints_, bytes);
-    if (complaints_.size() > kMaxTailBytes)
-      complaints_.erase(0, complaints_.size() - kMaxTailBytes);
-  });
+  err_.emplace(spawner_.loop, std::move(child->err),
+               [this](absl::string_view bytes) { KeepTail(complaints_, bytes); });
   in_.emplace(spawner_.loop, std::move(child->in));
   in_->Send(BootstrapScript(spawner_.binary));
 }
@@ -76,6 +80,7 @@ void Session::LogIn() {
 void Session::OnFrame(FrameKind kind, const std::string& payload) {
   if (stage_ == Stage::kOver) return;
   spawner_.logins.End(login_turn_);
+  greeting_.clear();
   switch (kind) {
     case FrameKind::kMissing:
       OnMissing(payload);
@@ -145,7 +150,7 @@ void Session::OnShellExit(int status) {
   err_.reset();
   if (stage_ == Stage::kOver) return;
 
-  const std::string last_words = ExplainShellFailure(host_, complaints_, status);
+  const std::string last_words = ExplainShellFailure(host_, greeting_ + complaints_, status);
   if (stage_ == Stage::kRunning) {
     Finish(absl::StrCat("the connection was lost: ", last_words), /*agent_gone=*/false);
   } else if (!reasons_.empty()) {

@@ -96,8 +96,10 @@ class Session {
   std::optional<ByteSource> out_;
   std::optional<ByteSource> err_;
   FrameDecoder frames_;
-  // The end of the shell's stderr.
+  // The end of the shell's stderr, and of its stdout before the script spoke: that is
+  // where a closed account says so.
   std::string complaints_;
+  std::string greeting_;
   // Why the binary could not be installed, or why the agent says that it failed.
   std::vector<std::string> reasons_;
 };

@@ -1,0 +1,43 @@
+#include "deploy/launch/diagnosis.h"
+
+#include <string>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace muster {
+namespace {
+
+using ::testing::HasSubstr;
+
+Checkup HealthyHost(const std::string& name, int gpus = 0) {
+  Checkup host = {.name = name, .findings = Findings()};
+  host.findings->set_open_files(1024);
+  host.findings->set_locked_memory(65536);
+  for (int i = 0; i < gpus; ++i) host.findings->add_gpus("H100");
+  return host;
+}
+
+TEST(Diagnosis, OddHostsGetWarningsThatFailNothing) {
+  std::vector<Checkup> hosts = {HealthyHost("a", 8), HealthyHost("b", 7), HealthyHost("c", 8)};
+  hosts[0].clock_skew = absl::Seconds(-90);
+  hosts[2].findings->set_has_infiniband(true);
+  const Diagnosis diagnosis = Diagnose(hosts, {});
+  EXPECT_FALSE(diagnosis.has_fault);
+  for (const char* part : {"-1m30s", "warning: a: its clock", "7 x H100",
+                           "warning: b: has fewer GPUs than the 8", "warning: c: InfiniBand"}) {
+    EXPECT_THAT(diagnosis.text, HasSubstr(part));
+  }
+}
+
+TEST(Diagnosis, AFaultOfManyHostsIsOneShortLine) {
+  std::vector<Checkup> hosts(100, HealthyHost("n"));
+  for (Checkup& host : hosts) host.findings->set_gpu_error("no driver");
+  const Diagnosis diagnosis = Diagnose(hosts, {});
+  EXPECT_TRUE(diagnosis.has_fault);
+  EXPECT_THAT(diagnosis.text, HasSubstr("n, n and 92 more: no driver; run nvidia-smi"));
+}
+
+}  // namespace
+}  // namespace muster
