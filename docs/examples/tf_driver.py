@@ -6,7 +6,7 @@ From outside the job, given its name:
 
 Or as the job's own chief, whose end stops the servers:
 
-    muster run -f tf_in_graph.yaml -H n1,n2,n3
+    muster join -f tf_in_graph.yaml --task chief:0
 """
 
 import os

@@ -5,7 +5,6 @@ where the user sits, share a bridge that has no route out, and one private PID n
 namespace ends, with all that is in it, on close() or when this Python process dies.
 """
 
-import contextlib
 import ctypes
 import os
 import re
@@ -132,8 +131,7 @@ class Host(Shell):
 
     def processes(self) -> list[procfs.Proc]:
         """What runs here, less the cluster's own machinery."""
-        machinery = self._cluster.machinery()
-        return [p for p in procfs.in_namespace("net", self.holder) if p.pid not in machinery]
+        return self._cluster.processes(self)
 
     def crash(self) -> None:
         """Loses the host as a power cut does: its peers hear nothing."""
@@ -229,16 +227,14 @@ class Cluster:
 
     @property
     def names(self) -> str:
-        """ "n1,n2,n3", for -H."""
+        """For -H, as in n1,n2,n3."""
         return ",".join(host.name for host in self.hosts)
 
-    def processes(self) -> list[procfs.Proc]:
-        """What runs on any host or the head, less the cluster's own machinery."""
-        machinery = self.machinery()
-        return [p for p in procfs.in_namespace("pid", self.head.holder) if p.pid not in machinery]
-
-    def machinery(self) -> set[int]:
-        return {self.head.holder, *(popen.pid for popen in self._machinery)}
+    def processes(self, *hosts: Host) -> list[procfs.Proc]:
+        """What runs on those hosts, or else anywhere, less the cluster's own machinery."""
+        machinery = {self.head.holder, *(popen.pid for popen in self._machinery)}
+        found = procfs.in_namespace("net", *(host.holder for host in hosts or self._all))
+        return [proc for proc in found if proc.pid not in machinery]
 
     def start_machinery(
         self, host: Host, argv: list[str], **options: Any
@@ -253,10 +249,9 @@ class Cluster:
         unshare, *others = self._machinery
         # The namespace outlives its first process until we have reaped our children in it.
         for popen in [*others, *(p.popen for p in self.sandbox.started)]:
-            if popen.pid in members:
+            if popen.poll() is None and popen.pid in members:
                 popen.kill()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                popen.wait(None if popen.pid in members else 0)
+                popen.wait()
         unshare.communicate()
 
     def _write_etc(self, names: bool) -> None:

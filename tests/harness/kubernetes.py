@@ -9,9 +9,11 @@ import base64
 import json
 import re
 import shlex
+import signal
 from pathlib import Path
 from typing import Any
 
+from harness import procfs
 from harness.cluster import Cluster, Host
 from harness.process import ANY, Process, wait_until
 from harness.sandbox import REPOSITORY
@@ -52,8 +54,8 @@ class Kubernetes:
         cluster.sandbox.env["KUBECONFIG"] = str(config)
         head.configure("openssl", "genrsa", "-out", key)
 
-        head.start("etcd", "--data-dir=/run/etcd")
-        head.start(
+        etcd = head.start("etcd", "--data-dir=/run/etcd")
+        api = head.start(
             "kube-apiserver",
             "--etcd-servers=http://127.0.0.1:2379",
             f"--advertise-address={head.address}",
@@ -65,7 +67,7 @@ class Kubernetes:
             f"--service-account-signing-key-file={key}",
         )
         wait_until(lambda: self.kubectl("get", "--raw=/readyz", code=ANY).code == 0, "the API")
-        head.start(
+        controllers = head.start(
             "kube-controller-manager",
             f"--kubeconfig={config}",
             "--controllers=serviceaccount,statefulset,job",
@@ -73,6 +75,18 @@ class Kubernetes:
             "--secure-port=0",
         )
         wait_until(lambda: self.get("serviceaccounts")["items"], "the controllers")
+        self._daemons = [controllers, api, etcd]
+        self._containers: list[Process] = []
+
+    def close(self) -> None:
+        # The daemons' orderly shutdown takes ten seconds.
+        for process in self._containers + self._daemons:
+            process.kill()
+
+    def delete(self, container: Process) -> None:
+        """Sends SIGTERM to a container's first process, as deleting its pod does."""
+        procs = procfs.in_namespace("net", container.pid)
+        next(proc for proc in procs if proc.parent == container.pid).kill(signal.SIGTERM)
 
     def kubectl(self, *args: object, **options: Any) -> Process:
         return self._head.run("kubectl", *args, **options)
@@ -116,10 +130,13 @@ class Kubernetes:
             source = self._volume(pod, mount["name"])
             setup.append(["mount", "--bind", "--mkdir", access, source, mount["mountPath"]])
         user = pod["spec"]["securityContext"].get("runAsUser", 0)
-        setup.append(["exec", "setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"])
+        identity = [f"--reuid={user}", f"--regid={user}", "--clear-groups"]
+        setup.append(["exec", "setpriv", *identity, "--pdeathsig=keep"])
         script = "\n".join(shlex.join(map(str, line)) for line in setup) + ' "$@"'
         unshare = ["unshare", "--pid", "--kill-child", "--mount-proc"]
-        return host.start(*unshare, "sh", "-ec", script, "sh", *argv, env={"TMPDIR": None} | env)
+        process = host.start(*unshare, "sh", "-ec", script, "sh", *argv, env={"TMPDIR": None} | env)
+        self._containers.append(process)
+        return process
 
     def _volume(self, pod: Any, name: str) -> Path:
         (volume,) = (volume for volume in pod["spec"]["volumes"] if volume["name"] == name)

@@ -48,7 +48,7 @@ def with_variable(name: str, value: str) -> list[Proc]:
     return find(lambda directory: entry in (directory / "environ").read_bytes().split(b"\0"))
 
 
-def in_namespace(kind: str, member: int) -> list[Proc]:
-    """The processes that share the "net" or "pid" namespace of the process `member`."""
-    namespace = os.readlink(f"/proc/{member}/ns/{kind}")
-    return find(lambda directory: os.readlink(directory / "ns" / kind) == namespace)
+def in_namespace(kind: str, *members: int) -> list[Proc]:
+    """The processes that share the "net" or "pid" namespace of one of the processes `members`."""
+    namespaces = {os.readlink(f"/proc/{member}/ns/{kind}") for member in members}
+    return find(lambda directory: os.readlink(directory / "ns" / kind) in namespaces)

@@ -1,7 +1,5 @@
 """deploy/kubernetes, on a real API server. harness/kubernetes.py stands in for the kubelet."""
 
-import signal
-
 import pytest
 
 from harness import ANY, REPOSITORY, wait_until
@@ -32,7 +30,8 @@ def kubernetes(cluster, binary, kubernetes_env):
     cluster.head.run("sh", "-c", store, input=kubernetes.muster("ticket").out)
     # Applying the manifests again must not empty the Secret.
     kubernetes.kubectl(*apply)
-    return kubernetes
+    yield kubernetes
+    kubernetes.close()
 
 
 def test_the_indexed_job_trains(kubernetes, cluster, torch_env):
@@ -53,7 +52,6 @@ def test_deleting_a_pod_leaves_time_for_grace_and_finalizer(kubernetes, cluster)
     joins = [kubernetes.run_pod(pod, host, task) for pod, host in zip(pods, cluster, strict=False)]
     for join in joins:
         join.wait_for(r"\] up")
-    (first_process,) = (proc for proc in cluster.processes() if proc.parent == joins[0].pid)
-    first_process.kill(signal.SIGTERM)
+    kubernetes.delete(joins[0])
     for rank, join in enumerate(joins):
         assert join.wait(143).tasks[f"worker:{rank}"] == ["up", "saved", "ended as stopped"]

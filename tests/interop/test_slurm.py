@@ -75,6 +75,18 @@ def test_scancel_stops_the_tasks_and_runs_the_finalizers(slurm, submit, script, 
         assert (tmp_path / f"finalized-{rank}").read_text() == "stopped\n", slurm.output(job)
 
 
+def test_a_finalizer_outlives_a_late_sigterm_from_slurm(slurm, submit):
+    # Slurm signals each node in its own time, when Muster may have begun the finalizers there.
+    finalizer = "echo begun; until [ -e cancelled ]; do sleep 0.1; done; echo finished"
+    job = submit(RUN, "--finalizer", finalizer, "--", "true")
+    slurm.wait_for(job, "] begun", 2)
+    slurm.cluster.head.run("scancel", job)
+    slurm.wait_for(job, "CANCELLED")
+    slurm.cluster.head.run("sh", "-c", "sleep 1; touch cancelled")
+    slurm.wait_end(job)
+    assert slurm.output(job).count("] finished") == 2, slurm.output(job)
+
+
 @either_script
 def test_a_requeue_is_a_new_run(slurm, submit, script, muster, tmp_path):
     task = 'echo up; [ -n "$SLURM_RESTART_COUNT" ] || exec sleep 999'

@@ -42,9 +42,17 @@ def test_a_driver_outside_the_job_finds_its_targets(make_cluster, muster, tensor
     muster("stop", "graph")
 
 
-def test_a_driver_can_be_a_task_itself(cluster, muster, tensorflow_env):
-    run = muster("run", "-f", "tf_in_graph.yaml", "-H", cluster.names)
-    assert run.tasks["chief:0"] == ["/job:worker/task:0 computed 42"]
+def test_a_driver_can_join_the_spec_itself(make_cluster, muster, tensorflow_env):
+    cluster = make_cluster(2)
+    server = muster.serve()
+    tasks = {"n1": "ps:0", "n2": "worker:0", "head": "chief:0"}
+    *_, driver = joins = [
+        server.on(cluster[host]).start("join", "-f", "tf_in_graph.yaml", "--task", task)
+        for host, task in tasks.items()
+    ]
+    for join in joins:
+        join.wait()
+    assert driver.tasks["chief:0"] == ["/job:worker/task:0 computed 42"]
 
 
 def test_tensorflow_reads_the_rpc_layer(muster, tensorflow_env):
