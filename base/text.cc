@@ -1,5 +1,9 @@
 #include "base/text.h"
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
@@ -46,6 +50,10 @@ std::string Quoted(absl::string_view bytes) {
 }
 
 std::string ShellQuote(absl::string_view bytes) {
+  const auto plain = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("_@%+:,./-", c);
+  };
+  if (!bytes.empty() && std::all_of(bytes.begin(), bytes.end(), plain)) return std::string(bytes);
   return absl::StrCat("'", absl::StrReplaceAll(bytes, {{"'", "'\\''"}}), "'");
 }
 

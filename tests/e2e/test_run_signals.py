@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -69,7 +70,7 @@ def test_a_repeated_sigterm_does_not_cut_the_grace_short(listen, tmp_path):
     job.signal(signal.SIGTERM)
     job.wait_for(r"\] SIGTERM", count=2)
     job.signal(signal.SIGTERM)
-    wait_until(lambda: "ShdPnd:\t0000000000000000" in open(f"/proc/{job.pid}/status").read())
+    wait_until(lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{job.pid}/status").read_text())
     (tmp_path / "done").touch()
     assert job.wait(143).tasks["worker:0"] == ["ready", "SIGTERM", "code 0"]
 
