@@ -107,6 +107,11 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
   PreparedTask prepared;
   TaskSpec& spec = prepared.spec;
   RETURN_IF_ERROR(FillCommands(*program, context, spec));
+  // Slurm sends SIGTERM to every process of a cancelled job, on each node in its own time, so it
+  // may find the finalizer running already.
+  if (!spec.finalizer().empty() && context.host.inherited.contains("SLURM_JOB_ID")) {
+    spec.mutable_finalizer()->insert(0, "trap '' TERM; ");
+  }
   spec.set_cwd(program->cwd());
   spec.set_scratch(absl::StrCat(context.host.scratch_root, "/", task.role(), "-", task.index(), ".",
                                 context.wanted.attempt()));

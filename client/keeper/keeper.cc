@@ -36,12 +36,30 @@ void RenameKeeper(size_t argv_bytes) {
   std::memcpy(program_invocation_name, kName.data(), std::min(kName.size(), argv_bytes - 1));
 }
 
+// The signals that the process ignores or catches.
+std::vector<int> AlteredSignals() {
+  std::vector<int> altered;
+  for (int signal = 1; signal < NSIG; ++signal) {
+    struct sigaction action {};
+    if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_DFL)
+      altered.push_back(signal);
+  }
+  return altered;
+}
+
+// What is the same for every keeper, and so is looked up once.
+struct Heritage {
+  size_t argv_bytes = ReadKernelFile("/proc/self/cmdline").size();
+  std::vector<int> altered_signals = AlteredSignals();
+  Fd null{open("/dev/null", O_RDONLY | O_CLOEXEC)};
+};
+
 // Only SIGKILL kills a keeper, and its steps start with every signal at its default.
-void ResetSignals() {
+void ResetSignals(const std::vector<int>& altered) {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
-  for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+  for (const int signal : altered) std::signal(signal, SIG_DFL);
 }
 
 void KeepOnly(KeeperFds fds) {
@@ -55,10 +73,10 @@ void KeepOnly(KeeperFds fds) {
 }
 
 [[noreturn]] void BecomeKeeper(const KeeperSettings& settings, const KeeperFds& fds,
-                               size_t argv_bytes) {
-  ResetSignals();
+                               const Heritage& heritage) {
+  ResetSignals(heritage.altered_signals);
   setsid();
-  RenameKeeper(argv_bytes);
+  RenameKeeper(heritage.argv_bytes);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   KeepOnly(fds);
   setrlimit(RLIMIT_NOFILE, &settings.open_files);
@@ -75,8 +93,7 @@ void KeepOnly(KeeperFds fds) {
 }  // namespace
 
 absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings) {
-  static const size_t argv_bytes = ReadKernelFile("/proc/self/cmdline").size();
-  ASSIGN_OR_RETURN(const Fd null, OpenFile("/dev/null", O_RDONLY));
+  static const Heritage heritage;
   ASSIGN_OR_RETURN(Pipe out, MakePipe());
   ASSIGN_OR_RETURN(Pipe err, MakePipe());
   fcntl(out.read.get(), F_SETFL, O_NONBLOCK);
@@ -91,10 +108,10 @@ absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings) {
   const pid_t pid = fork();
   if (pid < 0) return ErrnoError("cannot start a keeper (see `ulimit -u`)");
   if (pid == 0) {
-    BecomeKeeper(
-        settings,
-        {null.get(), out.write.get(), err.write.get(), far.get(), out.read.get(), err.read.get()},
-        argv_bytes);
+    BecomeKeeper(settings,
+                 {heritage.null.get(), out.write.get(), err.write.get(), far.get(), out.read.get(),
+                  err.read.get()},
+                 heritage);
   }
   return Keeper{.pid = pid,
                 .socket = MessageSocket(std::move(near)),

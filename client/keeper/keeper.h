@@ -33,7 +33,7 @@ struct Keeper {
 
 // Forks a keeper, which holds none of the caller's descriptors. The caller reaps
 // it. A keeper takes no lock but malloc's, so a caller with threads may fork one,
-// though that costs more.
+// though that costs more. Which signals the caller ignores must not change after the first call.
 absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings);
 
 }  // namespace muster

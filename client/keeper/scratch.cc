@@ -1,5 +1,6 @@
 #include "client/keeper/scratch.h"
 
+#include <fcntl.h>
 #include <ftw.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -8,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/file.h"
 #include "base/status.h"
 
 namespace muster {
@@ -47,6 +49,9 @@ absl::StatusOr<std::string> MakeScratchRoot() {
 }
 
 void RemoveScratch(const std::string& path) {
+  // While it is open, its blocks are freed only after rmdir() has unlocked the parent, for which
+  // the other keepers wait.
+  const Fd open_directory(open(path.c_str(), O_PATH | O_CLOEXEC));
   const auto is_gone = [&] { return rmdir(path.c_str()) == 0 || errno == ENOENT; };
   if (is_gone()) return;
   nftw(path.c_str(), RemoveEntry, kOpenDirectories, kStayInside | FTW_DEPTH);

@@ -3,7 +3,7 @@
 import signal
 import sys
 
-from harness import wait_until
+from harness import need, wait_until
 
 DETACHED = "setsid sleep 600 & echo up; wait"
 
@@ -104,3 +104,18 @@ def test_a_child_that_came_with_the_agent_is_not_taken_for_an_orphan(server, san
     sandbox.run("sh", "-c", script, env=server.env, code=125)
     (sleeper,) = named(sandbox, "sleep")
     sleeper.kill()
+
+
+def test_a_process_that_cannot_be_killed_is_named_and_left(muster, sandbox):
+    # Until its tracer has waited for it, a killed process cannot be reaped by its parent.
+    tracer = (
+        "import ctypes, sys, time; print(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0))"
+    )
+    task = "sleep 600 & echo up $!; until [ -e over ]; do sleep 0.05; done"
+    run = muster.start("run", "--grace", 0, "--finalizer", "echo tidied", "sh", "-c", task)
+    pid = run.wait_for(r"up (\d+)")[1]
+    seized = sandbox.start(sys.executable, "-uc", f"{tracer}; time.sleep(600)", pid)
+    need(seized.wait_for(r"-?\d+")[0] == "0", "needs leave to trace a process")
+    sandbox.write("over", "")
+    assert f"pid {pid} (sleep, state Z) outlived SIGKILL" in run.wait(0).err
+    assert "tidied" in run.out
