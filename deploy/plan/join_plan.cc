@@ -1,6 +1,7 @@
 #include "deploy/plan/join_plan.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_set.h"
@@ -60,36 +61,46 @@ int ShareOfTasks(int tasks, const AgentPlan& plan) {
   return std::max(tasks / nodes + (larger ? 1 : 0), 1);
 }
 
+// The slots that this agent keeps for one role. Unset if it takes open ones.
+std::optional<int> OwnSlotsOf(const v1::Role& role, const JobSettings& job, const AgentPlan& plan,
+                              const std::string& host) {
+  const bool rides_along = RidesAlong(job, role);
+  if (role.hosts().empty()) {
+    if (!rides_along) return std::nullopt;
+    return plan.node_rank() == 0 ? role.count() : 0;
+  }
+  if (!rides_along && (job.per_host > 0 || job.per_gpu)) return std::nullopt;
+  if (!absl::c_linear_search(role.hosts(), host)) return 0;
+  return std::max((role.count() + role.hosts_size() - 1) / role.hosts_size(), 1);
+}
+
 absl::Status AddOpenSlots(const JobSettings& job, const std::string& host, AgentPlan& plan) {
   int tasks = 0;
   for (const v1::Role& role : plan.shape().roles()) {
-    const bool rides_along =
-        role.kind() == v1::Role::SIDECAR || (job.per_gpu && !IsRanked(role) && !HasResources(role));
-    if (!role.hosts().empty() && (rides_along || job.per_host == 0)) {
-      if (!absl::c_linear_search(role.hosts(), host)) continue;
-      const int share = (role.count() + role.hosts_size() - 1) / role.hosts_size();
-      if (rides_along || !job.per_gpu)
-        RETURN_IF_ERROR(AddSlots(plan, std::max(share, 1), role.name()));
-    } else if (!rides_along) {
-      tasks += std::max(role.count(), LeastCount(role));
-    } else if (plan.node_rank() == 0) {
-      RETURN_IF_ERROR(AddSlots(plan, role.count(), role.name()));
-    }
+    const std::optional<int> own = OwnSlotsOf(role, job, plan, host);
+    RETURN_IF_ERROR(AddSlots(plan, own.value_or(0), role.name()));
+    if (!own) tasks += std::max(role.count(), LeastCount(role));
   }
   plan.set_slot_per_gpu(job.per_gpu);
   if (job.per_gpu) return absl::OkStatus();
   return AddSlots(plan, job.per_host > 0 ? job.per_host : ShareOfTasks(tasks, plan));
 }
 
-// A join that is told its place may be one of several steps of an allocation, so
-// the rank and size of its own step do not count.
 SchedulerPlace PlaceOfJoin(const JobSettings& job, const LauncherEnv& environment) {
   SchedulerPlace place = FindSchedulerPlace(environment);
-  const bool claims_by_index = absl::c_any_of(job.claims, [](auto& r) { return r.has_last(); });
-  if (job.claims.empty() && !job.node_rank) return place;
-  if (!job.claims.empty()) place.size.reset();
-  if (!place.allocation_id.empty()) place.run_id = place.allocation_id;
-  if (job.node_rank || claims_by_index || !place.allocation_id.empty()) place.rank = job.node_rank;
+  // A join that is told another place than its scheduler's is one of several
+  // launches, so the rank, size and step of its own do not count.
+  const bool agrees = !job.node_rank || (job.node_rank == place.rank && place.size > 1);
+  if (!agrees || !job.claims.empty()) {
+    place.rank = job.node_rank;
+    place.size.reset();
+    if (!place.allocation_id.empty()) place.run_id = place.allocation_id;
+  }
+  if (!job.run_id) return place;
+  // A script's own id, such as $SLURM_JOB_ID, is the same after a requeue.
+  const bool requeued = place.restarts > 0 && !job.run_id->empty();
+  const std::string suffix = requeued ? absl::StrCat("-restart", place.restarts) : "";
+  place.run_id = *job.run_id + suffix;
   return place;
 }
 
@@ -97,10 +108,10 @@ SchedulerPlace PlaceOfJoin(const JobSettings& job, const LauncherEnv& environmen
 
 absl::StatusOr<AgentPlan> PlanJoin(const JobSettings& job, const LauncherEnv& environment) {
   if (job.name.empty()) return InvalidArgument("name the job to join, as in --job resnet");
-  ASSIGN_OR_RETURN(AgentPlan plan, MakeCommonPlan(job, environment, /*needs_command=*/true));
+  ASSIGN_OR_RETURN(AgentPlan plan, MakeCommonPlan(job, environment, !job.agent.policy().dry_run()));
   const SchedulerPlace place = PlaceOfJoin(job, environment);
   plan.set_job(job.name);
-  plan.set_run_id(job.run_id.value_or(place.run_id));
+  plan.set_run_id(place.run_id);
   plan.set_host_name(place.host_name);
   plan.set_node_group(place.node_group);
   if (place.rank) plan.set_node_rank(*place.rank);

@@ -246,8 +246,10 @@ std::vector<Option> JoinOptionTable(JobSettings& job) {
     return absl::OkStatus();
   };
   const auto parse_run_id = [](const std::string& text) -> absl::StatusOr<std::string> {
-    if (text.size() <= kMaxIdBytes && Printable(text) == text) return text;
-    return InvalidArgument(Quoted(text), " is not plain text of at most ", kMaxIdBytes, " bytes");
+    // This leaves room for a count of restarts.
+    constexpr size_t kLongest = 100;
+    if (text.size() <= kLongest && Printable(text) == text) return text;
+    return InvalidArgument(Quoted(text), " is not plain text of at most ", kLongest, " bytes");
   };
   std::vector<Option> table;
   AddGroup(table, "Joining",

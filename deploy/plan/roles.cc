@@ -175,6 +175,11 @@ bool HasResources(const v1::Role& role) {
   return wants.devices() > 0 || wants.cpus() > 0 || wants.memory() > 0;
 }
 
+bool RidesAlong(const JobSettings& job, const v1::Role& role) {
+  return role.kind() == v1::Role::SIDECAR ||
+         (job.per_gpu && !IsRanked(role) && role.count() > 0 && !HasResources(role));
+}
+
 std::string ResolvePath(const std::string& path, const LauncherEnv& environment) {
   const absl::string_view home = environment.Get("HOME");
   if ((path == "~" || absl::StartsWith(path, "~/")) && !home.empty()) {

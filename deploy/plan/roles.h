@@ -23,6 +23,10 @@ absl::Status CheckCommonPlan(const AgentPlan& plan);
 // Whether the role asks for devices, CPUs or memory.
 bool HasResources(const v1::Role& role);
 
+// Whether the role gets slots of its own beside those that the user counted. A
+// sidecar does, and so does a role without ranks where slots stand for GPUs.
+bool RidesAlong(const JobSettings& job, const v1::Role& role);
+
 // `path` from the launcher's directory, or from its home after "~/".
 std::string ResolvePath(const std::string& path, const LauncherEnv& environment);
 

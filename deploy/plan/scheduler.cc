@@ -51,9 +51,8 @@ SchedulerPlace UnderPmi(const LauncherEnv& environment) {
           .node_group = ThisMachine(environment)};
 }
 
-SchedulerPlace UnderSlurm(const LauncherEnv& environment, int step) {
+SchedulerPlace UnderSlurm(const LauncherEnv& environment, int step, int restarts) {
   const absl::string_view job = environment.Get("SLURM_JOB_ID");
-  const int restarts = environment.GetCount("SLURM_RESTART_COUNT").value_or(0);
   const std::string node = Printable(environment.Get("SLURMD_NODENAME"));
   const std::optional<int> size = environment.GetCount("SLURM_STEP_NUM_TASKS");
   return {.rank = environment.GetCount("SLURM_PROCID"),
@@ -62,6 +61,17 @@ SchedulerPlace UnderSlurm(const LauncherEnv& environment, int step) {
           .allocation_id = RunId("slurm", absl::StrCat(job, "-", restarts)),
           .node_group = node.empty() ? ThisMachine(environment) : node,
           .host_name = node};
+}
+
+SchedulerPlace UnderInnermostLauncher(const LauncherEnv& environment, int restarts) {
+  if (environment.GetCount("OMPI_COMM_WORLD_RANK")) return UnderOpenMpi(environment);
+  // srun's own PMI names the job, and Hydra's does not.
+  const std::optional<int> step = SlurmStep(environment);
+  const bool pmi_is_slurms = step && !environment.Get("PMI_JOBID").empty();
+  if (environment.GetCount("PMI_RANK") && !pmi_is_slurms) return UnderPmi(environment);
+  if (step) return UnderSlurm(environment, *step, restarts);
+  // Kubernetes gives a pod neither its Job's size nor its uid.
+  return {.rank = environment.GetCount("JOB_COMPLETION_INDEX")};
 }
 
 // "2(x3),1" is 2, 2, 2, 1.
@@ -83,14 +93,10 @@ absl::StatusOr<std::vector<int>> ParseTasksPerNode(absl::string_view text, int n
 }  // namespace
 
 SchedulerPlace FindSchedulerPlace(const LauncherEnv& environment) {
-  if (environment.GetCount("OMPI_COMM_WORLD_RANK")) return UnderOpenMpi(environment);
-  // srun's own PMI names the job, and Hydra's does not.
-  const std::optional<int> step = SlurmStep(environment);
-  const bool pmi_is_slurms = step && !environment.Get("PMI_JOBID").empty();
-  if (environment.GetCount("PMI_RANK") && !pmi_is_slurms) return UnderPmi(environment);
-  if (step) return UnderSlurm(environment, *step);
-  // Kubernetes gives a pod neither its Job's size nor its uid.
-  return {.rank = environment.GetCount("JOB_COMPLETION_INDEX")};
+  const int restarts = environment.GetCount("SLURM_RESTART_COUNT").value_or(0);
+  SchedulerPlace place = UnderInnermostLauncher(environment, restarts);
+  place.restarts = restarts;
+  return place;
 }
 
 absl::Status AddSlurmAllocation(const LauncherEnv& environment, bool with_slots, HostList& list) {

@@ -19,6 +19,8 @@ struct SchedulerPlace {
   std::string run_id;
   // The same across the steps of one allocation, and new after a requeue.
   std::string allocation_id;
+  // How often the allocation has been requeued.
+  int restarts = 0;
   // The same in those that share a host.
   std::string node_group;
   std::string host_name;

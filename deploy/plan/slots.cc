@@ -62,16 +62,10 @@ class SlotLayout {
     return places;
   }
 
-  // A sidecar takes none of the user's slots, and a GPU's slot is for a rank.
-  bool RidesAlong(const v1::Role& role) const {
-    return role.kind() == v1::Role::SIDECAR ||
-           (job_.per_gpu && !IsRanked(role) && role.count() > 0 && !HasResources(role));
-  }
-
   absl::Status MakeRoomFor(const v1::Role& role) {
     std::vector<int> places = ActiveHostsOf(role);
     if (places.empty()) return InvalidArgument("role ", role.name(), " has only spares for hosts");
-    if (RidesAlong(role)) {
+    if (RidesAlong(job_, role)) {
       for (int i = 0; i < role.count(); ++i) {
         hosts_[places[i % places.size()]].role_slots.push_back(role.name());
       }
@@ -151,7 +145,7 @@ class SlotLayout {
     v1::Role* filling = nullptr;
     for (v1::Role& role : *shape_.mutable_roles()) {
       if (role.count() == 0) filling = &role;
-      if (!RidesAlong(role)) left -= role.count();
+      if (!RidesAlong(job_, role)) left -= role.count();
       if (shape_.max_nodes() > 0 && !role.hosts().empty()) return;
     }
     if (filling == nullptr || !filling->hosts().empty() || left < LeastCount(*filling)) return;

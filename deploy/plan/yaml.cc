@@ -172,6 +172,9 @@ std::string SyntaxAdvice(const YAML::Exception& error, absl::string_view source)
   if (absl::StrContains(line.substr(0, line.find_first_not_of(" \t")), '\t')) {
     return "indent with spaces, not tabs";
   }
+  if (absl::StartsWith(line, "```")) return "remove the lines with ```";
+  if (absl::StrContains(source, "\xC2\xA0"))
+    return "replace the file's no-break spaces with plain ones";
   if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) return "a quote is never closed";
   if (error.msg == YAML::ErrorMsg::INVALID_ESCAPE || absl::StrContains(error.msg, "escape")) {
     return "put text with backslashes in single quotes";
@@ -182,16 +185,17 @@ std::string SyntaxAdvice(const YAML::Exception& error, absl::string_view source)
 }  // namespace
 
 absl::StatusOr<YamlValue> ParseYaml(const std::string& source, absl::string_view file_name) {
-  // yaml-cpp decodes UTF-16 itself. The parser's positions point into this text,
-  // as far as such a file is ASCII.
-  const std::string text = absl::StrReplaceAll(
+  // yaml-cpp decodes UTF-16 itself. Its positions point into `text` as far as such
+  // a file is ASCII. It does not know that a lone CR ends a line.
+  const bool wide = absl::StrContains(source, '\0');
+  const std::string narrow = absl::StrReplaceAll(
       source, {{"\xEF\xBB\xBF", ""}, {"\xFF\xFE", ""}, {absl::string_view("\0", 1), ""}});
+  const std::string text = absl::StrReplaceAll(narrow, {{"\r\n", "\r\n"}, {"\r", "\n"}});
   // It lets a quote stay open if the file ends with a line break, and then takes
   // the rest of the file for the value. A last comment prevents that.
-  std::string comment = source.ends_with('\n') ? "#" : "\n#";
-  if (absl::StrContains(source, '\0')) comment.clear();
-  if (source.starts_with("\xFF\xFE") && text.ends_with('\n')) comment = {'#', '\0'};
-  std::istringstream stream(source + comment);
+  std::string input = wide ? source : text + (text.ends_with('\n') ? "#" : "\n#");
+  if (source.starts_with("\xFF\xFE") && text.ends_with('\n')) input += {'#', '\0'};
+  std::istringstream stream(input);
   YamlBuilder builder(text, file_name);
   try {
     YAML::Parser parser(stream);

@@ -17,20 +17,22 @@ namespace {
 // gRPC cuts a status text at 8 KiB, and a reader gives up sooner.
 constexpr int kMostHostsNamed = 12;
 
-std::vector<std::string> WantedTypes(const v1::Resources& wants) {
-  if (wants.devices() == 0) return {};
-  if (wants.device_types().empty()) return {"gpu"};
-  return {wants.device_types().begin(), wants.device_types().end()};
+std::vector<std::string> WantedTypes(const Ledger& empty, int role) {
+  std::vector<std::string> types;
+  for (const int need : empty.NeedsOf(role)) types.push_back(empty.needs()[need].device_type);
+  std::erase(types, "");
+  return types;
 }
 
 std::string DeviceNoun(absl::string_view type) {
   return type == "gpu" ? "GPU" : absl::StrCat(type, " device");
 }
 
-std::string DescribeRequest(const v1::Role& role) {
+std::string DescribeRequest(const Ledger& empty, int role_index) {
+  const v1::Role& role = empty.shape().roles(role_index);
   const v1::Resources& wants = role.resources();
   std::vector<std::string> choices;
-  for (const std::string& type : WantedTypes(wants)) {
+  for (const std::string& type : WantedTypes(empty, role_index)) {
     choices.push_back(type == "cpu" ? "no device" : Plural(wants.devices(), DeviceNoun(type)));
   }
   std::vector<std::string> parts;
@@ -63,10 +65,12 @@ std::string DescribeDevices(const v1::Inventory& inventory, const std::string& t
                       busy[0]->busy().substr(0, 80), busy.size() > 1 ? ", ...)" : ")");
 }
 
-std::string DescribeOffer(const v1::Offer& offer, const v1::Role& role) {
+std::string DescribeOffer(const Ledger& empty, int place, int role_index) {
+  const v1::Offer& offer = *empty.offers()[place];
+  const v1::Role& role = empty.shape().roles(role_index);
   const v1::Resources& wants = role.resources();
   std::vector<std::string> parts;
-  for (const std::string& type : WantedTypes(wants)) {
+  for (const std::string& type : WantedTypes(empty, role_index)) {
     if (type != "cpu") parts.push_back(DescribeDevices(offer.inventory(), type));
   }
   if (wants.cpus() > 0) parts.push_back(Plural(offer.inventory().cpus_size(), "CPU"));
@@ -74,7 +78,10 @@ std::string DescribeOffer(const v1::Offer& offer, const v1::Role& role) {
   const auto usable = [&](const v1::Slot& slot) {
     return slot.role().empty() || slot.role() == role.name();
   };
-  parts.push_back(Plural(absl::c_count_if(offer.slots(), usable), "slot"));
+  // Slots are worth a word only where they run out first.
+  const int64_t slots = absl::c_count_if(offer.slots(), usable);
+  if (parts.empty() || empty.RoleRoom(place, role_index) == slots)
+    parts.push_back(Plural(slots, "slot"));
   return absl::StrCat(offer.name(), " has ", absl::StrJoin(parts, ", "));
 }
 
@@ -83,23 +90,24 @@ std::string DescribeOffer(const v1::Offer& offer, const v1::Role& role) {
 absl::Status Shortage(const v1::Shape& shape, Offers offers, int role_index,
                       absl::string_view obstacle) {
   const v1::Role& role = shape.roles(role_index);
-  std::vector<const v1::Offer*> candidates;
+  const Ledger empty(shape, offers);
+  std::vector<int> candidates;
   const std::set<absl::string_view> named(role.hosts().begin(), role.hosts().end());
-  for (const v1::Offer* offer : offers) {
-    if (named.empty() || named.contains(offer->name())) candidates.push_back(offer);
+  for (int offer = 0; offer < empty.num_offers(); ++offer) {
+    if (named.empty() || named.contains(offers[offer]->name())) candidates.push_back(offer);
   }
   std::vector<std::string> hosts;
-  for (const v1::Offer* offer : candidates) {
+  for (const int offer : candidates) {
     if (hosts.size() == kMostHostsNamed) {
       hosts.push_back("and " + Plural(std::ssize(candidates) - kMostHostsNamed, "more host"));
       break;
     }
-    hosts.push_back(DescribeOffer(*offer, role));
+    hosts.push_back(DescribeOffer(empty, offer, role_index));
   }
   const std::string free = hosts.empty() ? "No such host has joined"
                                          : absl::StrCat("Free: ", absl::StrJoin(hosts, "; "));
-  return absl::ResourceExhaustedError(
-      Printable(absl::StrCat("asked for ", DescribeRequest(role), ", but ", obstacle, ". ", free)));
+  return absl::ResourceExhaustedError(Printable(absl::StrCat(
+      "asked for ", DescribeRequest(empty, role_index), ", but ", obstacle, ". ", free)));
 }
 
 }  // namespace muster::placement

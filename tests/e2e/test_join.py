@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from harness.gpus import fake_gpus
+
 PLACE = ("sh", "-c", "echo $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE")
 
 
@@ -47,7 +49,7 @@ def test_the_missing_tasks_are_named_while_waiting_and_at_the_time_out(server):
     flags = ("-n", 4, "--task", "worker:0-1", "--", "true")
     server.join("slow", *flags).wait_for(r"2/4 registered, missing: worker:2-3")
     late = server.join("late", "--register-timeout", "1s", *flags).wait(125)
-    assert "worker:2-3" in late.err.splitlines()[-1]
+    assert "worker:2-3" in late.err.partition("gave up")[2]
 
 
 def test_joins_that_disagree_are_refused_with_both_values_and_the_job_goes_on(server):
@@ -152,6 +154,20 @@ def test_pods_of_an_indexed_job_are_not_misled_by_a_service_named_muster(server)
     ]
     assert pods[0].wait().tasks == {"worker:2": ["2/4 0/2"], "worker:3": ["3/4 1/2"]}
     assert pods[1].wait().tasks == {"worker:0": ["0/4 0/2"], "worker:1": ["1/4 1/2"]}
+
+
+def test_a_dry_run_shows_the_offer_and_needs_no_server(muster):
+    shown = muster.join("j", "--dry-run", "-n", 5, env=slurm_step(0, 2, "n1")).wait().lines
+    assert {"run id: slurm-77.0-0", "shape: worker=5 on 2 nodes", "offer: 3 open slots"} < set(
+        shown
+    )
+
+
+def test_joins_on_one_host_get_different_gpus(server, sandbox):
+    fake_gpus(sandbox, 4, busy={0: 4711})
+    flags = ("--gpus", 1, "--", "sh", "-c", "echo $CUDA_VISIBLE_DEVICES")
+    joins = [server.join("j", *flags, env=slurm_step(i, 3, "n1")) for i in range(3)]
+    assert sorted(join.wait().out.split()[1] for join in joins) == ["1", "2", "3"]
 
 
 def test_a_join_without_a_name_or_a_command_says_how_to_give_one(muster):

@@ -1,13 +1,19 @@
 // muster join: one agent, started by any scheduler or by hand.
+#include <unistd.h>
+
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/console.h"
+#include "base/file.h"
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -17,6 +23,7 @@
 #include "deploy/plan/job_options.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
+#include "proto/tasks.h"
 #include "service/storage/state_dir.h"
 #include "tools/cli/command.h"
 #include "tools/cli/locate.h"
@@ -40,6 +47,37 @@ sigset_t HeededStopSignals() {
     if (action.sa_handler != SIG_IGN) sigaddset(&stops, signal);
   }
   return stops;
+}
+
+// Open MPI gives each process a pseudo-terminal, wherever its own output goes.
+// So the agent prints plainly, and only the tasks keep the user's TERM.
+void DistrustOpenMpiTerminal(AgentPlan& plan) {
+  if (getenv("OMPI_COMM_WORLD_RANK") == nullptr) return;
+  if (const char* terminal = getenv("TERM")) {
+    Variable& variable = *plan.add_inherited_env();
+    variable.set_name("TERM");
+    variable.set_value(terminal);
+  }
+  setenv("TERM", "dumb", 1);
+}
+
+// One join cannot know the whole job's placement, so a dry run shows its offer.
+std::string DescribeJoin(const AgentPlan& plan) {
+  std::vector<v1::TaskId> claims;
+  std::map<std::string, int> unclaimed;
+  for (const v1::Slot& slot : plan.slots()) {
+    if (slot.has_index()) claims.push_back(MakeTaskId(slot.role(), slot.index()));
+    if (!slot.has_index()) ++unclaimed[slot.role().empty() ? "open" : slot.role()];
+  }
+  std::vector<std::string> offer;
+  if (!claims.empty()) offer.push_back(FormatTasks(claims));
+  for (const auto& [role, count] : unclaimed) offer.push_back(Plural(count, role + " slot"));
+  if (plan.slot_per_gpu()) offer.emplace_back("a slot for each GPU");
+  return absl::StrCat(
+      "job: ", plan.job(), "\nrun id: ", plan.run_id().empty() ? "none" : plan.run_id(),
+      "\nshape: ", plan.has_shape() ? DescribeShape(plan.shape()) : "the job's own",
+      "\nnode rank: ", plan.has_node_rank() ? absl::StrCat(plan.node_rank()) : "any",
+      "\noffer: ", absl::StrJoin(offer, ", "), "\n");
 }
 
 class JoinCommand : public Command {
@@ -69,6 +107,11 @@ class JoinCommand : public Command {
 
   absl::StatusOr<int> Run() override {
     ASSIGN_OR_RETURN(AgentPlan plan, job_.MakeJoinPlan());
+    if (plan.policy().dry_run()) {
+      RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, DescribeJoin(plan)));
+      return 0;
+    }
+    DistrustOpenMpiTerminal(plan);
     const absl::Duration patience = absl::Seconds(WithDefaults(plan.policy()).register_timeout_s());
     int stop_signal = 0;
     const absl::StatusOr<Ticket> ticket = AwaitTicket(patience, stop_signal);
@@ -79,6 +122,11 @@ class JoinCommand : public Command {
     RETURN_IF_ERROR(ticket.status());
     plan.set_ticket(FormatTicket(*ticket));
 
+    return Join(plan);
+  }
+
+ private:
+  int Join(const AgentPlan& plan) const {
     JobReference reference = {.job = plan.job(), .options = LocatingWords()};
     bool too_late = false;
     std::string last_wait;
@@ -108,7 +156,6 @@ class JoinCommand : public Command {
     return AgentExitCode(verdict);
   }
 
- private:
   // Without a ticket named, that of a standing server in the state directory.
   absl::StatusOr<Ticket> LookForTicket() const {
     std::vector<std::string> paths = {locator_.TicketPath()};

@@ -119,7 +119,8 @@ TEST_F(JobFile, WindowsFilesReadTheSame) {
   const auto show = [&](const std::string& text) {
     return Read(text, "--role more=1").MakeAgentPlan(0).DebugString();
   };
-  for (const std::string& text : {crlf, "\xEF\xBB\xBF" + crlf, utf16}) {
+  for (const std::string& text :
+       {crlf, "\xEF\xBB\xBF" + crlf, utf16, absl::StrReplaceAll(crlf, {{"\n", ""}})}) {
     EXPECT_EQ(show(text), show(clean + "cwd: ~\n"));
   }
 }
@@ -150,6 +151,8 @@ TEST_F(JobFile, AMistakeIsNamedWithItsLine) {
            {"  n: 1\nname: x", ":2: a second document"},
            {"env: &a {<<: *a}", ":1: this alias is part of its own value"},
            {"# nothing\n", "is empty"},
+           {"```yaml\nn: 1\n```\n", "remove the lines with ```"},
+           {"name:\xC2\xA0x\nn: 1", "no-break spaces"},
            {",", "not YAML"},
            {"hosts: a\nroles: {worker: {hosts: b, command: x}}", "b is not among the job's hosts"},
            {"roles: {ps: {command: x}, worker: {}}", "role worker has no command"},

@@ -55,12 +55,14 @@ TEST_F(Joining, ASlurmStepGivesPlaceSizeAndARunThatARequeueRenews) {
   EXPECT_EQ(JoinPlan("--job j -- true")->node_group(), "n2");
   environment.variables.emplace_back("SLURM_RESTART_COUNT=1");
   EXPECT_EQ(Offer("-n 4"), "worker=4 on 2 nodes, rank 1, run slurm-77.3-1: * *");
-  EXPECT_EQ(Offer("--run-id mine"), "worker=1+ on 2 nodes, rank 1, run mine: *");
+  EXPECT_EQ(Offer("--run-id mine"), "worker=1+ on 2 nodes, rank 1, run mine-restart1: *");
 }
 
 TEST_F(Joining, StepsThatAreToldTheirTasksMeetInOneRun) {
   InSlurmStep();
   EXPECT_EQ(Offer("--role ps=2 -n 4 --task ps"), "ps=2:service worker=4, run slurm-77-0: ps");
+  EXPECT_EQ(Offer("-n 4 --node-rank 3"), "worker=4, rank 3, run slurm-77-0: *");
+  EXPECT_EQ(Offer("--node-rank 1"), "worker=1+ on 2 nodes, rank 1, run slurm-77.3-0: *");
 }
 
 TEST_F(Joining, ABatchScriptIsNoStep) {
