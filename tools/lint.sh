@@ -20,11 +20,12 @@ check_format() {
 }
 
 check_python() {
-  local bin
-  bin=$(tools/environment.sh lint)/bin &&
-    "$bin/ruff" check . &&
-    "$bin/ruff" format --check . &&
-    on_files '*.py' ':!tests/' -- "$bin/mypy"
+  local bin status=0
+  bin=$(tools/environment.sh lint)/bin || return
+  "$bin/ruff" check --output-format concise . || status=1
+  "$bin/ruff" format --check --output-format concise . || status=1
+  on_files '*.py' ':!tests/' ':!*_pb2*.py' -- "$bin/mypy" || status=1
+  return $status
 }
 
 check_shell() {

@@ -10,9 +10,10 @@ declare -A groups=(
   [demo]='python3'
   [test]='python3-pytest python3-pytest-timeout python3-pytest-xdist python3-grpcio
           python3-protobuf python3-pyte python3-yaml python3-jsonschema protobuf-compiler-grpc
-          procps git python3-pip python3-setuptools python3-wheel groff-base zsh fish'
-  [cluster]='iproute2 nftables openssh-client openssh-server tcsh fish'
+          procps iproute2 git python3-pip python3-setuptools python3-wheel groff-base zsh fish'
+  [cluster]='nftables openssh-client openssh-server tcsh'
   [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich systemd openssl'
+  [bench]='mpich openmpi-bin pdsh clustershell time'
   [lint]='clang-format clang-tidy shellcheck git'
   [ci]='ccache'
 )

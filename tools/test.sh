@@ -34,7 +34,7 @@ suite() {
 
 # Debian's own Python has Debian's packages. Most tests wait more than they compute.
 pytest=(/usr/bin/python3 -B -m pytest -q --durations=5)
-suite unit ctest --test-dir "$MUSTER_BUILD" --output-on-failure --parallel "$(nproc)"
+suite unit ctest --test-dir "$MUSTER_BUILD" --output-on-failure --no-tests=error -j "$(nproc)"
 suite e2e "${pytest[@]}" -n 4 tests/e2e
 if $all; then
   ((EUID == 0)) || pytest=(sudo --preserve-env "HOME=$HOME" "${pytest[@]}")

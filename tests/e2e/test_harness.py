@@ -12,6 +12,11 @@ def test_a_detached_descendant_is_found_and_killed(sandbox):
     assert sandbox.processes() == []
 
 
+def test_musters_renamed_processes_are_found_too(muster, sandbox):
+    muster.start("run", "-n", 1, "sh", "-c", "echo up; exec sleep 99").wait_for("up")
+    assert {proc.name for proc in sandbox.processes()} >= {"muster", "task-keeper", "sleep"}
+
+
 def test_a_wrong_exit_status_fails_with_the_output(sandbox):
     with pytest.raises(AssertionError, match=r"(?s)exit status 3.*oops"):
         sandbox.run("sh", "-c", "tr a o >&2; exit 3", input="aaps")
