@@ -1,6 +1,8 @@
 #include "deploy/plan/slots.h"
 
 #include <algorithm>
+#include <functional>
+#include <iterator>
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_set.h"
@@ -12,6 +14,11 @@
 
 namespace muster {
 namespace {
+
+bool NeverRunsOut(const v1::Resources& wants) {
+  return wants.cpus() == 0 && wants.memory() == 0 &&
+         (!wants.shared_types().empty() || absl::c_linear_search(wants.device_types(), "cpu"));
+}
 
 class SlotLayout {
  public:
@@ -64,7 +71,11 @@ class SlotLayout {
 
   absl::Status MakeRoomFor(const v1::Role& role) {
     std::vector<int> places = ActiveHostsOf(role);
-    if (places.empty()) return InvalidArgument("role ", role.name(), " has only spares for hosts");
+    if (places.empty()) {
+      return InvalidArgument("role ", role.name(),
+                             " has only spares for hosts; the spares are the ",
+                             "last of the job's hosts, so list one of its hosts earlier");
+    }
     if (RidesAlong(job_, role)) {
       for (int i = 0; i < role.count(); ++i) {
         hosts_[places[i % places.size()]].role_slots.push_back(role.name());
@@ -81,8 +92,11 @@ class SlotLayout {
       left -= taken;
     }
     short_of_slots_ |= left > 0 && uncounted.empty();
-    if (!uncounted.empty() && HasResources(role)) OfferUpTo(role, uncounted);
-    if (!uncounted.empty() && !HasResources(role)) Deal(role, left, uncounted);
+    if (!uncounted.empty() && HasResources(role)) {
+      RETURN_IF_ERROR(OfferUpTo(role, uncounted));
+    } else if (!uncounted.empty()) {
+      Deal(role, left, uncounted);
+    }
     if (role.hosts().empty()) return absl::OkStatus();
     return CheckRoom(places, LeastCount(role), "role " + role.name());
   }
@@ -94,13 +108,18 @@ class SlotLayout {
   }
 
   // Only the agent knows what its host has free, so it is given an upper bound.
-  void OfferUpTo(const v1::Role& role, const std::vector<int>& places) {
+  absl::Status OfferUpTo(const v1::Role& role, const std::vector<int>& places) {
+    if (role.count() == 0 && role.min_count() > 0 && NeverRunsOut(role.resources())) {
+      return InvalidArgument("role ", role.name(), " can share devices or do without, so nothing ",
+                             "limits its count; give its range an end, or add --per-host");
+    }
     int bound = role.hosts().empty() ? LargestShare(role.count()) : role.count();
     if (role.count() == 0) bound = role.min_count() > 0 ? kMaxSlots : 1;
     for (const int i : places) {
       hosts_[i].slots = std::min(hosts_[i].slots + bound, kMaxSlots);
       hosts_[i].trim_slots = true;
     }
+    return absl::OkStatus();
   }
 
   // Evenly, with the remainder on the hosts that have the fewest tasks so far.
