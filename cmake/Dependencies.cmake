@@ -35,7 +35,7 @@ muster_dependency(xxhash libxxhash)
 muster_dependency(zlib zlib)
 
 if(MUSTER_STATIC)
-  add_link_options(-static -fuse-ld=lld -Wl,--gc-sections)
+  add_link_options(-static -fuse-ld=lld -Wl,--gc-sections,--eh-frame-hdr)
 endif()
 # Launchers tell builds apart by this id.
 add_link_options(-Wl,--build-id=sha1)

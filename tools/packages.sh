@@ -15,6 +15,7 @@ declare -A groups=(
   [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich systemd openssl'
   [bench]='mpich openmpi-bin pdsh clustershell time'
   [lint]='clang-format clang-tidy shellcheck git'
+  [sanitize]='clang libclang-rt-dev llvm'
   [ci]='ccache'
 )
 

@@ -1,0 +1,166 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/address.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "client/agent/inventory.h"
+#include "client/agent/placeholders.h"
+#include "client/keeper/error_file.h"
+#include "client/logs/renderer.h"
+#include "client/logs/since.h"
+#include "deploy/launch/frames.h"
+#include "deploy/plan/host_list.h"
+#include "deploy/plan/job_file.h"
+#include "deploy/plan/scheduler.h"
+#include "glog/logging.h"
+#include "proto/log_file.h"
+#include "proto/tasks.h"
+#include "proto/ticket.h"
+#include "tests/fuzz/targets.h"
+
+namespace muster::fuzz {
+namespace {
+
+void CheckFitForMessages(const std::string& text) {
+  v1::Notice notice;
+  notice.set_text(text);
+  CHECK(notice.ParseFromString(notice.SerializeAsString()));
+}
+
+void Values(const std::string& input) {
+  ParseDuration(input).IgnoreError();
+  ParseBytes(input).IgnoreError();
+  ParseSignal(input).IgnoreError();
+  SplitHostPort(input).IgnoreError();
+  ParseTask(input).IgnoreError();
+  ParseSelector(input).IgnoreError();
+  ParseSince(input, absl::UnixEpoch(), absl::UTCTimeZone()).IgnoreError();
+  CheckFitForMessages(Printable(input));
+  CheckFitForMessages(ErrorFileMessage(input));
+}
+
+void Hosts(const std::string& input) {
+  HostList list;
+  if (!list.AddFile(input, "hosts").ok() && !list.Add(input).ok()) return;
+  for (const Host& host : list.Hosts()) CHECK(!host.name.empty() && host.name[0] != '-');
+}
+
+void JobFile(const std::string& input) {
+  JobSettings job;
+  ParseJobFile(input, "job.yaml", job).IgnoreError();
+}
+
+void SlurmVariables(const std::string& input) {
+  Pieces pieces(input);
+  LauncherEnv environment{.variables = {"SLURM_JOB_ID=1", "SLURM_NTASKS=4"}};
+  for (const char* name : {"SLURM_JOB_NODELIST=", "SLURM_TASKS_PER_NODE="}) {
+    environment.variables.push_back(name + pieces.Text());
+  }
+  HostList list;
+  AddSlurmAllocation(environment, true, list).IgnoreError();
+}
+
+void TicketLine(const std::string& input) {
+  const absl::StatusOr<Ticket> ticket = ParseTicket("muster1 " + input);
+  if (!ticket.ok()) return;
+  CHECK(ParseTicket(FormatTicket(*ticket)).ok());
+  Narrow(*ticket, {.job = "j", .read_only = true}).IgnoreError();
+}
+
+void Frames(const std::string& input) {
+  FrameDecoder decoder;
+  std::string last;
+  const auto keep = [&](FrameKind /*kind*/, const std::string& payload) { last = payload; };
+  decoder.Feed(input, keep);
+  decoder.Feed("\n" + EncodeFrame(FrameKind::kData, input), keep);
+  CHECK(last == input);
+}
+
+void Placeholders(const std::string& input) {
+  const AgentPlan plan;
+  const HostFacts host;
+  v1::RegisterResponse job;
+  job.mutable_shape()->add_roles()->set_name("ps");
+  v1::Wanted wanted;
+  v1::ClusterSpec::Entry& role = *wanted.mutable_spec()->add_roles();
+  role.set_role("ps");
+  role.add_addresses("[::1]:7000");
+  const v1::Assignment assignment;
+  for (const TextKind kind : {TextKind::kArgument, TextKind::kShell}) {
+    FillPlaceholders(input, kind, {plan, host, job, wanted, assignment}).IgnoreError();
+  }
+}
+
+void Gpus(const std::string& input) {
+  Pieces pieces(input);
+  const std::string gpus = pieces.Text();
+  const std::string visible = pieces.Text();
+  ParseGpus(gpus, pieces.Text(), visible.c_str()).IgnoreError();
+}
+
+// Random bytes would never get past a checksum, so the input damages a sound file.
+void DamagedLog(const std::string& input) {
+  Pieces pieces(input);
+  const Fd memory(memfd_create("log", MFD_CLOEXEC));
+  const std::string path = absl::StrCat("/proc/self/fd/", memory.get());
+  LogFile written = *LogFile::Open(path, O_RDWR);
+  v1::LogChunk chunk;
+  for (int i = 0; i < 3; ++i) {
+    chunk.set_data(pieces.Text());
+    written.Stage(chunk);
+    CHECK(written.Commit().ok());
+  }
+  const int64_t position = pieces.Below(256) * written.end() / 256;
+  const std::string damage = pieces.Text();
+  CHECK_GE(pwrite(memory.get(), damage.data(), damage.size(), position), 0);
+
+  absl::StatusOr<LogFile> file = LogFile::Open(path, O_RDONLY);
+  for (int64_t at = LogFile::kStart; file.ok() && at < file->end();) {
+    LogRecord record;
+    const bool sound = file->ReadHead(at, record).ok();
+    if (sound) file->ReadData(record).IgnoreError();
+    const int64_t next = sound ? record.next : file->FindRecordAfter(at);
+    CHECK_GT(next, at);
+    at = next;
+  }
+}
+
+void Output(const std::string& input) {
+  static const Fd null = *OpenFile("/dev/null", O_WRONLY);
+  Pieces pieces(input);
+  Renderer renderer({.format = pieces.Below(2) == 0 ? RenderOptions::kText : RenderOptions::kJson,
+                     .timestamps = pieces.Below(2) == 0,
+                     .fold = pieces.Below(2) == 0,
+                     .out = null.get(),
+                     .err = null.get()});
+  std::array<int64_t, 3> offsets{};
+  while (!pieces.empty()) {
+    const int index = pieces.Below(3);
+    v1::LogChunk chunk;
+    *chunk.mutable_task() = MakeTaskId("worker", index);
+    chunk.set_offset(offsets[index]);
+    chunk.set_data(pieces.Text());
+    offsets[index] += static_cast<int64_t>(chunk.data().size());
+    renderer.Write(chunk);
+  }
+}
+
+}  // namespace
+
+const std::map<std::string, Target>& Parsers() {
+  static const std::map<std::string, Target> parsers = {{"values", Values},
+                                                        {"hosts", Hosts},
+                                                        {"job_file", JobFile},
+                                                        {"slurm", SlurmVariables},
+                                                        {"ticket", TicketLine},
+                                                        {"frames", Frames},
+                                                        {"placeholders", Placeholders},
+                                                        {"gpus", Gpus},
+                                                        {"log_file", DamagedLog},
+                                                        {"output", Output}};
+  return parsers;
+}
+
+}  // namespace muster::fuzz
