@@ -35,10 +35,10 @@ struct AgentOptions {
 };
 
 // Runs the plan until the job has ended, or the agent has left it, and every
-// task here is gone. The process must have one thread and must not have used
-// gRPC: this forks. It takes over SIGTERM, SIGINT, SIGHUP, SIGUSR1 and SIGUSR2,
-// may kill children that are in other sessions, and leaves threads behind, so the
-// caller prints the result and calls _exit().
+// task here is gone. The process must have one thread and its standard descriptors,
+// and must not have used gRPC: this forks. It takes over SIGTERM, SIGINT, SIGHUP, SIGUSR1 and
+// SIGUSR2, may kill children that are in other sessions, and leaves threads behind, so the caller
+// prints the result and calls _exit().
 //
 // Returns the verdict, whose `exit_code` is the status to exit with. It is the
 // agent's own where the server gave none: the server was lost or never came, or

@@ -156,7 +156,9 @@ void Crew::BuryOrphans() {
 void Crew::RenewPorts() {
   ports_released_ = false;
   const v1::Shape& shape = job_.shape();
-  if (job_.policy().max_restarts() == 0 && shape.min_nodes() == shape.max_nodes()) return;
+  const bool may_restart =
+      job_.policy().max_restarts() > 0 || shape.min_nodes() != shape.max_nodes();
+  if (!may_restart || least_want_ >= v1::Assignment::STOP) return;
   const std::vector<int> before = premises_.PortNumbers();
   for (HeldPort& port : premises_.ports) {
     port.Renew(plan_.first_port(), plan_.last_port()).IgnoreError();

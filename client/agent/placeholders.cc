@@ -49,8 +49,9 @@ class ShellQuotes {
   }
 
   std::string Protect(const std::string& value) const {
+    // Addresses need no quotes, so they are right even in a here-document.
     const auto is_plain = [](char c) {
-      return absl::ascii_isalnum(c) || absl::StrContains("_-.,:", c);
+      return absl::ascii_isalnum(c) || absl::StrContains("_-.,:[]", c);
     };
     if (std::ranges::all_of(value, is_plain)) return value;
     if (open_ == kNone) return ShellQuote(value);

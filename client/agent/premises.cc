@@ -1,6 +1,7 @@
 #include "client/agent/premises.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -31,14 +32,12 @@ constexpr int kFilesPerSlot = 5;
 constexpr int kOtherFiles = 32;
 
 void ReadyProcess() {
-  // Otherwise a port or a pipe could pass for a standard descriptor.
-  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
-  }
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  // A heap for each of gRPC's threads would cost start-up time and memory.
+  mallopt(M_ARENA_MAX, 1);
 }
 
 std::string OwnHostName() {
@@ -117,8 +116,10 @@ absl::Status Premises::TakeStock(const AgentPlan& plan) {
     ASSIGN_OR_RETURN(*offer.mutable_host(), PickAddress(InterfaceAddresses(), plan.iface()));
   }
 
+  // An agent that joins without a shape cannot tell what the job asks for.
+  const bool unsure = plan.shape().roles().empty();
   std::vector<Gpu> gpus;
-  if (plan.slot_per_gpu() || WantsDevices(plan.shape()) || UsesFramework(plan, "jax")) {
+  if (unsure || plan.slot_per_gpu() || WantsDevices(plan.shape()) || UsesFramework(plan, "jax")) {
     // nvidia-smi is found as the tasks would find it.
     if (facts.inherited.contains("PATH")) setenv("PATH", facts.inherited["PATH"].c_str(), 1);
     const std::optional<std::string> mask = GpuMask(plan, facts.inherited);
@@ -127,7 +128,7 @@ absl::Status Premises::TakeStock(const AgentPlan& plan) {
     if (listed.ok()) gpus = *std::move(listed);
   }
   facts.gpu_count = devices.emplace(std::move(gpus)).count();
-  if (WantsResources(plan.shape())) *offer.mutable_inventory() = devices->Inventory();
+  if (unsure || WantsResources(plan.shape())) *offer.mutable_inventory() = devices->Inventory();
   return absl::OkStatus();
 }
 
