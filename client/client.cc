@@ -1,11 +1,11 @@
 #include "client/client.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <iterator>
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "base/getenv.h"
 #include "base/random_id.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -15,13 +15,8 @@
 namespace muster {
 namespace {
 
-std::string VariableText(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 absl::StatusOr<std::optional<int>> NumberVariable(const char* name) {
-  const std::string text = VariableText(name);
+  const std::string text = GetEnv(name);
   int number = 0;
   if (text.empty()) return std::nullopt;
   if (absl::SimpleAtoi(text, &number) && number >= 0) return number;
@@ -66,11 +61,11 @@ absl::Status Follow(const Client& client, absl::string_view method, const Reques
 }  // namespace
 
 absl::StatusOr<Caller> Caller::FromEnvironment() {
-  Caller caller{.job = VariableText("MUSTER_JOB")};
+  Caller caller{.job = GetEnv("MUSTER_JOB")};
   ASSIGN_OR_RETURN(caller.attempt, NumberVariable("MUSTER_ATTEMPT"));
   ASSIGN_OR_RETURN(const std::optional<int> index, NumberVariable("MUSTER_TASK_INDEX"));
-  if (index) caller.task = MakeTaskId(VariableText("MUSTER_ROLE"), *index);
-  if (const std::string window = VariableText("MUSTER_RECONNECT_WINDOW"); !window.empty()) {
+  if (index) caller.task = MakeTaskId(GetEnv("MUSTER_ROLE"), *index);
+  if (const std::string window = GetEnv("MUSTER_RECONNECT_WINDOW"); !window.empty()) {
     const absl::StatusOr<absl::Duration> patience = ParseDuration(window);
     RETURN_IF_ERROR(Annotate(patience.status(), "MUSTER_RECONNECT_WINDOW"));
     caller.patience = *patience;
@@ -85,7 +80,7 @@ Client::Client(std::shared_ptr<Connection> connection, Caller caller)
     : connection_(std::move(connection)), caller_(std::move(caller)) {}
 
 absl::StatusOr<Client> Client::FromEnvironment() {
-  const std::string path = VariableText("MUSTER_TICKET");
+  const std::string path = GetEnv("MUSTER_TICKET");
   if (path.empty()) {
     return absl::FailedPreconditionError(
         "MUSTER_TICKET is not set; run this as a task, or set it to the path of a ticket");

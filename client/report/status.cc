@@ -1,7 +1,6 @@
 #include "client/report/status.h"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 #include <set>
 #include <utility>
@@ -116,7 +115,7 @@ std::string NoticeLines(const v1::JobStatus& job) {
 }
 
 int TaskRowsFor(const StatusView& view, const Style& style, absl::string_view head) {
-  if (view.all || !view.tasks.empty()) return std::numeric_limits<int>::max();
+  if (view.all || !view.tasks.empty()) return kEveryRow;
   if (!view.fit || style.rows == 0) return kUsualTaskRows;
   // An empty line, the headings, the footnote and the cursor take a row each.
   const int taken = static_cast<int>(std::count(head.begin(), head.end(), '\n')) + 4;
@@ -166,6 +165,7 @@ std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const
 
 std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style) {
   Table table({"ID", "NAME", "STATE", "TASKS", "STARTED", "TIME", "RESTARTS", "NOTE"});
+  table.FitTerminal({"RESTARTS", "TASKS"});
   for (const v1::JobStatus& job : jobs) {
     const bool succeeded = job.verdict().result() == v1::Verdict::SUCCEEDED;
     const std::string& note = job.has_verdict() ? job.verdict().summary() : job.waiting_for();
@@ -173,7 +173,7 @@ std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& styl
                Between(job.created_at(), job.now_at()) + " ago",
                Between(job.created_at(), job.has_verdict() ? job.ended_at() : job.now_at()),
                job.restarts() == 0 ? "" : absl::StrCat(job.restarts()),
-               succeeded ? "" : Shorten(OneLine(note), 60)});
+               succeeded ? "" : Shorten(OneLine(note), 80)});
   }
   return table.Format(style);
 }

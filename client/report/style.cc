@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "base/getenv.h"
 
 namespace muster {
 namespace {
@@ -19,9 +19,7 @@ bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
 Style Style::Of(int fd) {
   winsize size = {};
   if (ioctl(fd, TIOCGWINSZ, &size) != 0) return {};
-  const absl::string_view no_colour = absl::NullSafeStringView(std::getenv("NO_COLOR"));
-  const absl::string_view terminal = absl::NullSafeStringView(std::getenv("TERM"));
-  return {.colour = no_colour.empty() && terminal != "dumb",
+  return {.colour = GetEnv("NO_COLOR").empty() && GetEnv("TERM") != "dumb",
           .columns = size.ws_col > 0 ? size.ws_col : 80,
           .rows = size.ws_row > 0 ? size.ws_row : 24};
 }

@@ -7,22 +7,48 @@
 #include "base/text.h"
 
 namespace muster {
+namespace {
+
+constexpr int kColumnGap = 2;
+constexpr int kNarrowestLastColumn = 18;
+
+}  // namespace
 
 std::string OneLine(absl::string_view bytes) {
   return absl::StrReplaceAll(Printable(absl::StripAsciiWhitespace(bytes)),
                              {{"\n", " "}, {"\t", " "}});
 }
 
-std::string Table::Format(const Style& style) const {
-  const std::vector<Cell>& headings = rows_.front();
-  std::vector<int> widths(headings.size());
-  for (size_t row = 1; row < rows_.size(); ++row) {
-    for (size_t column = 0; column < widths.size(); ++column) {
-      widths[column] = std::max(widths[column], TextWidth(OneLine(rows_[row][column].text)));
+std::vector<int> Table::Widths() const {
+  std::vector<int> widths(rows_[0].size());
+  for (size_t column = 0; column < widths.size(); ++column) {
+    int& width = widths[column];
+    for (size_t row = 1; row < rows_.size(); ++row) {
+      width = std::max(width, TextWidth(OneLine(rows_[row][column].text)));
     }
+    if (width > 0) width = std::max(width, TextWidth(rows_[0][column].text));
   }
   while (!widths.empty() && widths.back() == 0) widths.pop_back();
+  return widths;
+}
+
+void Table::Narrow(std::vector<int>& widths, int columns) const {
+  int excess = -kColumnGap - columns;
+  for (const int width : widths) excess += width > 0 ? width + kColumnGap : 0;
+  const int cuttable = std::max(widths.back() - kNarrowestLastColumn, 0);
+  for (const std::string& heading : expendable_) {
+    for (size_t column = 0; column + 1 < widths.size() && excess > cuttable; ++column) {
+      if (rows_[0][column].text != heading || widths[column] == 0) continue;
+      excess -= std::exchange(widths[column], 0) + kColumnGap;
+    }
+  }
+  widths.back() -= std::clamp(excess, 0, cuttable);
+}
+
+std::string Table::Format(const Style& style) const {
+  std::vector<int> widths = Widths();
   if (widths.empty()) return "";
+  if (!expendable_.empty() && style.columns > 0) Narrow(widths, style.columns);
 
   std::string text;
   for (const std::vector<Cell>& row : rows_) {
@@ -30,10 +56,10 @@ std::string Table::Format(const Style& style) const {
     for (size_t column = 0; column < widths.size(); ++column) {
       const bool blank = row[column].text.empty();
       if (widths[column] == 0 || (blank && column + 1 == widths.size())) continue;
-      const std::string cell = blank ? "-" : OneLine(row[column].text);
+      const std::string cell = blank ? "-" : Shorten(OneLine(row[column].text), widths[column]);
       text.append(padding, ' ');
-      text += style.Paint(&row == &headings ? Tone::kFaint : row[column].tone, cell);
-      padding = std::max(widths[column], TextWidth(headings[column].text)) - TextWidth(cell) + 2;
+      text += style.Paint(&row == rows_.data() ? Tone::kFaint : row[column].tone, cell);
+      padding = widths[column] - TextWidth(cell) + kColumnGap;
     }
     text += '\n';
   }

@@ -27,11 +27,19 @@ class Table {
 
   // One cell for each heading.
   void Add(std::vector<Cell> row) { rows_.push_back(std::move(row)); }
+  // On a terminal that is too narrow, leaves out the columns with these headings
+  // one by one, and then cuts the last column short.
+  void FitTerminal(std::vector<std::string> expendable) { expendable_ = std::move(expendable); }
   // Whole lines; none for a table without rows.
   std::string Format(const Style& style) const;
 
  private:
+  // 0 for a column that is left out.
+  std::vector<int> Widths() const;
+  void Narrow(std::vector<int>& widths, int columns) const;
+
   std::vector<std::vector<Cell>> rows_;
+  std::vector<std::string> expendable_;
 };
 
 // Any bytes, printable and on one line.

@@ -142,11 +142,11 @@ std::string FormatTaskTable(const v1::JobStatus& job, const TaskRanges& selector
   const std::vector<TaskGroup> rows = ChooseRows(job, oddities, tasks, most_rows);
   Table table({"TASK", "HOST", "ADDRESS", "PID", "STATE", "OUTPUT", "CPU", "MEMORY", "NOTE"});
   for (const TaskGroup& row : rows) table.Add(TaskRow(job, row, oddities[row[0]]));
+  if (most_rows != kEveryRow) table.FitTerminal({"ADDRESS", "PID", "MEMORY"});
   if (rows.size() == tasks.size()) return table.Format(style);
-  return absl::StrCat(
-      table.Format(style),
-      style.Paint(Tone::kFaint, "A row of several shows medians; --all or --task lists each task."),
-      "\n");
+  const std::string hint = absl::StrCat(job.has_verdict() ? "" : "Shared rows show medians. ",
+                                        "--all or --task lists each task.");
+  return absl::StrCat(table.Format(style), style.Paint(Tone::kFaint, hint), "\n");
 }
 
 }  // namespace muster

@@ -1,6 +1,7 @@
 // The table of tasks in `muster status`.
 #pragma once
 
+#include <limits>
 #include <string>
 
 #include "client/report/style.h"
@@ -8,6 +9,9 @@
 #include "proto/tasks.h"
 
 namespace muster {
+
+// As `most_rows`: nothing is left out, not even a column on a narrow terminal.
+inline constexpr int kEveryRow = std::numeric_limits<int>::max();
 
 // A row for each task that `selector` matches, in order, if that takes no more
 // than `most_rows`. Otherwise the odd tasks come first, and the others share a

@@ -31,7 +31,7 @@ constexpr std::array<StageLook, kStages> kStageLooks = {{{"launch", 'L', true},
 
 constexpr size_t kUsualLanes = 16;
 constexpr int kFigureColumns = 47;
-constexpr absl::string_view kCutMark = "#~#";
+constexpr absl::string_view kCutMark = "###~###";
 // A straggler took this much longer than the median host, and at least half as long again.
 constexpr double kLeastLagSeconds = 0.1;
 

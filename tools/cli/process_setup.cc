@@ -1,12 +1,12 @@
 #include "tools/cli/process_setup.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <nss.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "absl/synchronization/mutex.h"
+#include "base/getenv.h"
 #include "glog/logging.h"
 #include "grpc/support/log.h"
 #include "grpcpp/version_info.h"
@@ -49,9 +49,11 @@ void SilenceGrpc() {
 void SetUpProcess() {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   OpenClosedStandardStreams();
+  // By default glibc returns each chunk of output to the kernel, and faults it in again.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
 
-  const char* debug = std::getenv("MUSTER_DEBUG");
-  const bool silent = debug == nullptr || *debug == '\0';
+  const bool silent = GetEnv("MUSTER_DEBUG").empty();
   FLAGS_logtostderr = true;
   FLAGS_minloglevel = silent ? google::GLOG_FATAL : google::GLOG_INFO;
   google::InitGoogleLogging("muster");

@@ -183,7 +183,8 @@ class MusterRendezvousHandler(rendezvous.RendezvousHandler):
                 )
             deadline = time.monotonic() + self._join_timeout
         if control.verdict is not None and control.verdict.result == job_pb2.Verdict.SUCCEEDED:
-            raise rendezvous.RendezvousGracefulExitError("the job has succeeded")
+            # torchrun crashes on RendezvousGracefulExitError, which is meant for this.
+            raise SystemExit(0)
         if control.verdict is not None:
             raise rendezvous.RendezvousClosedError(f"the job has ended: {control.verdict.summary}")
         if control.over:

@@ -57,6 +57,14 @@ TEST(StatusTest, ALiveViewFitsTheTerminalHoweverManyFail) {
   EXPECT_THAT(text, HasSubstr("500 x worker"));
 }
 
+TEST(StatusTest, ANarrowTerminalKeepsTheNoteAndLosesTheAddress) {
+  v1::JobStatus job = RunningJob(2, 2);
+  job.mutable_tasks(3)->set_last_output_at(1040);
+  EXPECT_THAT(FormatStatus(job, {}, {.columns = 70}),
+              HasSubstr("worker:3  n2    103  running  1m ago  98%  1 GiB   silent for 1m\n"));
+  EXPECT_THAT(FormatStatus(job, {.all = true}, {.columns = 70}), HasSubstr("10.0.0.1:7003"));
+}
+
 TEST(StatusTest, AllAndASelectorAreNeverSummarised) {
   const v1::JobStatus job = RunningJob(10, 10);
   EXPECT_EQ(CountLines(FormatStatus(job, {.all = true})), 104);
@@ -83,8 +91,8 @@ TEST(TimelineTest, AStragglerStandsOutBesideHoursOfTraining) {
       FormatTimeline(job, false, {.columns = 80}),
       HasSubstr(
           "HOST  LAUNCH  RENDEZVOUS  INIT  COMMAND  FINALIZER  TIMELINE\n"
-          "n1    500ms   500ms       1s    1h59m    0          L..ii....................#~#\n"
-          "n2    500ms   500ms       9s    1h59m    0          L..iiiiiiiiiiiiiiiiiiiiii#~#\n"));
+          "n1    500ms   500ms       1s    1h59m    0          L.ii.................###~###\n"
+          "n2    500ms   500ms       9s    1h59m    0          L.iiiiiiiiiiiiiiiiiii###~###\n"));
   EXPECT_THAT(FormatTimeline(job, false),
               HasSubstr("slowest: n2 spent 9s in init, 8s more than the median host"));
 }

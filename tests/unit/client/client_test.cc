@@ -1,0 +1,137 @@
+// The C++ library against a real standing server in this process.
+#include "client/client.h"
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/synchronization/notification.h"
+#include "base/random_id.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "service/rpc/server.h"
+
+namespace muster {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr absl::Duration kLong = absl::Minutes(2);
+
+class ClientTest : public testing::Test {
+ protected:
+  void SetUp() override { StartServer("127.0.0.1:0"); }
+  void TearDown() override {
+    server_.reset();
+    std::filesystem::remove_all(directory_);
+  }
+
+  // With no address, where it listened before.
+  void StartServer(const std::string& listen = "") {
+    server_.reset();
+    auto server = Server::Standing(StateDir::Make(directory_).value(), {.listen = listen});
+    ASSERT_TRUE(server.ok()) << server.status();
+    server_ = *std::move(server);
+    ASSERT_TRUE(server_->Start().ok());
+    ticket_ = server_->TcpTicket("127.0.0.1");
+  }
+
+  // The workers of one job, each on a connection of its own.
+  std::vector<Client> PlacedWorkers(int count) {
+    v1::RegisterRequest request;
+    v1::Role& role = *request.mutable_shape()->add_roles();
+    role.set_name("worker");
+    role.set_count(count);
+    request.mutable_offer()->add_slots()->set_port(7000);
+    std::vector<Client> workers;
+    for (int i = 0; i < count; ++i) {
+      workers.emplace_back(ticket_, Caller{.job = "j", .patience = kLong});
+      EXPECT_TRUE(workers.back().Register(request).ok());
+    }
+    for (Client& worker : workers) EXPECT_TRUE(worker.AwaitPlacement(kLong).ok());
+    return workers;
+  }
+
+  const std::string directory_ = testing::TempDir() + "muster-client-" + RandomId(4);
+  std::unique_ptr<Server> server_;
+  Ticket ticket_;
+};
+
+TEST_F(ClientTest, RegisteredTasksMeetAndEndTheJob) {
+  const std::vector<Client> workers = PlacedWorkers(2);
+  EXPECT_EQ(workers[0].Spec()->spec().roles(0).addresses_size(), 2);
+  std::jthread other([&] { EXPECT_TRUE(workers[1].Barrier("b", kLong).ok()); });
+  EXPECT_TRUE(workers[0].Barrier("b", kLong).ok());
+  other.join();
+  EXPECT_TRUE(workers[1].Leave(7, "broken").ok());
+  EXPECT_EQ(workers[0].AwaitEnd()->verdict().exit_code(), 7);
+  EXPECT_TRUE(absl::IsAborted(workers[0].Wait("never").status()));
+  EXPECT_TRUE(workers[0].Remove().ok());
+  EXPECT_TRUE(workers[0].ListJobs()->empty());
+}
+
+TEST_F(ClientTest, ThreadsShareAConnection) {
+  const Client client = PlacedWorkers(1)[0];
+  v1::Change add;
+  add.set_key("n");
+  add.set_op(v1::Change::ADD);
+  add.set_amount(1);
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int i = 0; i < 25; ++i) EXPECT_TRUE(client.Broadcast({add}).ok());
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(client.Wait("n").value(), "100");
+}
+
+TEST_F(ClientTest, AWatchResumesAfterARestartWithNoGapOrRepeat) {
+  const Client client = PlacedWorkers(1)[0];
+  ASSERT_TRUE(client.Broadcast("w/a", "").ok());
+  absl::Notification watching;
+  std::vector<std::string> seen;
+  std::jthread watcher([&] {
+    const absl::Status status = client.Watch("w/", [&](const v1::Entry& entry) {
+      if (seen.empty()) watching.Notify();
+      seen.push_back(entry.key());
+      return entry.key() != "w/b";
+    });
+    EXPECT_TRUE(status.ok()) << status;
+  });
+  watching.WaitForNotification();
+  StartServer();
+  ASSERT_TRUE(client.Broadcast("w/b", "").ok());
+  watcher.join();
+  EXPECT_THAT(seen, ElementsAre("w/a", "w/b"));
+}
+
+TEST_F(ClientTest, CancelEndsAStreamFromAnyThreadAtAnyTime) {
+  const Client client = PlacedWorkers(1)[0];
+  for (int reads_before = 0; reads_before < 2; ++reads_before) {
+    const std::unique_ptr<Stream> stream = client.connection()->Open("WatchJob");
+    v1::JobStatus status;
+    if (reads_before > 0) {
+      EXPECT_TRUE(stream->Write(v1::WatchJobRequest()) && stream->Read(status));
+    }
+    const std::jthread canceller([&] { stream->Cancel(); });
+    EXPECT_FALSE(stream->Read(status));
+    EXPECT_TRUE(absl::IsCancelled(stream->Finish()));
+    EXPECT_FALSE(stream->Write(v1::WatchJobRequest()));
+  }
+}
+
+TEST_F(ClientTest, AMissingServerIsNamedByCallsAndStreams) {
+  server_.reset();
+  const Client client(ticket_, {.patience = absl::ZeroDuration()});
+  for (const absl::Status& status : {client.GetJob().status(), client.AwaitEnd().status()}) {
+    EXPECT_TRUE(absl::IsUnavailable(status)) << status;
+    EXPECT_THAT(std::string(status.message()), HasSubstr(ticket_.address));
+  }
+}
+
+}  // namespace
+}  // namespace muster
