@@ -40,7 +40,7 @@ Screen& Printer::ScreenFor(v1::LogChunk::Stream stream) {
 }
 
 bool Printer::HasLiveRows(const Source& source) const {
-  return source.screen->terminal() && options_.format == RenderOptions::kText;
+  return source.screen->live() && options_.format == RenderOptions::kText;
 }
 
 void Printer::Write(const v1::LogChunk& chunk, absl::Time now) {
@@ -229,6 +229,8 @@ void Printer::Print(absl::string_view lines) {
 
 bool Printer::Refresh(absl::Time now) {
   now_ = now;
+  out_.CheckForeground();
+  if (own_err_) own_err_->CheckForeground();
   ReleaseFolded(now - kFoldWindow);
   ShowWaitingLines();
   prompt_.reset();

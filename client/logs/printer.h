@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/container/node_hash_map.h"
 #include "absl/time/time.h"
@@ -33,7 +34,7 @@ class Printer {
   bool Refresh(absl::Time now);
 
   const Screen& out() const { return out_; }
-  bool err_is_terminal() const { return own_err_ ? own_err_->terminal() : out_.terminal(); }
+  bool err_is_live() const { return own_err_ ? own_err_->live() : out_.live(); }
 
  private:
   // One stream that has not ended.
@@ -77,6 +78,7 @@ class Printer {
   // In printer_live.cc: what is shown of lines that are not finished.
   void DrawLiveRows(Screen& screen);
   void ShowWaitingLines();
+  void ShowOneOf(const std::vector<Source*>& waiting);
 
   const RenderOptions options_;
   Screen out_;

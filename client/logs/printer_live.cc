@@ -17,6 +17,7 @@ constexpr absl::Duration kSettleTime = absl::Milliseconds(40);
 // Off a terminal nothing can be taken back, so the waits are longer.
 constexpr absl::Duration kPromptWait = absl::Milliseconds(200);
 constexpr absl::Duration kOtherTextWait = absl::Seconds(2);
+constexpr int64_t kStdioBlock = 4096;
 // No more unfinished lines than this are looked at in one refresh.
 constexpr int kMostExamined = 256;
 
@@ -36,7 +37,7 @@ std::string EndOfText(absl::string_view text, size_t columns) {
 }  // namespace
 
 void Printer::DrawLiveRows(Screen& screen) {
-  if (!screen.terminal()) return;
+  if (!screen.live()) return;
   const Screen::Size size = screen.size();
   std::vector<std::string> rows;
   std::vector<std::string> prompts;
@@ -72,29 +73,38 @@ void Printer::DrawLiveRows(Screen& screen) {
 }
 
 void Printer::ShowWaitingLines() {
-  Source* waiting = nullptr;
-  int count = 0;
+  std::vector<Source*> waiting;
   int examined = 0;
   for (const auto& [key, source] : unfinished_) {
-    if (++examined > kMostExamined) return;
+    if (++examined > kMostExamined) break;
     if (HasLiveRows(*source)) continue;
     const absl::Duration idle = now_ - source->fed_at;
     const double time = source->label.time() + absl::ToDoubleSeconds(idle);
     if (!source->splitter.is_bar()) {
-      waiting = source;
-      ++count;
+      waiting.push_back(source);
     } else if (idle >= kPromptWait && time >= source->next_frame_time) {
       const std::string frame = source->splitter.Frame();
       if (!frame.empty()) ShowFrame(*source, frame, time);
     }
   }
-  // With several, showing one would break it as soon as another is finished.
-  if (count != 1 || options_.format != RenderOptions::kText) return;
-  const std::string& text = waiting->splitter.text();
-  const bool due = LooksLikePrompt(text) ? now_ - waiting->fed_at >= kPromptWait
-                                         : now_ - written_at_ >= kOtherTextWait;
-  if (waiting->shown < text.size() && (due || waiting->screen->IsOpenFor(waiting))) {
-    ShowUnfinished(*waiting);
+  if (options_.format == RenderOptions::kText) ShowOneOf(waiting);
+}
+
+// Only one line can be open, and it is broken if another is finished first. So
+// that risk is taken late, except for a prompt that waits alone.
+void Printer::ShowOneOf(const std::vector<Source*>& waiting) {
+  const bool alone = waiting.size() == 1;
+  const bool silence = now_ - written_at_ >= kOtherTextWait;
+  for (Source* source : waiting) {
+    const std::string& text = source->splitter.text();
+    // A program that buffers its output has merely stopped at the end of a block.
+    const bool deliberate = source->label.offset() % kStdioBlock != 0;
+    const bool due = LooksLikePrompt(text)
+                         ? silence || (alone && now_ - source->fed_at >= kPromptWait)
+                         : silence && alone;
+    if (!source->screen->IsOpenFor(source) && !(deliberate && due)) continue;
+    if (source->shown < text.size()) ShowUnfinished(*source);
+    return;
   }
 }
 

@@ -1,5 +1,6 @@
 #include "client/logs/renderer.h"
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -16,18 +17,30 @@ namespace {
 
 constexpr std::chrono::milliseconds kRefreshPeriod(50);
 
-// A clock that is never set back.
-absl::Time SteadyNow() {
-  return absl::UnixEpoch() + absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
-}
+// Counts the time spent waiting for output. While the process is suspended, or
+// blocked by a slow reader, the tasks have not been silent, and a line that is
+// unfinished must not be taken for a prompt.
+class WaitingClock {
+ public:
+  absl::Time Now() {
+    const auto waited = std::chrono::steady_clock::now() - resumed_at_;
+    now_ += std::min(absl::FromChrono(waited), 2 * absl::FromChrono(kRefreshPeriod));
+    return now_;
+  }
+  // Call it after each piece of work.
+  void Resume() { resumed_at_ = std::chrono::steady_clock::now(); }
+
+ private:
+  absl::Time now_ = absl::UnixEpoch();
+  std::chrono::steady_clock::time_point resumed_at_;
+};
 
 }  // namespace
 
 // The printer's lock, and the thread that refreshes it while lines are waiting.
 class Renderer::State {
  public:
-  explicit State(const RenderOptions& options)
-      : printer_(options), live_(printer_.err_is_terminal()) {}
+  explicit State(const RenderOptions& options) : printer_(options), live_(printer_.err_is_live()) {}
 
   ~State() {
     {
@@ -40,9 +53,10 @@ class Renderer::State {
 
   void Update(absl::FunctionRef<void(Printer&, absl::Time now)> change) {
     const std::lock_guard lock(mutex_);
-    const absl::Time now = SteadyNow();
+    const absl::Time now = clock_.Now();
     change(printer_, now);
     const bool was_waiting = std::exchange(waiting_, printer_.Refresh(now));
+    clock_.Resume();
     if (!waiting_ || was_waiting) return;
     if (!timer_.joinable()) timer_ = std::thread(&State::RefreshWhileWaiting, this);
     changed_.notify_one();
@@ -60,12 +74,14 @@ class Renderer::State {
     while (true) {
       changed_.wait(lock, [this] { return closing_ || waiting_; });
       if (changed_.wait_for(lock, kRefreshPeriod, [this] { return closing_; })) return;
-      waiting_ = printer_.Refresh(SteadyNow());
+      waiting_ = printer_.Refresh(clock_.Now());
+      clock_.Resume();
     }
   }
 
   std::mutex mutex_;
   std::condition_variable changed_;
+  WaitingClock clock_;
   Printer printer_;
   const bool live_;
   bool waiting_ = false;

@@ -4,39 +4,35 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/file.h"
+#include "base/getenv.h"
 #include "base/status.h"
 
 namespace muster {
-namespace {
-
-absl::string_view SettingOf(const char* name) { return absl::NullSafeStringView(getenv(name)); }
-
-// A background job must not draw over the shell's prompt.
-bool OwnsTerminal(int fd) {
-  const pid_t foreground = tcgetpgrp(fd);
-  return foreground <= 0 || foreground == getpgrp();
-}
-
-}  // namespace
 
 Screen::Screen(int fd)
     : fd_(fd),
-      terminal_(isatty(fd) != 0 && SettingOf("TERM") != "dumb"),
-      colour_(terminal_ && SettingOf("NO_COLOR").empty()) {}
+      terminal_(isatty(fd) != 0 && GetEnv("TERM") != "dumb"),
+      colour_(terminal_ && GetEnv("NO_COLOR").empty()) {
+  CheckForeground();
+}
+
+void Screen::CheckForeground() {
+  if (!terminal_) return;
+  const pid_t foreground = tcgetpgrp(fd_);
+  live_ = foreground <= 0 || foreground == getpgrp();
+  // It was suspended, and the shell has written below the rows since.
+  if (!live_) rows_.clear();
+}
 
 void Screen::Clear() {
   if (open_for_ != nullptr) EndLine();
   if (rows_.empty()) return;
-  if (!OwnsTerminal(fd_)) {
-    // It was suspended, and the shell has written below the rows since.
-    buffer_ += "\n";
-  } else if (rows_.size() > 1) {
+  if (rows_.size() > 1) {
     absl::StrAppend(&buffer_, "\r\x1b[", rows_.size() - 1, "A\x1b[J");
   } else {
     buffer_ += "\r\x1b[K";
@@ -47,7 +43,7 @@ void Screen::Clear() {
 void Screen::Draw(std::vector<std::string> rows) {
   if (rows == rows_ || open_for_ != nullptr) return;
   Clear();
-  if (rows.empty() || !OwnsTerminal(fd_)) return;
+  if (rows.empty()) return;
   // With wrapping off, each takes exactly one row, whatever its characters' widths.
   absl::StrAppend(&buffer_, "\x1b[?7l", absl::StrJoin(rows, "\n"), "\x1b[?7h");
   rows_ = std::move(rows);

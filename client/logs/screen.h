@@ -17,6 +17,10 @@ class Screen {
 
   // A terminal that understands cursor movement.
   bool terminal() const { return terminal_; }
+  // It can show live rows, as of the last CheckForeground(). A background job
+  // must not draw over the shell's prompt, so it writes as if to a file.
+  bool live() const { return live_; }
+  void CheckForeground();
   bool colour() const { return colour_; }
   // The first failure. Nothing is written after it.
   const absl::Status& status() const { return status_; }
@@ -65,6 +69,7 @@ class Screen {
   const int fd_;
   const bool terminal_;
   const bool colour_;
+  bool live_ = false;
   absl::Status status_;
   std::string buffer_;
   const void* open_for_ = nullptr;

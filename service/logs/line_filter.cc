@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -43,6 +44,12 @@ std::vector<LinePiece> EarlierPieces(LogView& view, const LogRecord& record) {
 absl::StatusOr<std::unique_ptr<LineFilter>> LineFilter::Make(const std::string& pattern) {
   std::unique_ptr<LineFilter> filter(new LineFilter);
   filter->pattern_ = std::make_unique<RE2>(pattern, RE2::Quiet);
+  // These could tell a line on its own from one among others.
+  const auto holds = [&](const char* text) { return absl::StrContains(pattern, text); };
+  if (!holds("\\A") && !holds("\\z") && !(holds("(?") && holds("-"))) {
+    filter->sieve_ = std::make_unique<RE2>("(?m)" + pattern, RE2::Quiet);
+    if (!filter->sieve_->ok()) filter->sieve_.reset();
+  }
   if (filter->pattern_->ok()) return filter;
   return InvalidArgument(Quoted(pattern), " is not a regular expression in RE2's syntax: ",
                          Printable(filter->pattern_->error().substr(0, 200)));
@@ -55,6 +62,25 @@ bool LineFilter::Matches(absl::string_view line, bool begins, bool ends) const {
   // A window's outer bytes are only context, so that ^ and $ do not match there.
   return pattern_->Match({line.data(), line.size()}, begins ? 0 : 1, line.size() - (ends ? 0 : 1),
                          RE2::UNANCHORED, nullptr, 0);
+}
+
+void LineFilter::KeepMatching(absl::string_view lines, std::string& kept) const {
+  // A call to RE2 costs more than a short line does, so most are ruled out in runs.
+  constexpr size_t kRunBytes = 2 * kKiB;
+  while (!lines.empty()) {
+    absl::string_view run =
+        lines.substr(0, lines.find('\n', std::min(kRunBytes, lines.size() - 1)) + 1);
+    lines.remove_prefix(run.size());
+    if (sieve_ && !absl::StrContains(run, '\r') &&
+        !RE2::PartialMatch({run.data(), run.size()}, *sieve_)) {
+      continue;
+    }
+    while (!run.empty()) {
+      const size_t end = run.find('\n');
+      if (Matches(run.substr(0, end))) kept.append(run.data(), end + 1);
+      run.remove_prefix(end + 1);
+    }
+  }
 }
 
 bool LineFilter::MatchesInPieces(LogView& view, const std::vector<LinePiece>& pieces,
@@ -98,11 +124,9 @@ std::vector<LinePiece> LineFilter::Apply(LogView& view, bool last, LogRecord& re
   }
   if (first_end == std::string::npos) return pieces;
 
-  absl::string_view rest = absl::string_view(data).substr(first_end + 1);
-  for (size_t end = 0; (end = rest.find('\n')) != absl::string_view::npos;) {
-    if (Matches(rest.substr(0, end))) keep(rest.substr(0, end));
-    rest.remove_prefix(end + 1);
-  }
+  const size_t last_end = data.rfind('\n');
+  KeepMatching(absl::string_view(data).substr(first_end + 1, last_end - first_end), kept);
+  const absl::string_view rest = absl::string_view(data).substr(last_end + 1);
   if (last && !rest.empty() && Matches(rest)) keep(rest);
   if (rest.size() <= kLongestCarry) carry = {record.position, std::string(rest)};
   return pieces;

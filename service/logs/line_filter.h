@@ -45,10 +45,14 @@ class LineFilter {
 
   LineFilter() = default;
   bool Matches(absl::string_view line, bool begins = true, bool ends = true) const;
+  // Appends to `kept` those of the whole lines that match.
+  void KeepMatching(absl::string_view lines, std::string& kept) const;
   bool MatchesInPieces(LogView& view, const std::vector<LinePiece>& pieces,
                        absl::string_view ending) const;
 
   std::unique_ptr<re2::RE2> pattern_;
+  // If set, it matches a run of lines whenever `pattern_` matches one of them.
+  std::unique_ptr<re2::RE2> sieve_;
   absl::flat_hash_map<StreamKey, Carry> carries_;
 };
 

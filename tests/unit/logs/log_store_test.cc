@@ -111,6 +111,16 @@ TEST_F(StoreTest, ALineOfManyChunksIsOneLineForGrepAndTail) {
   EXPECT_TRUE(Read("tail: 2").text == line + "after");
 }
 
+TEST_F(StoreTest, APatternSeesEachLineAlone) {
+  Print(0, "first\nloss 1\nno loss\n");
+  Print(0, "first\ndos loss\r\n");
+  for (const char* pattern : {"^loss", "\\\\Aloss", "(?-m:^loss)", "(?i)^LOSS"}) {
+    EXPECT_EQ(Read(absl::StrCat("grep: '", pattern, "'")).text, "loss 1\n") << pattern;
+  }
+  EXPECT_EQ(Read("grep: 'loss$'").text, "no loss\ndos loss\r\n");
+  EXPECT_EQ(Read("grep: '(?s)1.no'").text, "");
+}
+
 TEST_F(StoreTest, ATailAndAQuietTaskReadLittleOfALargeLog) {
   Print(1, "quiet\n");
   for (int batch = 0; batch < 100; ++batch) {

@@ -52,13 +52,13 @@ class PrinterTest : public testing::Test {
 
 TEST_F(PrinterTest, LinesInPiecesComeOutWholeOnTheirOwnStreams) {
   Print(0, "he");
-  Print(1, "step 1: ");
+  Print(1, "step 1 ");
   Pass(60);
   Write(Chunk(0, "oops\n", 0, kErr));
   Print(1, "done\r\n\n");
   Print(0, "llo\nno newline");
   EXPECT_EQ(Finished(),
-            "[worker:1] step 1: done\n[worker:1] \n[worker:0] hello\n[worker:0] no newline\n");
+            "[worker:1] step 1 done\n[worker:1] \n[worker:0] hello\n[worker:0] no newline\n");
   EXPECT_EQ(Out("err"), "[worker:0] oops\n");
 }
 
@@ -110,6 +110,21 @@ TEST_F(PrinterTest, APromptShowsSoonAndItsLineGoesOn) {
   EXPECT_EQ(Out(), "[worker:0] (Pdb) ");
   Print(0, "42\n");
   EXPECT_EQ(Out(), "[worker:0] (Pdb) 42\n");
+}
+
+TEST_F(PrinterTest, OfSeveralPromptsTheFirstShowsAfterASilence) {
+  Print(1, "Go on? ");
+  Print(0, "Go on? ");
+  Pass(1);
+  EXPECT_EQ(Out(), "");
+  Pass(1);
+  EXPECT_EQ(Out(), "[worker:0] Go on? ");
+}
+
+TEST_F(PrinterTest, TheEndOfAStdioBlockIsNoPrompt) {
+  Write(Chunk(0, "loss: ", 8192 - 6));
+  Pass(60);
+  EXPECT_EQ(Out(), "");
 }
 
 TEST_F(PrinterTest, AnInterruptedLineIsRepeatedWhole) {
