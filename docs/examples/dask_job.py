@@ -9,6 +9,7 @@ and MUSTER_TICKET here names a standing server. They need no shared file system.
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 
 from distributed import Client
@@ -22,7 +23,8 @@ def join(ticket: str, job: str, rank: int, size: int, command: list[str]) -> int
     """Runs on a Dask worker, which it occupies until the job has ended."""
     with tempfile.NamedTemporaryFile("w") as file:
         print(ticket, file=file, flush=True)
-        place = [f"--job={job}", f"--node-rank={rank}", f"--nodes={size}", "--per-host=1"]
+        # With a run id, a join that comes after the end gets the verdict and starts nothing.
+        place = [f"--job={job}", f"--run-id={job}", f"--node-rank={rank}", f"--nodes={size}"]
         return subprocess.call(["muster", "join", "--ticket", file.name, *place, "--", *command])
 
 
@@ -41,9 +43,11 @@ def run(client: Client, command: list[str]) -> list[str]:
         return [muster("wait", "--job", job, f"result/{i}").strip() for i in range(len(workers))]
     finally:
         # Dask cannot interrupt a running function, so after Ctrl-C it is Muster that ends them.
-        subprocess.call(["muster", "stop", job], stderr=subprocess.DEVNULL)
-        client.gather(joins, errors="skip")
-        muster("rm", job)
+        # The job may not exist yet at the first try.
+        while not all(future.done() for future in joins):
+            subprocess.run(["muster", "stop", job], capture_output=True, check=False)
+            time.sleep(0.2)
+        subprocess.run(["muster", "rm", job], capture_output=True, check=False)
 
 
 if __name__ == "__main__":

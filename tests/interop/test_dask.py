@@ -2,6 +2,8 @@
 
 import signal
 
+from harness import wait_until
+
 SCHEDULER = "tcp://head:8786"
 
 
@@ -26,4 +28,5 @@ def test_jobs_on_dask_workers_give_their_results_and_clean_up(make_cluster, must
     interrupted.signal(signal.SIGINT)
     interrupted.wait(-signal.SIGINT)
     assert server.jobs() == []
-    assert {proc.pid for host in cluster for proc in host.processes()} == {w.pid for w in workers}
+    only_dask = {worker.pid for worker in workers}
+    wait_until(lambda: {proc.pid for proc in cluster.processes(*cluster)} == only_dask)

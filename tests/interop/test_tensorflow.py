@@ -1,6 +1,7 @@
 """Unmodified TensorFlow and JAX scripts, across hosts."""
 
 import json
+import signal
 
 from harness import ANY, wait_until
 from harness.training import assert_one_world
@@ -29,7 +30,7 @@ def test_parameter_server_strategy_with_evaluator_and_tensorboard(cluster, muste
 
     for proc in cluster.processes():
         if "--bind_all" in proc.argv:
-            proc.kill(15)
+            proc.kill(signal.SIGTERM)
     run.wait()
 
 
