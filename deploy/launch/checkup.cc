@@ -28,7 +28,7 @@ class Doctor {
  public:
   Doctor(const Plan& plan, OwnBinary binary, int port)
       : plan_(plan), spawner_{loop_, children_, plan.launch, std::move(binary)} {
-    children_.RaiseFileLimit();
+    children_.MakeRoom(plan.hosts.size());
     for (const std::string& host : OwnAddresses()) route_.add_hosts(host);
     route_.set_port(port);
     for (int i = 0; i < std::ssize(plan.hosts); ++i) {

@@ -1,17 +1,17 @@
 #include "deploy/launch/children.h"
 
-#include <dirent.h>
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/signals.h"
 #include "base/status.h"
@@ -84,9 +84,11 @@ absl::StatusOr<Children::Started> Children::Fork(const std::function<int(int)>& 
   const pid_t pid = fork();
   if (pid < 0) return ErrnoError("cannot start a process");
   if (pid == 0) {
-    CloseDescriptors([&](int fd) { return fd != out.write.get(); });
+    constexpr int kKept = STDERR_FILENO + 1;
+    dup3(out.write.get(), kKept, O_CLOEXEC);
+    closefrom(kKept + 1);
     ResetInChild();
-    _exit(body(out.write.get()));
+    _exit(body(kKept));
   }
   on_exit_[pid] = std::move(on_exit);
   return Started{.pid = pid, .out = std::move(out.read)};
@@ -100,9 +102,13 @@ void Children::ResetInChild() const {
   sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
-void Children::RaiseFileLimit() const {
+void Children::MakeRoom(size_t count) const {
   const rlimit raised = {.rlim_cur = file_limit_.rlim_max, .rlim_max = file_limit_.rlim_max};
   setrlimit(RLIMIT_NOFILE, &raised);
+  // Once there are threads, the kernel takes milliseconds to grow the descriptor table.
+  constexpr rlim_t kFilesEach = 6;
+  const rlim_t files = std::min(raised.rlim_cur, 64 + kFilesEach * count);
+  const Fd highest(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, files - 1));
 }
 
 bool Children::AnyLeft() {
@@ -115,17 +121,6 @@ void Children::Reap() {
   for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
     if (auto child = on_exit_.extract(pid)) child.mapped()(ShellStatus(status));
   }
-}
-
-void CloseDescriptors(const std::function<bool(int)>& unwanted) {
-  DIR* directory = opendir("/proc/self/fd");
-  if (directory == nullptr) return;
-  while (const dirent* entry = readdir(directory)) {
-    int fd = 0;
-    if (!absl::SimpleAtoi(entry->d_name, &fd) || fd == dirfd(directory)) continue;
-    if (fd > STDERR_FILENO && unwanted(fd)) close(fd);
-  }
-  closedir(directory);
 }
 
 int ShellStatus(int wait_status) {

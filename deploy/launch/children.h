@@ -48,8 +48,9 @@ class Children {
   // that which `body` gets, whose other end is `out`.
   absl::StatusOr<Started> Fork(const std::function<int(int fd)>& body, OnExit on_exit);
 
-  // Lifts this process's limit on open files. Children keep the one it began with.
-  void RaiseFileLimit() const;
+  // Readies this process for the descriptors of so many children. They keep the limit
+  // on open files that it began with.
+  void MakeRoom(size_t count) const;
   // Whether any child is left, adopted ones too.
   static bool AnyLeft();
 
@@ -62,8 +63,6 @@ class Children {
   SignalWatch exits_;
 };
 
-// Closes the descriptors above the standard ones for which `unwanted` is true.
-void CloseDescriptors(const std::function<bool(int fd)>& unwanted);
 // A status from wait() as a shell reports it.
 int ShellStatus(int wait_status);
 // "exited with status 3" or "was killed by SIGKILL", for such a status.

@@ -59,7 +59,7 @@ Orders Launcher::MakeOrders(int node_rank) const {
 }
 
 absl::Status Launcher::StartLocal(int node_rank) {
-  LocalAgent& agent = *local_.emplace_back(std::make_unique<LocalAgent>());
+  LocalAgent& agent = local_[node_rank];
   const auto run = [&](int fd) {
     // The agent's threads use it until the process ends.
     static LauncherLink link(-1, fd);
@@ -86,19 +86,17 @@ absl::Status Launcher::StartRemote(int node_rank) {
   if (spawner_ == nullptr) {
     ASSIGN_OR_RETURN(OwnBinary binary, DescribeOwnBinary());
     spawner_.reset(new Spawner{loop_, children_, plan_.launch, std::move(binary)});
-    children_.RaiseFileLimit();
+    children_.MakeRoom(plan_.hosts.size());
   }
-  RemoteAgent& agent = *remote_.emplace_back(std::make_unique<RemoteAgent>());
-  agent.session.emplace(
+  remote_[node_rank].session.emplace(
       *spawner_, plan_.hosts[node_rank],
-      Session::Hooks{
-          .on_frame = std::bind_front(&Launcher::OnRemoteFrame, this, node_rank, std::ref(agent)),
-          .on_end = std::bind_front(&Launcher::OnRemoteEnd, this, node_rank, std::ref(agent))});
+      Session::Hooks{.on_frame = std::bind_front(&Launcher::OnRemoteFrame, this, node_rank),
+                     .on_end = std::bind_front(&Launcher::OnRemoteEnd, this, node_rank)});
   return absl::OkStatus();
 }
 
-void Launcher::OnRemoteFrame(int node_rank, RemoteAgent& agent, FrameKind kind,
-                             const std::string& payload) {
+void Launcher::OnRemoteFrame(int node_rank, FrameKind kind, const std::string& payload) {
+  RemoteAgent& agent = remote_.at(node_rank);
   if (kind == FrameKind::kHello) {
     agent.session->Send(FrameKind::kOrders, MakeOrders(node_rank).SerializeAsString());
   } else if (kind == FrameKind::kNotice) {
@@ -115,7 +113,8 @@ void Launcher::OnRemoteFrame(int node_rank, RemoteAgent& agent, FrameKind kind,
   }
 }
 
-void Launcher::OnRemoteEnd(int node_rank, RemoteAgent& agent, const Session::End& end) {
+void Launcher::OnRemoteEnd(int node_rank, const Session::End& end) {
+  RemoteAgent& agent = remote_.at(node_rank);
   // An agent that has lost its tunnel is as good as dead. But it may not know that
   // yet, so another attempt has to wait for the server's own time-out.
   const bool cut_off = agent.tunnel.has_value() && !MayRestart(plan_);
@@ -134,7 +133,8 @@ void Launcher::Report(int node_rank, const std::string& error, bool agent_dead) 
 
 void Launcher::ReportActivity() {
   const auto count = [&](Session::Stage stage) {
-    return std::ranges::count(remote_, stage, [](auto& agent) { return agent->session->stage(); });
+    return std::ranges::count(remote_, stage,
+                              [](auto& agent) { return agent.second.session->stage(); });
   };
   const int64_t connecting = count(Session::Stage::kConnecting);
   const int64_t copying = count(Session::Stage::kCopying);
@@ -148,25 +148,28 @@ void Launcher::ReportActivity() {
   activity_timer_ = loop_.After(kActivityInterval, [this] { ReportActivity(); });
 }
 
-void Launcher::WindDown() {
-  winding_down_ = true;
-  for (const auto& agent : remote_) {
-    if (agent->session->stage() < Session::Stage::kRunning) agent->session->Cancel();
+void Launcher::GiveUpOn(int node_rank) {
+  if (const auto agent = remote_.find(node_rank); agent != remote_.end()) {
+    agent->second.session->Cancel();
+  }
+  if (const auto agent = local_.find(node_rank); agent != local_.end() && agent->second.pid != 0) {
+    kill(agent->second.pid, SIGKILL);
   }
 }
 
 bool Launcher::AllGone() const {
-  return std::ranges::all_of(local_, [](const auto& agent) { return agent->pid == 0; }) &&
-         std::ranges::all_of(remote_, [](const auto& agent) { return agent->session->gone(); });
+  return std::ranges::all_of(local_, [](const auto& agent) { return agent.second.pid == 0; }) &&
+         std::ranges::all_of(remote_,
+                             [](const auto& agent) { return agent.second.session->gone(); });
 }
 
 void Launcher::Finish(absl::Duration patience) {
-  WindDown();
+  winding_down_ = true;
+  for (auto& [rank, agent] : remote_) {
+    if (agent.session->stage() < Session::Stage::kRunning) agent.session->Cancel();
+  }
   if (!loop_.RunUntil([this] { return AllGone(); }, patience)) {
-    for (const auto& agent : remote_) agent->session->Cancel();
-    for (const auto& agent : local_) {
-      if (agent->pid != 0) kill(agent->pid, SIGKILL);
-    }
+    for (int rank = 0; rank < std::ssize(plan_.hosts); ++rank) GiveUpOn(rank);
     loop_.RunUntil([this] { return AllGone(); }, kDyingTime);
   }
   if (!has_orphans_) return;

@@ -3,10 +3,10 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -38,10 +38,10 @@ class Launcher {
   // Forks the local agents, so the process must have one thread and must not have
   // used gRPC. The others start when the loop runs.
   void Start();
-  // The job has ended: starts no more agents, and reports no more failures.
-  void WindDown();
-  // Winds down and runs the loop until every agent and remote shell has gone.
-  // Those that outstay `patience` are killed.
+  // Kills the host's local agent, or its remote shell.
+  void GiveUpOn(int node_rank);
+  // The job has ended: starts no more agents, reports no more failures, and runs the
+  // loop until all have gone. It gives up on those that outstay `patience`.
   void Finish(absl::Duration patience);
 
  private:
@@ -59,8 +59,8 @@ class Launcher {
   Orders MakeOrders(int node_rank) const;
   absl::Status StartLocal(int node_rank);
   absl::Status StartRemote(int node_rank);
-  void OnRemoteFrame(int node_rank, RemoteAgent& agent, FrameKind kind, const std::string& payload);
-  void OnRemoteEnd(int node_rank, RemoteAgent& agent, const Session::End& end);
+  void OnRemoteFrame(int node_rank, FrameKind kind, const std::string& payload);
+  void OnRemoteEnd(int node_rank, const Session::End& end);
   void Report(int node_rank, const std::string& error, bool agent_dead);
   void ReportActivity();
   bool AllGone() const;
@@ -72,8 +72,9 @@ class Launcher {
   const Hooks hooks_;
   Children children_;
   std::unique_ptr<Spawner> spawner_;
-  std::vector<std::unique_ptr<LocalAgent>> local_;
-  std::vector<std::unique_ptr<RemoteAgent>> remote_;
+  // By node rank.
+  std::map<int, LocalAgent> local_;
+  std::map<int, RemoteAgent> remote_;
   EventLoop::Subscription activity_timer_;
   bool winding_down_ = false;
   bool told_of_tunnel_ = false;

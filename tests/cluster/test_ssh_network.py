@@ -187,3 +187,12 @@ def test_a_spare_is_launched_and_takes_a_dead_hosts_place(cluster, muster):
     job = muster("run", "-H", cluster.names, "--spares", 1, "uname", "-n")
     assert sorted(lines[0] for lines in job.tasks.values()) == ["n2", "n3"]
     assert "Connection refused" in job.err
+
+
+def test_a_host_that_is_cut_off_is_named_and_not_awaited(cluster, muster):
+    options = ("--heartbeat-timeout", "5s", "--grace", "0")
+    job = muster.start("run", "-H", "n1,n2", *options, "sh", "-c", UNTIL_GO)
+    job.wait_for("up", count=2)
+    cluster["n2"].crash()
+    job.wait(125).wait_for("the job failed.*n2")
+    assert not named(cluster.head, "ssh")

@@ -79,11 +79,13 @@ def test_a_blocked_stdout_does_not_stall_the_job_and_loses_nothing(muster):
     job.wait(0)
 
 
-def test_closing_stdout_stops_the_job(sandbox):
-    job = sandbox.run("sh", "-c", "muster run sh -c 'while echo y; do sleep 0.01; done' | head -1")
-    assert job.lines == ["[worker:0] y"]
-    assert "its output was closed" in job.err
-    assert not sandbox.processes()
+def test_closing_stdout_does_not_stop_the_job(muster, sandbox, tmp_path):
+    job = sandbox.start("sh", "-c", f"muster run sh -c 'echo a; {UNTIL_GO}; echo b' | head -1")
+    job.wait_for("stdout is closed, but the job goes on")
+    (tmp_path / "go").touch()
+    assert len([line for line in job.wait(0).err.splitlines() if "waiting" not in line]) == 1
+    assert muster("logs", "--raw").out == "a\nb\n"
+    assert muster.status()["verdict"]["result"] == "SUCCEEDED"
 
 
 def test_a_stdout_that_fails_does_not_stop_the_job(muster):

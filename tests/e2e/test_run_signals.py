@@ -114,3 +114,13 @@ def test_signals_to_the_whole_process_group_arrive_once(listen, tmp_path):
     job.wait_for(r"\] SIGTERM", count=2)
     (tmp_path / "done").touch()
     assert job.wait(143).tasks["worker:1"] == ["ready", "SIGUSR1", "SIGTERM"]
+
+
+def test_enough_ctrl_c_ends_run_though_its_supervisor_hangs(listen, sandbox):
+    job = listen()
+    (supervisor,) = [proc for proc in sandbox.processes() if proc.name == "muster-run"]
+    supervisor.kill(signal.SIGSTOP)
+    wait_until(lambda: job.signal(signal.SIGINT) or job.code is not None)
+    assert "to stop by itself" in job.wait(130).err
+    supervisor.kill(signal.SIGCONT)
+    (sandbox.cwd / "done").touch()

@@ -1,5 +1,7 @@
 #include "tools/run/foreground.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,19 +29,18 @@ namespace {
 constexpr absl::Duration kOutputPatience = absl::Seconds(3);
 constexpr absl::Duration kLastWordsPatience = absl::Seconds(1);
 
-v1::Verdict LostServerVerdict(absl::string_view summary) {
+v1::Verdict OwnVerdict(v1::Verdict::Cause cause, int exit_code, absl::string_view summary) {
   v1::Verdict verdict;
-  verdict.set_result(v1::Verdict::FAILED);
-  verdict.set_cause(v1::Verdict::SERVER_LOST);
-  verdict.set_exit_code(kExitGaveUp);
+  verdict.set_result(cause == v1::Verdict::STOP_REQUESTED ? v1::Verdict::STOPPED
+                                                          : v1::Verdict::FAILED);
+  verdict.set_cause(cause);
+  verdict.set_exit_code(exit_code);
   verdict.set_summary(std::string(summary));
   return verdict;
 }
 
-v1::StopJobRequest StopBecause(absl::string_view reason) {
-  v1::StopJobRequest request;
-  request.set_reason(absl::StrCat("because ", reason));
-  return request;
+v1::Verdict LostServerVerdict(absl::string_view summary) {
+  return OwnVerdict(v1::Verdict::SERVER_LOST, kExitGaveUp, summary);
 }
 
 }  // namespace
@@ -54,9 +55,7 @@ Foreground::Foreground(const Launch& launch, SignalPolicy policy, pid_t supervis
       narrator_(loop_, renderer_),
       client_(launch.Connect()),
       viewer_(*client_.connection(), renderer_, launch.request.logs,
-              {.first_patience = launch.ReconnectWindow(),
-               .patience = launch.ReconnectWindow(),
-               .stop_with_stdout = true}) {}
+              {.first_patience = launch.ReconnectWindow(), .patience = launch.ReconnectWindow()}) {}
 
 absl::StatusOr<int> Foreground::Run() {
   const Plan& plan = launch_.request.plan;
@@ -73,11 +72,10 @@ absl::StatusOr<int> Foreground::Run() {
   loop_.RunUntil([&] { return verdict_ || lifeline_.broken() || impatient_ || may_detach(); });
   narrator_.Stop();
   if (may_detach()) return Detach();
-  if (!verdict_ && impatient_) return kExitSignalBase + policy_.stop_signal();
 
   v1::Verdict verdict;
   std::string report;
-  if (verdict_ && !(lifeline_.broken() && verdict_->cause() == v1::Verdict::SERVER_LOST)) {
+  if (verdict_) {
     verdict = *verdict_;
     lifeline_.Send(FrameKind::kEnded, absl::StrCat(verdict.cause()));
     FinishOutput(verdict);
@@ -86,8 +84,12 @@ absl::StatusOr<int> Foreground::Run() {
     } else {
       AwaitSupervisor();
     }
-  } else {
+  } else if (lifeline_.broken()) {
     ASSIGN_OR_RETURN(verdict, OutliveSupervisor());
+  } else {
+    verdict = OwnVerdict(v1::Verdict::STOP_REQUESTED, kExitSignalBase + policy_.stop_signal(),
+                         absl::StrCat("left job ", launch_.job.id(), " to stop by itself"));
+    FinishOutput(verdict);
   }
   Conclude(verdict, report);
   return verdict.exit_code();
@@ -172,21 +174,37 @@ void Foreground::Stop(const v1::StopJobRequest& request) {
 void Foreground::ShowOutput() {
   showing_output_ = true;
   std::thread([this] {
-    const absl::Status status = viewer_.Run();
+    absl::Status status = viewer_.Run();
+    status.Update(renderer_.out_status());
     loop_.Post([this, status] { OnOutputEnd(status); });
   }).detach();
+  // The writing end of a pipe is ready in this sense only when its reader has gone.
+  struct stat out {};
+  if (fstat(STDOUT_FILENO, &out) != 0 || !S_ISFIFO(out.st_mode) ||
+      (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) != O_WRONLY) {
+    return;
+  }
+  stdout_closed_ = loop_.OnReadable(STDOUT_FILENO, [this] {
+    stdout_closed_ = {};
+    if (verdict_ || policy_.stop_signal() != 0) return;
+    narrator_.Say(
+        absl::StrCat("stdout is closed, but the job goes on and its output is stored; "
+                     "Ctrl-C or `",
+                     Hint("stop"), "` stops it"));
+  });
 }
 
 void Foreground::OnOutputEnd(const absl::Status& status) {
   showing_output_ = false;
-  if (status.ok() || lifeline_.broken() || impatient_) return;
-  if (absl::IsCancelled(status)) {
-    // As any program in a pipeline ends when its reader has.
-    if (!verdict_) Stop(StopBecause("its output was closed"));
-    return;
-  }
-  narrator_.Say(absl::StrCat("no more output is shown (", status.message(), "); `muster logs ",
-                             launch_.job.id(), "` has what was stored"));
+  if (status.ok() || absl::IsCancelled(status) || lifeline_.broken()) return;
+  narrator_.Say(absl::StrCat("not all of the output was shown (", status.message(), "); `",
+                             Hint("logs"), "` has what was stored"));
+}
+
+std::string Foreground::Hint(absl::string_view command) const {
+  const JobReference& job = launch_.reference;
+  return absl::StrCat("muster ", command, " ", job.job, job.options.empty() ? "" : " ",
+                      job.options);
 }
 
 int Foreground::Detach() {
@@ -205,10 +223,11 @@ absl::StatusOr<v1::Verdict> Foreground::OutliveSupervisor() {
     unlink((launch_.job_dir + "/ticket").c_str());
     verdict_ = LostServerVerdict(absl::StrCat("its server (pid ", supervisor_, ") ", fate));
   } else {
-    Stop(StopBecause(absl::StrCat("its supervisor ", fate)));
-    if (!loop_.RunUntil([this] { return verdict_ || impatient_; }) || !verdict_) {
-      return absl::UnavailableError(absl::StrCat("the job's supervisor ", fate));
-    }
+    v1::StopJobRequest stop;
+    stop.set_reason(absl::StrCat("because its supervisor ", fate));
+    Stop(stop);
+    loop_.RunUntil([this] { return verdict_ || impatient_; });
+    if (!verdict_) return absl::UnavailableError(absl::StrCat("the job's supervisor ", fate));
   }
   v1::Verdict verdict = *verdict_;
   FinishOutput(verdict);
@@ -230,10 +249,9 @@ void Foreground::FinishOutput(v1::Verdict& verdict) {
   loop_.RunUntil([&] { return !showing_output_ || impatient_ || server_died(); },
                  limited ? kOutputPatience : absl::InfiniteDuration());
   if (!showing_output_) return;
-  impatient_ = true;
   viewer_.Cancel();
   loop_.RunUntil([this] { return !showing_output_; }, kLastWordsPatience);
-  verdict.add_notes("not all of the output was shown here");
+  verdict.add_notes(absl::StrCat("not all of the output was shown; see `", Hint("logs"), "`"));
   if (verdict.exit_code() != 0) return;
   const int signal = policy_.stop_signal();
   verdict.set_exit_code(signal == 0 ? kExitGaveUp : kExitSignalBase + signal);
@@ -251,9 +269,10 @@ absl::StatusOr<std::string> Foreground::ConcludeDryRun() {
 
 int Foreground::AwaitSupervisor() {
   lifeline_.HangUp();
-  loop_.RunUntil([this] { return lifeline_.broken(); });
+  impatient_ = false;
+  loop_.RunUntil([this] { return lifeline_.broken() || impatient_; });
   int status = 0;
-  waitpid(supervisor_, &status, 0);
+  waitpid(supervisor_, &status, lifeline_.broken() ? 0 : WNOHANG);
   return ShellStatus(status);
 }
 

@@ -45,12 +45,15 @@ class Foreground {
   void Stop(const v1::StopJobRequest& request);
   void ShowOutput();
   void OnOutputEnd(const absl::Status& status);
+  // Such as "muster logs ID".
+  std::string Hint(absl::string_view command) const;
 
   int Detach();
   absl::StatusOr<v1::Verdict> OutliveSupervisor();
   void FinishOutput(v1::Verdict& verdict);
   absl::StatusOr<std::string> ConcludeDryRun();
-  // Lets the supervisor go, and returns its status as a shell reports it.
+  // Lets the supervisor go, and returns its status as a shell reports it. A further
+  // stop signal ends the wait.
   int AwaitSupervisor();
   void Conclude(const v1::Verdict& verdict, const std::string& report);
 
@@ -72,6 +75,7 @@ class Foreground {
   bool started_ = false;
   std::optional<v1::Verdict> verdict_;
   bool showing_output_ = false;
+  EventLoop::Subscription stdout_closed_;
   // The user has asked to wait no longer.
   bool impatient_ = false;
 };

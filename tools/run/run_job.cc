@@ -1,5 +1,6 @@
 #include "tools/run/run_job.h"
 
+#include <poll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -34,7 +35,12 @@ absl::StatusOr<int> RunJob(RunRequest request) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   // Neither is ever destroyed: threads use them, and the server is the supervisor's.
   static const Launch* const launch = new Launch(std::move(prepared));
-  if (launch->server != nullptr) launch->server->CloseInChild();
+  if (launch->server != nullptr) {
+    launch->server->CloseInChild();
+    // Until the server speaks there is nothing to see, and the agents need the CPUs.
+    pollfd news = {.fd = ends.first.read.get(), .events = POLLIN};
+    poll(&news, 1, -1);
+  }
   static auto* const foreground =
       new Foreground(*launch, policy, supervisor, std::move(ends.first));
   return foreground->Run();

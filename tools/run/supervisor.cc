@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -31,8 +32,16 @@ void LeaveCaller() {
   dup2(null.get(), STDIN_FILENO);
   dup2(null.get(), STDOUT_FILENO);
   if (std::getenv("MUSTER_DEBUG") == nullptr) dup2(null.get(), STDERR_FILENO);
-  // Ours all close on exec, and the caller's cannot.
-  CloseDescriptors([](int fd) { return (fcntl(fd, F_GETFD) & FD_CLOEXEC) == 0; });
+}
+
+// Ours all close on exec, and the caller's cannot.
+void CloseCallersDescriptors() {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    int fd = 0;
+    if (!absl::SimpleAtoi(entry.path().filename().native(), &fd) || fd <= STDERR_FILENO) continue;
+    if (fcntl(fd, F_GETFD) == 0) close(fd);
+  }
 }
 
 class RunSupervisor {
@@ -52,6 +61,7 @@ class RunSupervisor {
       if (!created_) return 0;
     }
     launcher_.Start();
+    CloseCallersDescriptors();
     signals_.emplace(loop_, std::vector{SIGTERM, SIGINT, SIGHUP},
                      [this](int signal) { Stop(signal, absl::StrCat("by ", SignalName(signal))); });
     if (const absl::Status status = StartServer(); !status.ok()) {
@@ -60,9 +70,10 @@ class RunSupervisor {
       launch_.server->Shutdown(absl::ZeroDuration());
       return kExitGaveUp;
     }
+    lifeline_.Send(FrameKind::kCreated);
     loop_.RunUntil([this] { return cause_ || lifeline_.broken(); });
     if (!cause_) GoOnAlone();
-    launcher_.Finish(PatienceWithAgents());
+    AwaitAgents();
     loop_.RunUntil([this] { return lifeline_.broken(); });
     if (launch_.server != nullptr) launch_.server->Shutdown();
     return 0;
@@ -92,10 +103,18 @@ class RunSupervisor {
   }
 
   // Agents leave as soon as they hear the verdict, but a lost one never will.
-  absl::Duration PatienceWithAgents() const {
-    constexpr absl::Duration kUsual = absl::Seconds(10);
-    if (cause_ == v1::Verdict::HOST_LOST) return absl::Seconds(1);
-    return cause_ == v1::Verdict::SERVER_LOST ? launch_.Grace() + kUsual : kUsual;
+  void AwaitAgents() {
+    const EventLoop::Subscription inquiry = loop_.After(absl::Milliseconds(250), [this] {
+      calls_.Post([this, client = client()] {
+        loop_.Post([this, job = client.GetJob().value_or(v1::JobStatus())] {
+          for (int rank = 0; rank < job.hosts_size(); ++rank) {
+            if (job.hosts(rank).state() == v1::HostStatus::LOST) launcher_.GiveUpOn(rank);
+          }
+        });
+      });
+    });
+    const bool still_stopping = cause_ == v1::Verdict::SERVER_LOST;
+    launcher_.Finish(absl::Seconds(10) + (still_stopping ? launch_.Grace() : absl::ZeroDuration()));
   }
 
   void Stop(int signal, const std::string& reason) {

@@ -8,7 +8,7 @@
 //   kEnded     The job has ended, with this Verdict::Cause.
 //   the end    After kEnded: `run` needs the server no more. Before it, and before
 //              kReleased: `run` has died, so stop the job.
-// Frames to `run`: kNotice, kActivity, and kError if the server cannot start.
+// Frames to `run`: kCreated once the server is up, or else kError; kNotice and kActivity.
 #pragma once
 
 #include "base/file.h"
