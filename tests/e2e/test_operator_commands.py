@@ -104,6 +104,13 @@ def test_force_ends_tasks_that_ignore_the_signal(muster):
     launcher.wait(143)
 
 
+def test_an_unset_variable_does_not_mean_the_latest_job(muster):
+    start(muster, "j")
+    muster("stop", "", code=2)
+    muster("signal", "", "KILL", code=2)
+    assert "stopping job j" in muster("stop").err
+
+
 def test_a_task_can_stop_its_own_job(muster):
     muster("run", "-n", 1, "sh", "-c", "trap '' TERM; muster stop", code=143)
 

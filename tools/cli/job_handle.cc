@@ -36,9 +36,14 @@ JobReference JobHandle::Reference() const {
   return reference;
 }
 
+absl::StatusOr<std::string> ParseJob(const std::string& word) {
+  if (word.empty()) return InvalidArgument("an empty word names no job; 'muster jobs' lists them");
+  return word;
+}
+
 Option JobArgument(std::string& job) {
   return {"JOB", "", "A job's name or id (inside a task its own, otherwise the latest)",
-          Store(job)};
+          Store(job, ParseJob)};
 }
 
 Option JobFlag(std::string& job) {

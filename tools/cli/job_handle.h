@@ -47,6 +47,8 @@ class JobHandle {
   Client client_;
 };
 
+// Refuses an empty word, as from an unset variable, which would mean the latest job.
+absl::StatusOr<std::string> ParseJob(const std::string& word);
 // The positional JOB, and --job for commands whose positionals are keys.
 Option JobArgument(std::string& job);
 Option JobFlag(std::string& job);

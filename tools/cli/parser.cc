@@ -35,6 +35,19 @@ bool LooksLikeOption(absl::string_view word) {
   return word.size() > 1 && word[0] == '-' && !absl::ascii_isdigit(word[1]);
 }
 
+// CLI11 compares each new option with all before it, which for `run` would be
+// 0.3 ms. So it is told only of those that some word could be.
+bool MayBeUsed(const Option& option, const std::vector<std::string>& words) {
+  for (const absl::string_view name : absl::StrSplit(option.names, ',')) {
+    for (const std::string& word : words) {
+      const bool in_cluster = name.size() == 2 && LooksLikeOption(word) && word[1] != '-' &&
+                              absl::StrContains(word, name[1]);
+      if (in_cluster || absl::StartsWith(word, name)) return true;
+    }
+  }
+  return false;
+}
+
 struct OptionUse {
   const Option* option;
   std::string value;
@@ -56,7 +69,7 @@ absl::StatusOr<SplitLine> SplitOptions(const Syntax& syntax,
   const CLI::Option* help = app.add_flag("-h,--help");
   std::map<const CLI::Option*, const Option*> declared;
   for (const Option& option : syntax.options) {
-    if (IsPositional(option)) continue;
+    if (IsPositional(option) || !MayBeUsed(option, words)) continue;
     CLI::Option* added =
         option.value_name.empty() ? app.add_flag(option.names) : app.add_option(option.names);
     declared[added->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)] = &option;

@@ -42,9 +42,8 @@ class RemoveCommand : public Command {
     if (age_) RETURN_IF_ERROR(ChooseOldJobs(*age_));
     int exit_status = 0;
     for (const std::string& job : jobs_) {
-      // An empty word, as from an unset variable, would mean the latest job.
-      const absl::StatusOr<std::string> id =
-          job.empty() ? InvalidArgument("an empty word names no job") : locator_.Remove(job);
+      absl::StatusOr<std::string> id = ParseJob(job);
+      if (id.ok()) id = locator_.Remove(job);
       if (id.ok()) {
         RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, *id + "\n"));
       } else {

@@ -15,7 +15,7 @@ class SignalCommand : public Command {
         .description =
             "Sends a signal to the process group of each running command, once. The job "
             "goes on unless a task ends by it; 'muster stop' ends a job.",
-        .options = {{"JOB", "", "A job's name or id", Store(job_), false, true},
+        .options = {{"JOB", "", "A job's name or id", Store(job_, ParseJob), false, true},
                     {"SIGNAL", "", "Such as USR1, SIGUSR1 or 10", Store(signal_, ParseSignal),
                      false, true},
                     {"--task", "SELECTOR", "Only these tasks, such as worker or worker:0-3 (all)",
