@@ -56,14 +56,17 @@ void Printer::Write(const v1::LogChunk& chunk, absl::Time now) {
   const StreamKey key(chunk);
   Source& source = Begin(key, chunk);
   // After a resume, the server does not know what was shown.
-  MarkGap(source, std::min(chunk.dropped(), chunk.offset() - source.label.offset()));
+  MarkGap(source, std::min(chunk.dropped(), chunk.offset() - source.label.offset()), chunk.time());
   source.label.set_offset(chunk.offset() + std::ssize(chunk.data()));
   if (!chunk.data().empty()) {
     source.label.set_time(chunk.time());
     SetPrefix(source);
     Feed(source, chunk.data());
   }
-  if (chunk.end()) EndLine(source);
+  if (chunk.end()) {
+    EndLine(source);
+    ReportGap(source);
+  }
   if (source.splitter.text().empty() && !source.spilled) {
     unfinished_.erase(key);
   } else {
@@ -92,9 +95,21 @@ void Printer::SetPrefix(Source& source) const {
   }
 }
 
-void Printer::MarkGap(Source& source, int64_t bytes) {
-  if (bytes <= 0) return;
-  EndLine(source);
+void Printer::MarkGap(Source& source, int64_t bytes, double time) {
+  if (bytes > 0) {
+    EndLine(source);
+    source.unreported_gap += bytes;
+  }
+  // Programs read the other formats, and need each gap in its place.
+  const bool early = options_.format == RenderOptions::kText && time < source.next_gap_time;
+  if (source.unreported_gap == 0 || early) return;
+  source.next_gap_time = time + kSecondsBetweenFrames;
+  ReportGap(source);
+}
+
+void Printer::ReportGap(Source& source) {
+  const int64_t bytes = std::exchange(source.unreported_gap, 0);
+  if (bytes == 0) return;
   ReleaseFolded(absl::InfiniteFuture());
   if (options_.format == RenderOptions::kJson) {
     out_.BeginLine();
@@ -205,6 +220,7 @@ void Printer::Forget(Source& source) {
 
 void Printer::EndLines() {
   for (const auto& [key, source] : std::exchange(unfinished_, {})) EndLine(*source);
+  for (auto& [key, source] : sources_) ReportGap(source);
   ReleaseFolded(absl::InfiniteFuture());
 }
 

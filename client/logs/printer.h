@@ -56,6 +56,9 @@ class Printer {
     // the label's clock, for the next.
     std::string last_frame;
     double next_frame_time = -std::numeric_limits<double>::infinity();
+    // Gaps that follow each other closely are reported together, as frames are.
+    int64_t unreported_gap = 0;
+    double next_gap_time = -std::numeric_limits<double>::infinity();
   };
 
   Screen& err() { return own_err_ ? *own_err_ : out_; }
@@ -63,7 +66,8 @@ class Printer {
   bool HasLiveRows(const Source& source) const;
   Source& Begin(const StreamKey& key, const v1::LogChunk& chunk);
   void SetPrefix(Source& source) const;
-  void MarkGap(Source& source, int64_t bytes);
+  void MarkGap(Source& source, int64_t bytes, double time);
+  void ReportGap(Source& source);
   void Feed(Source& source, absl::string_view bytes);
 
   void ShowLine(Source& source, absl::string_view text);

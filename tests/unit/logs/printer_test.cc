@@ -158,6 +158,18 @@ TEST_F(PrinterTest, GapsAndAttemptsAreMarkedOnStderr) {
                                                 "worker:0 .*attempt 1 ---\n"));
 }
 
+TEST_F(PrinterTest, ManyGapsInARowAreReportedTogether) {
+  for (int64_t i = 1; i <= 100; ++i) {
+    v1::LogChunk chunk = Chunk(0, "y\n", 4 * i);
+    chunk.set_dropped(2);
+    Write(chunk);
+  }
+  Finished();
+  EXPECT_EQ(Out("err"),
+            "muster: --- gap: 2 B of the stdout of worker:0 dropped ---\n"
+            "muster: --- gap: 198 B of the stdout of worker:0 dropped ---\n");
+}
+
 TEST_F(PrinterTest, JsonHoldsAnyBytes) {
   Start({.format = RenderOptions::kJson});
   Write(Chunk(0, "\"é\\\t\n\xff\n", 0, kErr));
