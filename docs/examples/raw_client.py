@@ -17,6 +17,7 @@ import uuid
 from pathlib import Path
 
 import grpc
+
 from muster.v1 import agent_pb2, job_pb2, keys_pb2, service_pb2_grpc
 
 
@@ -34,7 +35,7 @@ def connect(ticket: Path) -> tuple[grpc.Channel, list[tuple[str, str]]]:
 
 def main(ticket: Path, name: str, workers: int) -> None:
     channel, metadata = connect(ticket)
-    muster = service_pb2_grpc.MusterStub(channel)
+    muster = service_pb2_grpc.MusterStub(channel)  # type: ignore[no-untyped-call]
     agent = uuid.uuid4().hex
 
     with socket.create_server(("", 0)) as listener:

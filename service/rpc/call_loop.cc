@@ -28,6 +28,8 @@ using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
 constexpr int kCallsAskedFor = 8;
 // Bounds how long a reply waits for the end of its batch.
 constexpr int kMaxBatchEvents = 256;
+// A write that stalls is no event, so a stopping loop looks again this often.
+constexpr absl::Duration kWindDownStep = absl::Milliseconds(50);
 
 absl::Status Stopping() { return absl::UnavailableError("the server is stopping"); }
 
@@ -184,7 +186,7 @@ class GrpcLoop final : public CallLoop {
     for (const std::function<void()>& work : posted) work();
   }
 
-  // Returns how much longer to wait for the calls that are busy.
+  // Returns when to look again at the calls that are busy.
   absl::Duration WindDown() {
     const absl::Duration left = *stop_by_ - Now();
     bool busy = false;
@@ -192,7 +194,7 @@ class GrpcLoop final : public CallLoop {
       if (left <= absl::ZeroDuration() || !call->busy()) call->Abort(Stopping());
       busy |= call->busy();
     }
-    if (busy && left > absl::ZeroDuration()) return left;
+    if (busy && left > absl::ZeroDuration()) return std::min(left, kWindDownStep);
     service_ = nullptr;
     const std::lock_guard lock(posted_mutex_);
     stopped_.Notify();

@@ -18,6 +18,8 @@ namespace muster {
 namespace {
 
 constexpr int kReservedDescriptors = 64;
+// Below this, gRPC and the server's own files take every descriptor.
+constexpr rlim_t kLeastDescriptors = 24;
 // Time for a handshake and a first call. A client that needs more tries again.
 constexpr std::chrono::milliseconds kStayWhenCrowded(500);
 constexpr std::chrono::milliseconds kCrowdedPause(20);
@@ -47,6 +49,15 @@ void HangUp(int fd, ino_t inode) {
 }
 
 }  // namespace
+
+absl::Status Doorman::CheckLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (limit.rlim_max >= kLeastDescriptors) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("the limit on open files is ", limit.rlim_max,
+                                                   "; raise it to ", 2 * kReservedDescriptors,
+                                                   " or more with `ulimit -n`"));
+}
 
 Doorman::Doorman(const std::vector<Listener>& listeners, Admit admit)
     : listeners_(listeners),

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
 #include "base/address.h"
 #include "service/rpc/listener.h"
 
@@ -26,6 +27,9 @@ class Doorman {
  public:
   // Takes over `connection`.
   using Admit = std::function<void(const Listener& listener, Fd connection)>;
+
+  // Fails if the hard limit on open files leaves no room for any connection.
+  static absl::Status CheckLimit();
 
   // Raises the soft limit on open files. The listeners must outlive this.
   Doorman(const std::vector<Listener>& listeners, Admit admit);

@@ -13,6 +13,7 @@ namespace {
 
 // Below this, a copy is cheaper than handing the string over.
 constexpr size_t kLeastHandedOverBytes = 4096;
+constexpr std::chrono::milliseconds kStalledWrite(500);
 
 grpc::ByteBuffer ToByteBuffer(std::string bytes) {
   if (bytes.size() < kLeastHandedOverBytes) {
@@ -113,6 +114,7 @@ void GrpcCall::WriteNext() {
   Reply reply = std::move(outbox_.front());
   outbox_.pop_front();
   writing_ = true;
+  write_began_ = std::chrono::steady_clock::now();
   if (!reply.message.has_value()) return stream_.Finish(ToGrpcStatus(reply.status), &written_tag_);
   const grpc::ByteBuffer bytes = ToByteBuffer(*std::move(reply.message));
   if (!reply.last) return stream_.Write(bytes, &written_tag_);
@@ -131,7 +133,9 @@ void GrpcCall::Abort(const absl::Status& status) {
 }
 
 bool GrpcCall::busy() const {
-  return admitted_ && (writing_ || (!ended_ && (!heard_ || handler_->EndsSoon())));
+  if (!admitted_) return false;
+  if (writing_) return std::chrono::steady_clock::now() - write_began_ < kStalledWrite;
+  return !ended_ && (!heard_ || handler_->EndsSoon());
 }
 
 }  // namespace muster

@@ -1,6 +1,7 @@
 // One call's tags and operations. Internal to the call loop.
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -39,7 +40,8 @@ class GrpcCall {
 
   CallId id() const { return id_; }
   CallHandler* handler() const { return ended_ ? nullptr : handler_.get(); }
-  // It was admitted, and has something on its way in or out.
+  // It was admitted, and has something on its way in or out. A caller that has
+  // stopped reading does not count.
   bool busy() const;
   // All its tags have come back.
   bool spent() const { return done_ && !reading_ && !writing_; }
@@ -59,6 +61,7 @@ class GrpcCall {
   std::unique_ptr<CallHandler> handler_;
   grpc::ByteBuffer inbox_;
   std::deque<Reply> outbox_;
+  std::chrono::steady_clock::time_point write_began_;
   bool admitted_ = false;
   bool heard_ = false;
   bool reading_ = false;

@@ -93,6 +93,7 @@ void Server::Parts::Withdraw() {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Standing(const StateDir& state,
                                                          const StandingOptions& options) {
+  RETURN_IF_ERROR(Doorman::CheckLimit());
   auto parts = std::make_unique<Parts>(Engine::Mode::kStanding, state);
   const std::string local_ticket = state.File("local-ticket");
   absl::StatusOr<Fd> lock = LockFile(local_ticket, /*wait=*/false);
@@ -117,6 +118,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Standing(const StateDir& state,
 absl::StatusOr<std::unique_ptr<Server>> Server::Embedded(const StateDir& state,
                                                          EmbeddedOptions options) {
   RETURN_IF_ERROR(CheckJobId(options.job.id()));
+  RETURN_IF_ERROR(Doorman::CheckLimit());
   auto parts = std::make_unique<Parts>(Engine::Mode::kEmbedded, state);
   parts->first_job = std::move(options.job);
   parts->secret = NewRootSecret();

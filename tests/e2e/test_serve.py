@@ -121,6 +121,12 @@ def test_the_descriptor_limit_is_named_when_honest_clients_reach_it(muster, sand
     assert server.jobs() == []
 
 
+@pytest.mark.parametrize("command", [["serve"], ["run", "-n", 1, "true"]])
+def test_a_limit_too_low_for_any_connection_is_named(muster, sandbox, command):
+    limited = sandbox.run("prlimit", "--nofile=16:16", muster.binary, *command, code=125)
+    assert "open files is 16; raise it to 128" in limited.err
+
+
 def test_twenty_kills_lose_nothing_repeat_nothing_and_restart_no_task(server, sandbox, api):
     script = sandbox.write("counter", COUNTER)
     agents = [server.join("j", "-n", 2, "--task", f"worker:{n}", "--", script) for n in (0, 1)]

@@ -152,7 +152,8 @@ def test_what_a_release_stored_can_still_be_opened(muster, release):
     shutil.copytree(FIXTURES / release / "state", server.directory)
     muster = server.owner
     output = b"text\n\xff\x00 and no newline"
-    assert [job["name"] for job in muster.jobs()] == ["embedded", "standing"]
+    assert [job["name"] for job in muster.jobs()] == ["indexed", "embedded", "standing"]
+    assert muster("logs", "indexed", "--task", "worker:77", "--tail", 1).out == "[worker:77] 77\n"
     assert muster.status("embedded")["verdict"]["exit_code"] == 7
     for job in ("embedded", "standing"):
         assert muster("logs", job, "--raw", "--task", "worker:0").stdout == output
