@@ -65,7 +65,8 @@ def test_slurm_gets_the_root_causes_status(slurm, submit, script):
 
 @either_script
 def test_scancel_stops_the_tasks_and_runs_the_finalizers(slurm, submit, script, tmp_path):
-    task = "trap 'sleep 1; echo saved >saved-$RANK; exit' TERM; echo up; sleep 999 & wait"
+    # Slurm signals a shell's children before the shell, which must not end with them.
+    task = "trap 'sleep 1; : >saved-$RANK; exit' TERM; echo up; while :; do sleep 0.1; done"
     job = submit(script, *FINALIZER, "--", "sh", "-c", task)
     slurm.wait_for(job, "] up", 2)
     slurm.cluster.head.run("scancel", job)
