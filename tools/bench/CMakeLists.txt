@@ -1,0 +1,2 @@
+muster_program(bench_stopwatch stopwatch muster_base)
+muster_program(bench_load load muster_client muster_core muster_storage)

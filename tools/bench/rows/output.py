@@ -1,0 +1,141 @@
+"""Carrying the tasks' output to a file, with a prefix on each line."""
+
+import os
+import re
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from contest import Contest, Sample, WrongResultError, at_most, expect, faster, linear, within
+from harness import wait_until
+from lab import TIMEOUT, Lab, Row
+from launchers import LAUNCHERS, Job, where
+
+# 83 bytes with its newline.
+LINE = "x" * 82
+PREFIXES = {
+    "Muster": rb"\[worker:\d+\] ",
+    "Hydra": rb"\[\d+\] ",
+    "Open MPI": rb"\[\d+,\d+\]<stdout>:",
+    "pdsh": rb"\w+: ",
+    "clush": rb"\w+: ",
+    "torchrun": rb"\[default\d+\]:",
+}
+
+
+def _whole_lines(file: Path, launcher: str, line: str) -> list[int]:
+    """For each prefix, how many lines hold it and `line` and nothing else."""
+    prefix, ending = re.compile(PREFIXES[launcher]), f"{line}\n".encode()
+    with file.open("rb", buffering=1 << 22) as lines:
+        counts = Counter(lines)
+    return [
+        count
+        for text, count in counts.items()
+        if text.endswith(ending) and prefix.fullmatch(text[: -len(ending)])
+    ]
+
+
+def _carry(lab: Lab, launcher: str, job: Job, line: str, lines: int) -> Sample:
+    """Each task prints `line` so many times."""
+    seconds = lab.time(LAUNCHERS[launcher](lab, job), timeout=20).seconds
+    lab.forget_jobs()
+    whole = _whole_lines(lab.output, launcher, line)
+    size, printed = lab.output.stat().st_size, job.tasks * lines * (len(line) + 1)
+    if launcher == "Muster":
+        expect("whole lines of each task", whole, [lines] * job.tasks)
+        expect("bytes", size, printed + job.tasks * lines * len("[worker:0] "))
+    elif size < printed or len(whole) != job.tasks:
+        raise WrongResultError(f"{size} bytes under {len(whole)} prefixes, for {printed} printed")
+    return {"time": seconds, "broken lines": job.tasks * lines - sum(whole)}
+
+
+def _floor(lab: Lab, job: Job) -> Sample:
+    return {"time": lab.time(job.command, copies=job.tasks).seconds}
+
+
+def _repeat(lab: Lab, line: str, lines: int) -> Job:
+    script = lab.sandbox.write(
+        f"print-{len(line)}-{lines}", f"#!/bin/sh\nyes {line} | head -n {lines}"
+    )
+    return Job([script], len(lab.hosts) or 8, prefixed=True)
+
+
+def _flood(peers: list[str], lab: Lab) -> Contest:
+    lines = lab.size(500_000, 2_000)
+    job = _repeat(lab, LINE, lines)
+    carriers = {name: partial(_carry, lab, name, job, LINE, lines) for name in ["Muster", *peers]}
+    return Contest(
+        f"{job.tasks} tasks {where(lab)} print {lines:,} lines of 83 bytes each",
+        {"floor: no launcher": partial(_floor, lab, job), **carriers},
+        [faster("Muster", 4, *peers), at_most("Muster", "broken lines", 0)],
+        budget=5,
+    )
+
+
+def _line_lengths(lab: Lab) -> Contest:
+    contest = Contest("8 tasks print very short or very long lines", runs=3)
+    long = "x" * 999_999
+    for line, usual in (("x", lab.size(200_000, 1_000)), (long, lab.size(4, 1))):
+        names = []
+        for lines in (usual, 10 * usual):
+            if line is long:  # Too long for an argument.
+                file = lab.sandbox.write("long", f"{long}\n")
+                job = Job(["/bin/cat", *[file] * lines], 8)
+            else:
+                job = _repeat(lab, line, lines)
+            names.append(f"{lines:,} lines of {len(line) + 1:,} bytes each")
+            contest.contestants[names[-1]] = partial(_carry, lab, "Muster", job, line, lines)
+        contest.contestants[f"floor: {names[-1]}"] = partial(_floor, lab, job)
+        contest.targets.append(linear(*names))
+    return contest
+
+
+def _one_loud(lab: Lab, quiet: int, lines: int) -> Sample:
+    """From a word to the loud task, when all have started, until its last line is in the file."""
+    gate = lab.sandbox.cwd / f"gate-{next(lab.ports)}"
+    os.mkfifo(gate)
+    loud = f"read go <{gate}; yes {LINE} | head -n {lines}"
+    task = f'echo up; if [ "$RANK" = 0 ]; then {loud}; fi; exec sleep 600'
+    with lab.output.open("wb") as out:
+        launcher = lab.muster.start("run", "-n", quiet + 1, "sh", "-c", task, stdout=out)
+
+    def all_up() -> bool:
+        assert launcher.code is None, launcher
+        return lab.output.read_bytes().count(b" up\n") == quiet + 1
+
+    wait_until(all_up, "the tasks to start")
+    size = lab.output.stat().st_size + lines * len(f"[worker:0] {LINE}\n")
+    with gate.open("w") as word:
+        start = time.monotonic()
+        word.write("go\n")
+    while lab.output.stat().st_size < size:
+        if time.monotonic() > start + TIMEOUT:
+            raise WrongResultError(f"not all the output came from {launcher}")
+        time.sleep(0.002)
+    seconds = time.monotonic() - start
+    expect("whole lines", _whole_lines(lab.output, "Muster", LINE), [lines])
+    lab.muster("stop", "--force")
+    lab.forget_jobs()
+    return {"time": seconds}
+
+
+def _loud(lab: Lab) -> Contest:
+    lines, crowds = lab.size((1_000_000, (7, 200, 2_000)), (2_000, (1, 20)))
+    contestants = {f"among {quiet:,}": partial(_one_loud, lab, quiet, lines) for quiet in crowds}
+    fewest, *_, most = contestants
+    title = f"one task prints {lines:,} lines among quiet ones"
+    return Contest(title, {**contestants}, [within(most, 1.3, fewest)], runs=3)
+
+
+ROWS = {
+    "flood": Row(
+        "8 local tasks print 500,000 lines each",
+        partial(_flood, ["Open MPI", "Hydra", "pdsh", "torchrun"]),
+    ),
+    "flood-ssh": Row(
+        "the same on 8 ssh hosts", partial(_flood, ["Hydra", "pdsh", "clush"]), hosts=8
+    ),
+    "line-lengths": Row("very short and very long lines", _line_lengths),
+    "loud": Row("one loud task among thousands of quiet ones", _loud),
+}

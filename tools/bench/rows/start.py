@@ -1,0 +1,52 @@
+"""Starting and ending a job whose tasks do nothing."""
+
+from functools import partial
+
+from contest import Contest, Measure, Sample, Target, faster, within
+from lab import Lab, Row
+from launchers import LAUNCHERS, Job, where
+
+TRUE = ["/bin/true"]
+
+
+def _contest(lab: Lab, per_host: int, peers: list[str], targets: list[Target]) -> Contest:
+    job = Job(TRUE, per_host * max(len(lab.hosts), 1))
+
+    def launch(name: str) -> Sample:
+        timeout = 60 if name == "torchrun" else 20
+        return {"time": lab.time(LAUNCHERS[name](lab, job), timeout=timeout).seconds}
+
+    def spawn() -> Sample:
+        return {"time": lab.time(TRUE, copies=job.tasks).seconds}
+
+    contestants: dict[str, Measure] = (
+        {"floor: pdsh true": partial(launch, "pdsh")} if lab.hosts else {"floor: spawn": spawn}
+    )
+    contestants |= {name: partial(launch, name) for name in ["Muster", *peers]}
+    title = f"start and end {job.tasks} `/bin/true` {where(lab)}"
+    return Contest(title, contestants, targets, runs=7 if lab.hosts else 41)
+
+
+def _start_8(lab: Lab) -> Contest:
+    targets = [faster("Muster", 1, "Hydra"), faster("Muster", 150, "torchrun")]
+    return _contest(lab, 8, ["Hydra", "Open MPI", "torchrun"], targets)
+
+
+def _start_64(lab: Lab) -> Contest:
+    return _contest(lab, lab.size(64, 4), ["Hydra", "torchrun"], [faster("Muster", 1, "Hydra")])
+
+
+def _ssh_16(lab: Lab) -> Contest:
+    return _contest(lab, 8, ["Hydra", "Open MPI"], [within("Muster", 1.25, "Hydra")])
+
+
+def _ssh_8(lab: Lab) -> Contest:
+    return _contest(lab, 8, ["Hydra", "torchrun"], [faster("Muster", 25, "torchrun")])
+
+
+ROWS = {
+    "start-8": Row("start and end 8 local tasks", _start_8),
+    "start-64": Row("start and end 64 local tasks", _start_64),
+    "ssh-16": Row("start and end 8 tasks on each of 16 ssh hosts", _ssh_16, hosts=16),
+    "ssh-8": Row("start and end 8 tasks on each of 8 ssh hosts", _ssh_8, hosts=8),
+}
