@@ -23,6 +23,7 @@ namespace {
 constexpr int kMostPeersTried = 32;
 // For the copy of the binary, and a slow nvidia-smi.
 constexpr absl::Duration kExaminationTime = absl::Minutes(3);
+constexpr absl::Duration kAnswerTime = absl::Seconds(30);
 
 class Doctor {
  public:
@@ -45,13 +46,14 @@ class Doctor {
              patience);
     AwaitAll([](const Patient& p) { return p.result.findings.has_value(); }, kExaminationTime);
     AskToTryPeers();
-    AwaitAll([](const Patient& p) { return !p.trying; }, patience);
+    AwaitAll([](const Patient& p) { return !p.trying; }, kAnswerTime);
     std::vector<Checkup> results;
     for (Patient& patient : patients_) {
       patient.session->HangUp();
       results.push_back(patient.result);
     }
-    loop_.RunUntil([] { return !Children::AnyLeft(); }, patience);
+    const auto gone = [](const Patient& patient) { return patient.session->gone(); };
+    loop_.RunUntil([&] { return absl::c_all_of(patients_, gone); }, kAnswerTime);
     return results;
   }
 

@@ -76,6 +76,10 @@ bool EventLoop::RunUntil(const std::function<bool()>& done, absl::Duration limit
   return true;
 }
 
+void EventLoop::RunDue() {
+  RunUntil([] { return false; }, absl::ZeroDuration());
+}
+
 void EventLoop::RunOnce() {
   std::vector<pollfd> descriptors;
   std::vector<uint64_t> ready;

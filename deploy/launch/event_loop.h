@@ -48,6 +48,8 @@ class EventLoop {
 
   // Runs until `done`, and returns false if `limit` passes first.
   bool RunUntil(const std::function<bool()>& done, absl::Duration limit = absl::InfiniteDuration());
+  // Makes the callbacks that are due now, without waiting.
+  void RunDue();
 
  private:
   struct Entry {

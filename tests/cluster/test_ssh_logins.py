@@ -46,7 +46,7 @@ def test_a_directory_that_one_host_lacks_is_named_with_the_host(make_cluster, mu
     (private := sandbox.root / "private").mkdir()
     job = muster("run", "-H", "n1,n2", "true", cwd=private, code=None)
     assert job.code != 0
-    assert "n2" in job.err.splitlines()[0]
+    job.wait_for("the job failed.*n2")
     assert str(private) in job.err
 
 

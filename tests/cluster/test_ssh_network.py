@@ -119,7 +119,7 @@ def test_hosts_reach_a_standing_server(cluster, muster, mesh, blocked):
 
 def test_a_dropped_ssh_connection_does_not_end_an_agent(cluster, muster, tmp_path):
     job = muster.start("run", "-H", "n1,n2", "sh", "-c", UNTIL_GO)
-    job.wait_for("up", count=2)
+    job.wait_for(r"\] up", count=2)
     for ssh in named(cluster.head, "ssh"):
         ssh.kill()
     wait_until(lambda: not any(named(host, "sshd") for host in cluster))
@@ -130,9 +130,9 @@ def test_a_dropped_ssh_connection_does_not_end_an_agent(cluster, muster, tmp_pat
 def test_a_dropped_tunnel_ends_the_job_at_once(cluster, muster):
     cluster.head.block_inbound()
     job = muster.start("run", "-H", "n1", "--heartbeat-timeout", "10m", "sh", "-c", UNTIL_GO)
-    job.wait_for("up")
+    job.wait_for(r"\] up")
     named(cluster.head, "ssh")[0].kill()
-    assert "n1" in job.wait(125).err.splitlines()[1]
+    job.wait(125).wait_for("the job failed.*n1")
     wait_until(lambda: not cluster.processes())
 
 
@@ -141,7 +141,7 @@ def test_a_killed_agent_is_reported_at_once(cluster, muster, tunnel):
     if tunnel:
         cluster.head.block_inbound()
     job = muster.start("run", "-H", "n1,n2", "--heartbeat-timeout", "10m", "sh", "-c", UNTIL_GO)
-    job.wait_for("up", count=2)
+    job.wait_for(r"\] up", count=2)
     named(cluster["n2"], "muster-agent")[0].kill()
     job.wait(125).wait_for("n2.*agent was killed by SIGKILL")
 
@@ -153,7 +153,7 @@ def test_killing_the_launcher_leaves_nothing_anywhere(cluster, muster, tmp_path,
         cluster.head.block_inbound()
     options = ("--heartbeat-timeout", "10m", "--finalizer", "touch ended-$RANK")
     task = ("sh", "-c", "setsid sleep 999 & echo up; sleep 999")
-    muster.start("run", "-H", "n1,n2", *options, *task).wait_for("up", count=2)
+    muster.start("run", "-H", "n1,n2", *options, *task).wait_for(r"\] up", count=2)
     named(cluster.head, victim)[0].kill()
     wait_until(lambda: not cluster.processes())
     assert len(list(tmp_path.glob("ended-*"))) == 2
@@ -170,7 +170,7 @@ def test_nothing_is_left_on_any_host_when_run_returns(cluster, muster):
 def test_a_signal_reaches_remote_tasks(cluster, muster):
     task = "trap 'echo saved; exit 0' TERM; echo up; while sleep 0.02; do :; done; sleep 999"
     job = muster.start("run", "-H", "n1,n2", "sh", "-c", task)
-    job.wait_for("up", count=2)
+    job.wait_for(r"\] up", count=2)
     job.signal(signal.SIGTERM)
     assert job.wait(143).out.count("saved") == 2
 
@@ -192,7 +192,7 @@ def test_a_spare_is_launched_and_takes_a_dead_hosts_place(cluster, muster):
 def test_a_host_that_is_cut_off_is_named_and_not_awaited(cluster, muster):
     options = ("--heartbeat-timeout", "5s", "--grace", "0")
     job = muster.start("run", "-H", "n1,n2", *options, "sh", "-c", UNTIL_GO)
-    job.wait_for("up", count=2)
+    job.wait_for(r"\] up", count=2)
     cluster["n2"].crash()
     job.wait(125).wait_for("the job failed.*n2")
     assert not named(cluster.head, "ssh")

@@ -40,8 +40,8 @@ def test_a_breakpoint_in_rank_0_works_on_a_terminal(muster, sandbox):
     )
     terminal = muster.terminal("run", "-n", 2, "python3", "stop.py")
     terminal.wait_for(r"\(Pdb\)")
-    terminal.type("p x * 7\n")
-    terminal.wait_for("42")
+    terminal.type("p x * 111111\n")
+    terminal.wait_for("666666")
     terminal.type("c\n")
     terminal.wait(0)
 

@@ -150,7 +150,7 @@ class TestOnAStandingServer:
             code=5,
             input="",
         )
-        job.wait_for(f"--ticket '?{server.ticket}")
+        assert f"--ticket {server.ticket}" in job.err
         assert server.status()["verdict"]["exit_code"] == 5
         assert muster.jobs() == []
 
@@ -162,7 +162,7 @@ class TestOnAStandingServer:
         job = muster.start(
             "run", "--ticket", server.ticket, "sh", "-c", f"echo a; {UNTIL_GO}; echo b"
         )
-        job.wait_for("a")
+        job.wait_for(r"\] a")
         server.restart()
         (tmp_path / "go").touch()
         assert job.wait(0).tasks == {"worker:0": ["a", "b"]}

@@ -1,5 +1,6 @@
 #include "tools/run/run_job.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -17,6 +18,8 @@
 namespace muster {
 
 absl::StatusOr<int> RunJob(RunRequest request) {
+  // A heap for each of gRPC's mostly idle threads would slow the start.
+  mallopt(M_ARENA_MAX, 1);
   const SignalPolicy policy(request.plan.common);
   BlockSignals(policy.Taken());
   signal(SIGPIPE, SIG_IGN);

@@ -64,6 +64,8 @@ class RunSupervisor {
     CloseCallersDescriptors();
     signals_.emplace(loop_, std::vector{SIGTERM, SIGINT, SIGHUP},
                      [this](int signal) { Stop(signal, absl::StrCat("by ", SignalName(signal))); });
+    // The first logins take longer than the server's start, so they go first.
+    loop_.RunDue();
     if (const absl::Status status = StartServer(); !status.ok()) {
       lifeline_.Send(FrameKind::kError, status.message());
       launcher_.Finish(absl::ZeroDuration());
