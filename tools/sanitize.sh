@@ -38,7 +38,8 @@ run_fuzz() {
 }
 
 status=0
-for part; do "run_$part" || status=1; done
+[[ " $* " != *' tests '* ]] || run_tests || status=1
+[[ " $* " != *' fuzz '* ]] || run_fuzz || status=1
 if [[ -n $(ls "$reports") ]]; then
   echo "FAILED: see $reports"
   status=1
