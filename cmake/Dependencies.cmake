@@ -24,7 +24,6 @@ endfunction()
 
 muster_dependency(absl absl_statusor absl_strings absl_str_format absl_time absl_flat_hash_map
   absl_flat_hash_set absl_node_hash_map absl_btree absl_synchronization absl_cleanup)
-muster_dependency(glog libglog STATIC_EXTRA lzma)
 muster_dependency(protobuf protobuf)
 muster_dependency(grpc grpc++)
 muster_dependency(openssl libcrypto)
@@ -33,6 +32,14 @@ muster_dependency(sqlite sqlite3)
 muster_dependency(yaml yaml-cpp)
 muster_dependency(xxhash libxxhash)
 muster_dependency(zlib zlib)
+
+if(MUSTER_STATIC)
+  muster_dependency(glog libglog STATIC_EXTRA lzma)
+else()
+  # Current releases have no pkg-config file.
+  find_package(glog REQUIRED)
+  add_library(deps::glog ALIAS glog::glog)
+endif()
 
 if(MUSTER_STATIC)
   add_link_options(-static -fuse-ld=lld -Wl,--gc-sections,--eh-frame-hdr)
