@@ -3,13 +3,10 @@
 #include <functional>
 #include <vector>
 
-#include "base/file.h"
+#include "base/signal_reader.h"
 #include "deploy/launch/event_loop.h"
 
 namespace muster {
-
-// Blocks signals for good, in this thread and those that it starts later.
-void BlockSignals(const std::vector<int>& signals);
 
 // Blocks signals, and passes them to a callback on the loop. Make it before any
 // thread, or block them first.
@@ -19,7 +16,7 @@ class SignalWatch {
               std::function<void(int signal)> on_signal);
 
  private:
-  Fd fd_;
+  const SignalReader reader_;
   EventLoop::Subscription readable_;
 };
 

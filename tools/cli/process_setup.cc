@@ -7,9 +7,11 @@
 
 #include "absl/synchronization/mutex.h"
 #include "base/getenv.h"
+#include "base/process.h"
 #include "glog/logging.h"
 #include "grpc/support/log.h"
 #include "grpcpp/version_info.h"
+#include "proto/limits.h"
 
 // From this version on, gRPC logs through Abseil.
 #if GRPC_CPP_VERSION_MINOR >= 65
@@ -49,6 +51,7 @@ void SilenceGrpc() {
 void SetUpProcess() {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   OpenClosedStandardStreams();
+  ExplainThreadShortage(kExitGaveUp);
   // By default glibc returns each chunk of output to the kernel, and faults it in again.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
