@@ -5,11 +5,13 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "absl/time/clock.h"
 #include "base/getenv.h"
 #include "base/random_id.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "client/backoff.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -47,11 +49,12 @@ void FillIn(Request& request, const Caller& caller) {
 template <typename Response, typename Request, typename OnResponse>
 absl::Status Follow(const Client& client, absl::string_view method, const Request& request,
                     OnResponse on_response) {
-  while (true) {
+  for (Backoff backoff;; absl::SleepFor(backoff.Next())) {
     const std::unique_ptr<Stream> stream = client.connection()->Open(method);
     stream->Write(request);
     for (Response response; stream->Read(response);) {
       if (!on_response(response)) return absl::OkStatus();
+      backoff.Reset();
     }
     if (absl::Status status = stream->Finish(); !absl::IsUnavailable(status)) return status;
     RETURN_IF_ERROR(client.ForJob(request.job()).GetJob(/*brief=*/true).status());

@@ -9,6 +9,7 @@
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "client/backoff.h"
 #include "client/dialer.h"
 #include "grpcpp/completion_queue.h"
 #include "grpcpp/generic/generic_stub.h"
@@ -22,8 +23,6 @@ namespace {
 using google::protobuf::MessageLite;
 using Wire = grpc::SerializationTraits<MessageLite>;
 
-constexpr absl::Duration kFirstPause = absl::Milliseconds(5);
-constexpr absl::Duration kLongestPause = absl::Seconds(1);
 // Even a caller with no patience gives one try this long to connect.
 constexpr absl::Duration kLeastConnectTime = absl::Seconds(10);
 
@@ -174,12 +173,6 @@ Try CallOnce(Dialer& dialer, const std::string& path, const grpc::ByteBuffer& re
   return {dialer.Conclude(*channel, status), connected};
 }
 
-// Between half and all of `pause`, so that many clients do not return at once.
-absl::Duration Jittered(absl::Duration pause) {
-  constexpr int kSteps = 1009;
-  return pause / 2 + pause / 2 * (absl::GetCurrentTimeNanos() % kSteps) / kSteps;
-}
-
 }  // namespace
 
 struct Connection::Channel {
@@ -200,7 +193,7 @@ absl::Status Connection::Call(absl::string_view method, const MessageLite& reque
   }
   const std::string path = absl::StrCat(kServicePath, method);
   absl::Time give_up = absl::Now() + patience;
-  absl::Duration pause = kFirstPause;
+  Backoff backoff;
   while (true) {
     const absl::Time start = absl::Now();
     const Try outcome = CallOnce(channel_->dialer, path, bytes, response,
@@ -208,13 +201,12 @@ absl::Status Connection::Call(absl::string_view method, const MessageLite& reque
     if (!absl::IsUnavailable(outcome.status)) return outcome.status;
     const absl::Time now = absl::Now();
     // Time spent blocked at a live server uses up no patience.
-    if (outcome.connected && now - start > kLongestPause) {
+    if (outcome.connected && now - start > Backoff::kLongest) {
       give_up = now + patience;
-      pause = kFirstPause;
+      backoff.Reset();
     }
     if (now >= give_up) return outcome.status;
-    absl::SleepFor(std::min(Jittered(pause), give_up - now));
-    pause = std::min(2 * pause, kLongestPause);
+    absl::SleepFor(std::min(backoff.Next(), give_up - now));
   }
 }
 

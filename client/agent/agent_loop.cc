@@ -24,6 +24,8 @@ namespace {
 
 // Changes that nobody waits for travel together.
 constexpr double kBatchS = 0.01;
+// Tasks are measured this long before the heartbeat that carries the result.
+constexpr double kMeasureLeadS = 0.2;
 // How long a connected server may leave a task's last output unacknowledged.
 constexpr double kDrainPatienceS = 60;
 // The same after a forced stop, and for the last report of an agent that leaves.
@@ -76,7 +78,7 @@ AgentLoop::AgentLoop(AgentPlan plan, AgentOptions options, Ticket ticket, Premis
       input_(options_.own_stdin),
       connection_(ticket_),
       link_(connection_, wakeup_, ticket_.address, Registration()),
-      lease_until_(MonotonicNow() + WithDefaults(plan_.policy()).register_timeout_s()) {}
+      lease_(MonotonicNow() + WithDefaults(plan_.policy()).register_timeout_s()) {}
 
 v1::RegisterRequest AgentLoop::Registration() const {
   v1::RegisterRequest request;
@@ -120,10 +122,11 @@ void AgentLoop::Turn() {
   signals_.Watch(poller_);
   input_.Watch(poller_);
   if (crew_) crew_->Watch(poller_);
-  if (!result_) poller_.WakeAt(lease_until_);
-  poller_.WakeAt(std::min(heartbeat_at_, report_at_));
+  if (!result_) lease_.Watch(poller_);
+  poller_.WakeAt(std::min({heartbeat_at_, measure_at_, report_at_}));
   poller_.Wait();
 
+  NoticeSuspension();
   for (const int signal : signals_.Take()) ActOnSignal(signal);
   for (LinkEvent& event : link_.TakeEvents()) {
     if (event.ended) {
@@ -165,9 +168,9 @@ void AgentLoop::FinishShowing() {
 void AgentLoop::Obey(v1::AgentOrder& order, double sent_at) {
   if (order.has_registered()) Settle(order.registered());
   if (!crew_) return;
-  if (sent_at > 0 && !result_) {
-    lease_until_ = sent_at + job_.window_s();
-    crew_->ExtendLease(lease_until_);
+  if (sent_at > resumed_at_ && !result_) {
+    lease_.Renew(sent_at + job_.window_s());
+    crew_->SetLease(lease_.until());
   }
   if (order.has_wanted()) crew_->SetWanted(std::move(*order.mutable_wanted()));
   if (order.has_input()) input_.Add(order.input());
@@ -193,7 +196,7 @@ void AgentLoop::Settle(const v1::RegisterResponse& response) {
   last_failure_ = absl::OkStatus();
   connected_at_ = MonotonicNow();
   job_ = response;
-  heartbeat_at_ = MonotonicNow() + job_.heartbeat_s();
+  ScheduleHeartbeat();
   if (crew_) return;
 
   const HostFacts& host = premises_.facts;
@@ -226,7 +229,7 @@ void AgentLoop::LoseStream(const absl::Status& why) {
   // One failure may be no more than a broken connection.
   if (failed_streams_ != 2) return;
   Tell(absl::StrCat(crew_ ? "tasks go on without the server" : "waiting", " for up to ",
-                    HumanSeconds(lease_until_ - MonotonicNow()), ": ", why.message()));
+                    HumanSeconds(lease_.until() - MonotonicNow()), ": ", why.message()));
 }
 
 void AgentLoop::ActOnSignal(int signal) {
@@ -240,8 +243,18 @@ void AgentLoop::ActOnSignal(int signal) {
   crew_->Stop(requests_to_leave_ == 2 ? v1::Assignment::KILL : v1::Assignment::ABANDON, signal);
 }
 
+void AgentLoop::NoticeSuspension() {
+  const double until = lease_.until();
+  if (!lease_.DeductSuspension() || !crew_) return;
+  // The server slept too, as when a laptop is closed on a job of its own.
+  if (crew_->alone()) return lease_.Renew(until);
+  resumed_at_ = MonotonicNow();
+  heartbeat_at_ = 0;
+  crew_->SetLease(lease_.until());
+}
+
 void AgentLoop::CheckLease() {
-  if (result_ || (MonotonicNow() < lease_until_ && !(crew_ && crew_->lease_expired()))) return;
+  if (result_ || (MonotonicNow() < lease_.until() && !(crew_ && crew_->lease_expired()))) return;
   const std::string why = last_failure_.ok() ? "" : absl::StrCat(": ", last_failure_.message());
   if (crew_) {
     return GiveUp(absl::StrCat(premises_.facts.name, " had no answer from the server for ",
@@ -273,7 +286,7 @@ void AgentLoop::GiveUp(const std::string& why) {
 
 void AgentLoop::LimitDraining() {
   if (connected_at_) {
-    const bool hurry = crew_->forced() || MonotonicNow() > lease_until_;
+    const bool hurry = crew_->forced() || MonotonicNow() > lease_.until();
     crew_->LimitDraining(std::max(*connected_at_, uploader_->progress_at()),
                          hurry ? kFarewellS : kDrainPatienceS, "the server did not take it in time",
                          poller_);
@@ -282,8 +295,17 @@ void AgentLoop::LimitDraining() {
   }
 }
 
+void AgentLoop::ScheduleHeartbeat() {
+  heartbeat_at_ = MonotonicNow() + job_.heartbeat_s();
+  measure_at_ = heartbeat_at_ - std::min(kMeasureLeadS, job_.heartbeat_s() / 2);
+}
+
 void AgentLoop::Report() {
   const double now = MonotonicNow();
+  if (now >= measure_at_) {
+    measure_at_ = kNever;
+    crew_->Measure();
+  }
   const Slot::News news = crew_->news();
   if (news == Slot::News::kSoon) report_at_ = std::min(report_at_, now + kBatchS);
   const bool heartbeat = now >= heartbeat_at_;
@@ -292,7 +314,7 @@ void AgentLoop::Report() {
     return;
   }
   if (heartbeat) {
-    heartbeat_at_ = now + job_.heartbeat_s();
+    ScheduleHeartbeat();
     premises_.oom->Tick();
   }
   report_at_ = kNever;

@@ -9,6 +9,7 @@
 #include "client/agent/agent_signals.h"
 #include "client/agent/crew.h"
 #include "client/agent/echo.h"
+#include "client/agent/lease.h"
 #include "client/agent/server_link.h"
 #include "client/agent/uploader.h"
 #include "client/connection.h"
@@ -35,8 +36,10 @@ class AgentLoop {
   void Settle(const v1::RegisterResponse& response);
   void LoseStream(const absl::Status& why);
   void ActOnSignal(int signal);
+  void NoticeSuspension();
   void CheckLease();
   void LimitDraining();
+  void ScheduleHeartbeat();
   void Report();
 
   // Stops the tasks and takes no more. The first result stands.
@@ -70,10 +73,13 @@ class AgentLoop {
   int failed_streams_ = 0;
   absl::Status last_failure_;
   // Until the first registration, the end of the wait for the server.
-  double lease_until_;
+  Lease lease_;
+  // Reports sent before the host last resumed renew nothing.
+  double resumed_at_ = 0;
   int last_notice_ = 0;
 
   double heartbeat_at_ = kNever;
+  double measure_at_ = kNever;
   double report_at_ = kNever;
   int64_t reported_input_ = 0;
 

@@ -1,8 +1,5 @@
 #include "client/agent/agent_signals.h"
 
-#include <sys/signalfd.h>
-#include <unistd.h>
-
 #include <csignal>
 #include <utility>
 
@@ -13,37 +10,29 @@ namespace {
 // with HUP. Neither is a second request. Two Ctrl-Cs always are.
 constexpr double kSameRequestS = 0.05;
 
+std::vector<int> HandledSignals(const AgentPlan& plan) {
+  std::vector<int> signals = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
+  for (const auto& [from, to] : plan.signal_map()) signals.push_back(from);
+  std::erase_if(signals, IsIgnored);
+  return signals;
+}
+
 }  // namespace
 
 bool AsksToLeave(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGHUP; }
 
 AgentSignals::AgentSignals(const AgentPlan& plan)
-    : mapping_(plan.signal_map().begin(), plan.signal_map().end()) {
-  sigset_t handled;
-  sigemptyset(&handled);
-  for (int signal = 1; signal < NSIG; ++signal) {
-    if (!AsksToLeave(signal) && signal != SIGUSR1 && signal != SIGUSR2 &&
-        !mapping_.contains(signal)) {
-      continue;
-    }
-    struct sigaction action {};
-    if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
-      sigaddset(&handled, signal);
-    }
-  }
-  sigprocmask(SIG_BLOCK, &handled, nullptr);
-  signals_.Reset(signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC));
-}
+    : mapping_(plan.signal_map().begin(), plan.signal_map().end()),
+      signals_(HandledSignals(plan)) {}
 
 void AgentSignals::Watch(Poller& poller) {
-  poller.Watch(signals_.get(), POLLIN, [this] { Read(); });
+  poller.Watch(signals_.fd(), POLLIN, [this] { Read(); });
 }
 
 std::vector<int> AgentSignals::Take() { return std::exchange(arrived_, {}); }
 
 void AgentSignals::Read() {
-  for (signalfd_siginfo info; read(signals_.get(), &info, sizeof info) == sizeof info;) {
-    const auto received = static_cast<int>(info.ssi_signo);
+  for (const int received : signals_.Take()) {
     const int signal = mapping_.contains(received) ? mapping_.at(received) : received;
     if (AsksToLeave(signal)) {
       if (received != SIGINT && MonotonicNow() < asked_to_leave_at_ + kSameRequestS) continue;

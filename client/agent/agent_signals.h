@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "base/file.h"
+#include "base/signal_reader.h"
 #include "client/agent/plan.pb.h"
 #include "client/keeper/poller.h"
 
@@ -27,7 +27,7 @@ class AgentSignals {
   void Read();
 
   const std::map<int, int> mapping_;
-  Fd signals_;
+  const SignalReader signals_;
   std::vector<int> arrived_;
   double asked_to_leave_at_ = -kNever;
 };

@@ -63,6 +63,7 @@ Chunks Backlog::Pop(int64_t bytes) {
     }
     lock.lock();
     spooled_ = !spool_.empty();
+    stuck_ = false;
     while (bytes > 0 && !memory_.empty()) take(TakeOldest().chunk);
   }
   return chunks;
@@ -94,9 +95,10 @@ void Backlog::SpillWhenStuck() {
     if (!IsFull()) {
       filled_.wait(lock);
     } else if (const double left_s = memory_.front().since + limits_.patience_s - MonotonicNow();
-               left_s > 0) {
+               left_s > 0 && !stuck_) {
       filled_.wait_for(lock, std::chrono::duration<double>(left_s));
     } else {
+      stuck_ = true;
       size_t count = memory_.size();
       lock.unlock();
       while (count > 0 && SpillOldest()) --count;

@@ -19,8 +19,8 @@ using Chunks = google::protobuf::RepeatedPtrField<v1::LogChunk>;
 
 // A queue of chunks between one producer, which never blocks, and one consumer. A
 // producer that outruns the consumer finds it full() for a moment. If that lasts,
-// the chunks move to disk; if the disk has no room, the oldest in memory are
-// dropped, and later chunks say so.
+// the chunks move to disk, and from then on at once until the consumer is back. If
+// the disk has no room, the oldest in memory are dropped, and later chunks say so.
 class Backlog {
  public:
   struct Limits {
@@ -68,6 +68,8 @@ class Backlog {
   std::deque<Held> memory_;
   int64_t bytes_ = 0;
   bool spooled_ = false;
+  // The consumer has taken nothing since the last spill, so waiting for it is no use.
+  bool stuck_ = false;
   bool interrupted_ = false;
   bool closing_ = false;
   std::thread spiller_;

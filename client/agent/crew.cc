@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/address.h"
 #include "client/agent/network.h"
 #include "client/agent/task_spec.h"
 #include "proto/tasks.h"
@@ -31,9 +32,13 @@ void Crew::Signal(int signal) {
   for (Slot& slot : slots_) slot.Signal(signal);
 }
 
-void Crew::ExtendLease(double until) {
+void Crew::SetLease(double until) {
   lease_until_ = until;
-  for (Slot& slot : slots_) slot.ExtendLease(until);
+  for (Slot& slot : slots_) slot.SetLease(until);
+}
+
+void Crew::Measure() {
+  for (Slot& slot : slots_) slot.Measure();
 }
 
 void Crew::LimitDraining(double progress_at, double patience_s, const std::string& why,
@@ -171,6 +176,8 @@ std::vector<int> Crew::TakeNewPorts() {
 }
 
 bool Crew::busy() const { return std::ranges::any_of(slots_, &Slot::busy); }
+
+bool Crew::alone() const { return IsLoopback(wanted_.placement().host()); }
 
 bool Crew::forced() const {
   return std::ranges::any_of(slots_,

@@ -28,7 +28,9 @@ class Crew {
   // Whatever the server wants: asks at least `want` of every task, now and later.
   void Stop(v1::Assignment::Want want, int signal);
   void Signal(int signal);
-  void ExtendLease(double until);
+  void SetLease(double until);
+  // Asks the keepers what their tasks use.
+  void Measure();
 
   // Ends the tasks whose output has waited too long: `patience_s` after the later of
   // `progress_at` and the end of their tree.
@@ -40,6 +42,8 @@ class Crew {
   void Advance();
 
   bool busy() const;
+  // Whether the attempt has no other host.
+  bool alone() const;
   // Whether any task is to be killed.
   bool forced() const;
   // Whether a keeper has stopped its task because the lease ran out, or on SIGTERM.

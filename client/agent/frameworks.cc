@@ -100,16 +100,18 @@ bool AddTensorFlow(const TaskContext& context, Variables& variables) {
   const auto set = std::bind_front(SetVariable, std::ref(added));
   if (IsTensorFlowJob(role) || role == "evaluator") set("TF_CONFIG", TfConfig(context));
   if (FindRole(context.job.shape(), "ps") >= 0) {
-    set("TFMESOS_PS_HOSTS", JoinedHosts(context.wanted.spec(), "ps"));
-    set("TFMESOS_WORKER_HOSTS", JoinedHosts(context.wanted.spec(), "worker"));
+    set("TFMESOS_PS_HOSTS", JoinedHosts(context.wanted.spec(), "ps").value_or(""));
+    set("TFMESOS_WORKER_HOSTS", JoinedHosts(context.wanted.spec(), "worker").value_or(""));
     set("TFMESOS_JOB_NAME", role);
     set("TFMESOS_TASK_INDEX", context.task().index());
     set("TFMESOS_DISTRIBUTED", 1);
   }
+  const bool has_every_role =
+      context.wanted.spec().roles_size() == context.job.shape().roles_size();
   for (const auto& [name, value] : added) {
     // The limit counts the `=` and a final NUL.
     const bool fits = std::ssize(name) + std::ssize(value) + 2 <= kMaxVariableBytes;
-    if (!fits || !context.wanted.has_spec()) return false;
+    if (!fits || !has_every_role) return false;
   }
   variables.merge(added);
   return true;
@@ -128,6 +130,18 @@ bool AddFrameworkVariables(const TaskContext& context, const std::string& error_
     if (UsesFramework(context.plan, "jax")) AddJax(context, variables);
   }
   return !UsesFramework(context.plan, "tf") || AddTensorFlow(context, variables);
+}
+
+std::string GpuAdvice(const TaskContext& context) {
+  if (context.assignment.devices().empty() || context.placement().local_world_size() < 2) return "";
+  return "with --gpus a task sees only its own GPUs, numbered from 0; if the script picks one by "
+         "LOCAL_RANK, use device 0 there, or --per-host gpu in place of --gpus";
+}
+
+bool TellsOfMissingGpu(absl::string_view errors) {
+  // CUDA's own words, and Lightning's.
+  return absl::StrContains(errors, "invalid device ordinal") ||
+         absl::StrContains(errors, "But your machine only has");
 }
 
 bool IsStale(absl::string_view name, const AgentPlan& plan) {

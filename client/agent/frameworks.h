@@ -15,6 +15,12 @@ bool UsesFramework(const AgentPlan& plan, absl::string_view name);
 bool AddFrameworkVariables(const TaskContext& context, const std::string& error_file,
                            Variables& variables);
 
+// Scripts written for torchrun take LOCAL_RANK for a device's number, which it is not
+// under a mask. The first says what to do, if the task is open to that mistake, and the
+// second whether its stderr shows it.
+std::string GpuAdvice(const TaskContext& context);
+bool TellsOfMissingGpu(absl::string_view errors);
+
 // Whether a variable of that name tells a process its place in a job. An inherited
 // one tells of another job, so no task gets it, whichever frameworks are chosen.
 bool IsStale(absl::string_view name, const AgentPlan& plan);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "base/signal_reader.h"
 
 namespace muster {
 namespace {
@@ -16,10 +17,7 @@ namespace {
 // A task has no controlling terminal, so it would take the shell's input even from
 // the background. Here such a read fails with EIO, since SIGTTIN is blocked.
 void RelayTerminal(Fd pipe) {
-  sigset_t stop;
-  sigemptyset(&stop);
-  sigaddset(&stop, SIGTTIN);
-  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  BlockSignals({SIGTTIN});
   std::array<char, 4096> buffer;
   while (const ssize_t count = read(STDIN_FILENO, buffer.data(), buffer.size())) {
     if (count > 0) {

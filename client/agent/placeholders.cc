@@ -26,13 +26,14 @@ absl::StatusOr<MaybeValue> PlaceholderValue(absl::string_view name, const TaskCo
   if (name == "master_port") return absl::StrCat(placement.master_port());
   if (name == "node_rank") return absl::StrCat(placement.node_rank());
   if (name == "num_nodes") return absl::StrCat(placement.num_nodes());
-  if (!absl::ConsumeSuffix(&name, "_hosts") || FindRole(context.job.shape(), name) < 0) {
-    return MaybeValue();
+  if (!absl::ConsumeSuffix(&name, "_hosts")) return MaybeValue();
+  if (FindRole(context.job.shape(), name) < 0) {
+    return std::ranges::count(context.plan.empty_roles(), name) > 0 ? MaybeValue("") : MaybeValue();
   }
-  if (context.wanted.has_spec()) return JoinedHosts(context.wanted.spec(), name);
+  if (MaybeValue hosts = JoinedHosts(context.wanted.spec(), name)) return hosts;
   return absl::OutOfRangeError(absl::StrCat("cannot fill in {", name,
-                                            "_hosts}: the job's addresses exceed the 128 KiB of "
-                                            "an argument; read them with `muster spec`"));
+                                            "_hosts}: the role's addresses exceed the 128 KiB of "
+                                            "an argument; read them with 'muster spec'"));
 }
 
 // Follows which quotes are open in shell text.
@@ -95,11 +96,11 @@ bool MayListHosts(const Program& program) {
          lists(program.shell_command()) || lists(program.finalizer());
 }
 
-std::string JoinedHosts(const v1::ClusterSpec& spec, absl::string_view role) {
+std::optional<std::string> JoinedHosts(const v1::ClusterSpec& spec, absl::string_view role) {
   for (const v1::ClusterSpec::Entry& entry : spec.roles()) {
     if (entry.role() == role) return absl::StrJoin(entry.addresses(), ",");
   }
-  return "";
+  return std::nullopt;
 }
 
 }  // namespace muster

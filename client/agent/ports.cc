@@ -28,7 +28,7 @@ absl::StatusOr<Fd> OpenLock(absl::string_view name, Call call) {
   if (lock.valid() && call(lock.get(), reinterpret_cast<sockaddr*>(&address), size) == 0) {
     return lock;
   }
-  if (errno == EADDRINUSE) return absl::AlreadyExistsError("another job holds it");
+  if (errno == EADDRINUSE) return absl::AlreadyExistsError("this job or another holds it");
   return ErrnoError("cannot lock ", name);
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -86,7 +87,7 @@ absl::StatusOr<rlimit> RaiseFileLimit(int needed, int slots, const std::string& 
     return absl::ResourceExhaustedError(
         absl::StrCat("running ", Plural(slots, "task"), " on ", host, " takes ", needed,
                      " open files, but the limit is ", original.rlim_max,
-                     "; raise it to that with `ulimit -n`, or run fewer tasks there"));
+                     "; raise it to that with 'ulimit -n', or run fewer tasks there"));
   }
   const rlimit raised{.rlim_cur = original.rlim_max, .rlim_max = original.rlim_max};
   setrlimit(RLIMIT_NOFILE, &raised);
@@ -154,6 +155,9 @@ absl::Status Premises::Furnish(const AgentPlan& plan) {
   ASSIGN_OR_RETURN(keeper_settings_.open_files, RaiseFileLimit(files, count, facts.name));
   ASSIGN_OR_RETURN(facts.scratch_root, MakeScratchRoot());
   keeper_settings_.scratch_root = facts.scratch_root;
+  // systemd-tmpfiles removes what lies in /tmp for ten days, unless its directory is locked.
+  ASSIGN_OR_RETURN(scratch_lock_, OpenFile(facts.scratch_root, O_RDONLY));
+  flock(scratch_lock_.get(), LOCK_SH | LOCK_NB);
 
   // Keepers first, while there is little to copy.
   slots.reserve(count);

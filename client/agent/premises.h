@@ -50,6 +50,7 @@ class Premises {
   absl::Status Furnish(const AgentPlan& plan);
 
   KeeperSettings keeper_settings_;
+  Fd scratch_lock_;
 };
 
 }  // namespace muster

@@ -8,6 +8,7 @@
 
 #include "absl/time/clock.h"
 #include "client/agent/network.h"
+#include "client/backoff.h"
 
 namespace muster {
 
@@ -66,19 +67,13 @@ void ServerLink::Publish(LinkEvent event) {
 }
 
 void ServerLink::Run() {
-  constexpr double kFirstPauseS = 0.01, kLongestPauseS = 1;
-  double pause_s = 0;
-  while (true) {
+  for (Backoff backoff;; absl::SleepFor(backoff.Next())) {
     const double began = MonotonicNow();
     FindRoute();
     const std::unique_ptr<Stream> stream = connection_.Open("Control");
     if (ReadOrders(*stream)) return;
     Publish({.ended = stream->Finish()});
-    const bool lasted = MonotonicNow() - began > kLongestPauseS;
-    pause_s = lasted ? kFirstPauseS : std::clamp(2 * pause_s, kFirstPauseS, kLongestPauseS);
-    // Between half and all of it, so that agents do not return in step.
-    const double jitter = static_cast<double>(absl::GetCurrentTimeNanos() % 1009) / 1009;
-    absl::SleepFor(absl::Seconds(pause_s * (1 + jitter) / 2));
+    if (absl::Seconds(MonotonicNow() - began) > Backoff::kLongest) backoff.Reset();
   }
 }
 

@@ -36,7 +36,7 @@ class ServerLink {
              v1::RegisterRequest registration);
 
   // `news` has the slots that changed, and the other fields as they are now. With
-  // `new_ports`, as Crew::Ports() gives them, it goes out on a new stream that
+  // `new_ports`, as Crew::TakeNewPorts() gives them, it goes out on a new stream that
   // registers those.
   void Send(v1::AgentReport news, bool acknowledge, const std::vector<int>& new_ports = {});
   // Whether every acknowledgement that was asked for has come.

@@ -1,10 +1,12 @@
 #include "client/agent/slot.h"
 
+#include <cmath>
 #include <csignal>
 
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "client/agent/frameworks.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -21,7 +23,7 @@ void Slot::Clear() {
   state_.Clear();
   want_ = v1::Assignment::RESERVE;
   news_ = News::kNone;
-  obey_by_ = kNever;
+  obey_by_ = measure_at_ = kNever;
 }
 
 void Slot::Assign(Start start) { start_ = std::move(start); }
@@ -33,6 +35,7 @@ void Slot::Launch(PreparedTask task, v1::Assignment::Want want, double lease_unt
   want_ = want;
   has_finalizer_ = !task.spec.finalizer().empty();
   grace_s_ = task.spec.grace_s();
+  gpu_advice_ = std::move(task.gpu_advice);
   output_.Begin(*start_.sink, start_.attempt, start_.task);
   if (!task.remark.empty()) output_.Remark(task.remark);
   KeeperOrder order;
@@ -69,13 +72,24 @@ void Slot::Signal(int signal) {
   Order(order);
 }
 
-void Slot::ExtendLease(double until) {
+void Slot::SetLease(double until) {
   KeeperOrder order;
   order.set_lease_until(until);
   Order(order);
 }
 
+void Slot::Measure() {
+  KeeperOrder order;
+  order.set_measure(true);
+  Order(order);
+}
+
 void Slot::Watch(Poller& poller, bool read_output) {
+  if (MonotonicNow() >= measure_at_) {
+    measure_at_ = kNever;
+    Measure();
+  }
+  poller.WakeAt(measure_at_);
   const bool finalizing = state_.phase() == v1::TaskState::FINALIZING && has_finalizer_;
   if (stage_ == Stage::kKept && (!finalizing || want_ == v1::Assignment::ABANDON)) {
     if (MonotonicNow() >= obey_by_) LoseKeeper("its keeper did not answer, and was killed");
@@ -97,10 +111,10 @@ void Slot::ReadKeeper() {
 }
 
 void Slot::Absorb(const v1::TaskState& reported) {
+  Announce(state_.memory() == 0 && reported.memory() > 0 ? News::kSoon : News::kWithHeartbeat);
   state_.set_pid(reported.pid());
   state_.set_cpu_percent(reported.cpu_percent());
   state_.set_memory(reported.memory());
-  Announce(News::kWithHeartbeat);
   if (reported.has_exit() && !state_.has_exit()) SetExit(reported.exit());
   if (reported.phase() != v1::TaskState::ENDED) return Enter(reported.phase());
 
@@ -117,6 +131,7 @@ void Slot::SetExit(v1::Exit exit) {
   output_.Drain();
   std::string tail = output_.TakeTail();
   if (exit.code() != 0) {
+    if (exit.detail().empty() && TellsOfMissingGpu(tail)) exit.set_detail(gpu_advice_);
     exit.set_stderr_tail(std::move(tail));
     KeeperOrder order;
     order.set_tail_taken(true);
@@ -194,7 +209,11 @@ void Slot::Enter(v1::TaskState::Phase phase) {
   state_.set_phase(phase);
   Announce(News::kSoon);
   const double elapsed_s = MonotonicNow() - start_.attempt_at;
-  if (phase == v1::TaskState::RUNNING) state_.set_running_s(elapsed_s);
+  if (phase == v1::TaskState::RUNNING) {
+    state_.set_running_s(elapsed_s);
+    // The same moment for a host's tasks, so that they share a report.
+    measure_at_ = start_.attempt_at + std::ceil(elapsed_s + 0.5);
+  }
   if (phase == v1::TaskState::FINALIZING) state_.set_exited_s(elapsed_s);
   if ((phase == v1::TaskState::READY || phase == v1::TaskState::RUNNING) && state_.ready_s() == 0) {
     state_.set_ready_s(elapsed_s);

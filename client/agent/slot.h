@@ -49,7 +49,8 @@ class Slot {
   // These do nothing unless a keeper runs its task.
   void Demand(v1::Assignment::Want want, int stop_signal);
   void Signal(int signal);
-  void ExtendLease(double until);
+  void SetLease(double until);
+  void Measure();
 
   void Watch(Poller& poller, bool read_output);
 
@@ -101,6 +102,9 @@ class Slot {
   News news_ = News::kNone;
   bool has_finalizer_ = false;
   double grace_s_ = 0;
+  std::string gpu_advice_;
+  // Its use is first measured then, since a heartbeat may be far off.
+  double measure_at_ = kNever;
   // A keeper that has not obeyed by then is stuck.
   double obey_by_ = kNever;
   bool lease_expired_ = false;

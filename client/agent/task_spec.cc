@@ -131,13 +131,14 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
       context.assignment.rank() == 0) {
     prepared.remark =
         "this job runs without TF_CONFIG, since its addresses exceed the 128 KiB of a variable; "
-        "read them with `muster spec`, or choose --framework torch";
+        "read them with 'muster spec', or choose --framework torch";
   }
   for (const Variable& variable : program->env()) {
     own[variable.name()] = variable.value();
   }
   AddDeviceMask(context.assignment, own);
   SetEnvironment(context, own, spec);
+  prepared.gpu_advice = GpuAdvice(context);
   return prepared;
 }
 

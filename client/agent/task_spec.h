@@ -13,6 +13,8 @@ struct PreparedTask {
   TaskSpec spec;
   // What the job's user should be told. Only rank 0 has any.
   std::string remark;
+  // What to say if it fails for want of a GPU that its mask hides.
+  std::string gpu_advice;
 };
 
 absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "client/backoff.h"
 #include "proto/limits.h"
 #include "proto/tasks.h"
 
@@ -44,7 +45,7 @@ void Uploader::Run() {
     broken_ = broken;
     changed_.notify_one();
   };
-  while (true) {
+  for (Backoff backoff;; absl::SleepFor(backoff.Next())) {
     const std::unique_ptr<Stream> stream = connection_.Open("UploadLogs");
     set_broken(false);
     std::thread writer([&] { WriteRequests(*stream); });
@@ -61,7 +62,7 @@ void Uploader::Run() {
     writer.join();
     // The control stream finds out why, and the wait for a task's end is bounded.
     stream->Finish().IgnoreError();
-    absl::SleepFor(absl::Milliseconds(250));
+    if (acknowledged > 0) backoff.Reset();
   }
 }
 

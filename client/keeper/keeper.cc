@@ -79,12 +79,12 @@ void KeepOnly(KeeperFds fds) {
   RenameKeeper(heritage.argv_bytes);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   KeepOnly(fds);
-  setrlimit(RLIMIT_NOFILE, &settings.open_files);
 
   std::vector<Fd> output;
   output.emplace_back(kOutRead);
   output.emplace_back(kErrRead);
   Post post(Fd(kAgentSocket), std::move(output));
+  setrlimit(RLIMIT_NOFILE, &settings.open_files);
   while (std::optional<TaskSpec> task = post.AwaitTask()) LiveTask(*std::move(task), post);
   RemoveScratchRootIfIdle(settings.scratch_root);
   _exit(0);
@@ -106,7 +106,7 @@ absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings) {
   const Fd far(ends[1]);
 
   const pid_t pid = fork();
-  if (pid < 0) return ErrnoError("cannot start a keeper (see `ulimit -u`)");
+  if (pid < 0) return ErrnoError("cannot start a keeper (see 'ulimit -u')");
   if (pid == 0) {
     BecomeKeeper(settings,
                  {heritage.null.get(), out.write.get(), err.write.get(), far.get(), out.read.get(),

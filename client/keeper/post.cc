@@ -1,6 +1,5 @@
 #include "client/keeper/post.h"
 
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,13 +18,7 @@ namespace {
 }  // namespace
 
 Post::Post(Fd socket, std::vector<Fd> output)
-    : socket_(std::move(socket)), output_(std::move(output)) {
-  sigset_t heard;
-  sigemptyset(&heard);
-  sigaddset(&heard, SIGCHLD);
-  sigaddset(&heard, SIGTERM);
-  signals_.Reset(signalfd(-1, &heard, SFD_NONBLOCK | SFD_CLOEXEC));
-}
+    : socket_(std::move(socket)), output_(std::move(output)), signals_({SIGCHLD, SIGTERM}) {}
 
 std::optional<TaskSpec> Post::AwaitTask() {
   while (!next_task_ && socket_.open()) Wait(kNever);
@@ -42,7 +35,7 @@ void Post::Report(const v1::TaskState& state) {
 }
 
 void Post::Wait(double deadline) {
-  poller_.Watch(signals_.get(), POLLIN, [this] { ReadSignals(); });
+  poller_.Watch(signals_.fd(), POLLIN, [this] { ReadSignals(); });
   if (socket_.open()) {
     poller_.Watch(socket_.fd(), socket_.events(), [this] { socket_.Transfer(); });
   } else {
@@ -67,17 +60,17 @@ void Post::Obey(KeeperOrder& order) {
   demands_.want = std::max(demands_.want, order.want());
   demands_.tail_taken |= order.tail_taken();
   if (order.signal() != 0) demands_.signals.push_back(order.signal());
-  if (order.lease_until() != 0) {
-    demands_.lease_until = order.lease_until();
-    demands_.usage_wanted = !order.has_start();
-  }
+  if (order.lease_until() != 0) demands_.lease_until = order.lease_until();
+  demands_.usage_wanted |= order.measure();
 }
 
 void Post::Stop(int signal) {
   if (demands_.want >= v1::Assignment::STOP) return;
   demands_.want = v1::Assignment::STOP;
   demands_.stop_signal = signal == 0 ? SIGTERM : signal;
-  demands_.stopped_at = MonotonicNow();
+  // The server counts the grace from the end of the lease, and then starts the next attempt. A
+  // keeper that wakes late must not let its task save a checkpoint over that one's.
+  demands_.stopped_at = std::min(MonotonicNow(), demands_.lease_until);
 }
 
 void Post::Follow(pid_t pid) {
@@ -87,11 +80,9 @@ void Post::Follow(pid_t pid) {
 }
 
 void Post::ReadSignals() {
-  std::array<signalfd_siginfo, 2> pending{};
-  if (read(signals_.get(), pending.data(), sizeof pending) <= 0) return;
-  for (const signalfd_siginfo& info : pending) {
-    if (info.ssi_signo == SIGCHLD) Reap();
-    if (info.ssi_signo == SIGTERM) demands_.terminated = demands_.heed_sigterm;
+  for (const int signal : signals_.Take()) {
+    if (signal == SIGCHLD) Reap();
+    if (signal == SIGTERM) demands_.terminated = demands_.heed_sigterm;
   }
 }
 

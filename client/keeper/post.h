@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/signal_reader.h"
 #include "client/keeper/keeper.pb.h"
 #include "client/keeper/message_socket.h"
 #include "client/keeper/poller.h"
@@ -34,7 +35,6 @@ struct Demands {
 };
 
 // Everything changes only inside Wait(), so a task's life reads as straight code.
-// SIGCHLD and SIGTERM must be blocked.
 class Post {
  public:
   // `output` are the read ends of the task's pipes. They are emptied once the
@@ -69,7 +69,7 @@ class Post {
 
   MessageSocket socket_;
   std::vector<Fd> output_;
-  Fd signals_;
+  const SignalReader signals_;
   Poller poller_;
 
   std::optional<TaskSpec> next_task_;

@@ -1,5 +1,6 @@
 #include "client/keeper/spawn.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -8,11 +9,13 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/keeper/launch_advice.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -28,18 +31,12 @@ struct Launch {
   volatile int error = 0;
 };
 
-std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 [[noreturn]] void BecomeStep(Launch& launch) {
   setpgid(0, 0);
   // Should agent and keeper be killed together, at least this process follows.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // A slot's steps share these, and one such as ssh or node may have left them non-blocking.
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) fcntl(fd, F_SETFL, 0);
   if (launch.input >= 0) dup2(launch.input, STDIN_FILENO);
   if (launch.cpus != nullptr) sched_setaffinity(0, sizeof *launch.cpus, launch.cpus);
   if (launch.cwd[0] == '\0' || chdir(launch.cwd) == 0) {
@@ -61,26 +58,13 @@ std::vector<char*> NullTerminated(const std::vector<std::string>& strings) {
   return pid;
 }
 
-// What usually lies behind an errno that misleads.
-absl::string_view LikelyCause(int error, const std::string& program, const std::string& cwd) {
-  if (error == E2BIG) return "; no argument or variable may exceed 128 KiB";
-  if (error != ENOENT) return "";
-  const std::string path =
-      cwd.empty() || absl::StartsWith(program, "/") ? program : absl::StrCat(cwd, "/", program);
-  if (!program.empty() && access(path.c_str(), F_OK) == 0) {
-    return absl::StrContains(program, '/')
-               ? "; the file is there, so check its #! line, which Windows line ends break"
-               : "; it is not on PATH, so put ./ before it";
-  }
-  return absl::StrContains(program, ' ') ? "; a command runs with no shell, so use sh -c" : "";
-}
-
 absl::Status LaunchError(const Launch& launch, const Surroundings& surroundings) {
   const int error = launch.error;
   const std::string why = absl::StrCat(" on ", surroundings.host_name, ": ", std::strerror(error));
+  const std::string advice = LaunchAdvice(error, launch.argv[0], surroundings.cwd);
   return {error == ENOENT ? absl::StatusCode::kNotFound : absl::StatusCode::kFailedPrecondition,
           launch.entered ? absl::StrCat("cannot run ", Quoted(launch.argv[0]), why,
-                                        LikelyCause(error, launch.argv[0], surroundings.cwd))
+                                        advice.empty() ? "" : "; ", advice)
                          : absl::StrCat("cannot enter the directory '", Printable(launch.cwd), "'",
                                         why, "; make it there, or choose another with --cwd")};
 }
@@ -89,8 +73,8 @@ absl::Status LaunchError(const Launch& launch, const Surroundings& surroundings)
 
 absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const Surroundings& surroundings,
                             int input) {
-  const std::vector<char*> arguments = NullTerminated(argv);
-  std::vector<char*> variables = NullTerminated(surroundings.env);
+  const std::vector<char*> arguments = ExecArray(argv);
+  std::vector<char*> variables = ExecArray(surroundings.env);
   cpu_set_t cpus;
   CPU_ZERO(&cpus);
   for (const int cpu : surroundings.cpus) CPU_SET(cpu, &cpus);
@@ -104,7 +88,8 @@ absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const Surround
   const pid_t pid = StartChild(launch);
   environ = own_variables;
 
-  if (pid < 0) return ErrnoError("cannot start a process on ", surroundings.host_name);
+  if (pid < 0)
+    return ErrnoError("cannot start a process on ", surroundings.host_name, " (see 'ulimit -u')");
   if (launch.error == 0) return pid;
   waitpid(pid, nullptr, 0);
   return LaunchError(launch, surroundings);

@@ -158,15 +158,15 @@ class TaskLife {
       for (const int signal : std::exchange(demands_.signals, {})) {
         if (is_command) kill(-*pid, signal);
       }
-      if (demands_.want == v1::Assignment::STOP && !induced) {
+      const double kill_at = demands_.stopped_at + spec_.grace_s();
+      const bool forced = demands_.want >= v1::Assignment::KILL || MonotonicNow() >= kill_at;
+      if (Stopping() && !forced && !induced) {
         stopped_group_ = *pid;
         AskToStop(-*pid, demands_.stop_signal);
       }
       induced = Stopping();
       out_of_memory = meter_.CheckLimit();
-      const double kill_at = demands_.stopped_at + spec_.grace_s();
-      if (demands_.want >= v1::Assignment::KILL || MonotonicNow() >= kill_at ||
-          !out_of_memory.empty()) {
+      if (forced || !out_of_memory.empty()) {
         Kill();
         break;
       }

@@ -5,6 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "client/backoff.h"
 
 namespace muster {
 namespace {
@@ -25,27 +26,25 @@ Viewer::Viewer(Connection& connection, Renderer& renderer, v1::ReadLogsRequest r
       options_(options) {}
 
 absl::Status Viewer::Run() {
-  constexpr absl::Duration kFirstPause = absl::Milliseconds(10);
-  constexpr absl::Duration kLongestPause = absl::Milliseconds(500);
   // A restart of the server is usually over before this, and needs no word.
   constexpr absl::Duration kSilence = absl::Seconds(2);
   absl::Time lost_at = absl::Now();
   absl::Duration patience = options_.first_patience;
-  absl::Duration pause = kFirstPause;
+  Backoff backoff;
   bool told = false;
   while (true) {
-    const absl::Status status = ReadCall();
+    absl::Status status = ReadCall();
     if (options_.stop_with_stdout) RETURN_IF_ERROR(renderer_.out_status());
     if (!IsBrokenCall(status)) return status;
     if (std::exchange(answered_, false)) {
       lost_at = absl::Now();
       patience = options_.patience;
-      pause = kFirstPause;
+      backoff.Reset();
       told = false;
     }
     const absl::Duration lost_for = absl::Now() - lost_at;
     std::unique_lock lock(mutex_);
-    if (cancellation_.wait_for(lock, absl::ToChronoMilliseconds(std::min(pause, patience)),
+    if (cancellation_.wait_for(lock, absl::ToChronoMilliseconds(std::min(backoff.Next(), patience)),
                                [this] { return cancelled_; })) {
       return absl::CancelledError("the viewer was stopped");
     }
@@ -57,7 +56,6 @@ absl::Status Viewer::Run() {
     if (lost_for >= kSilence && !std::exchange(told, true)) {
       renderer_.Say("the server does not answer; its output will go on from here when it does");
     }
-    pause = std::min(2 * pause, kLongestPause);
   }
 }
 

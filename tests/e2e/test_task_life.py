@@ -1,6 +1,7 @@
 """Init, command and finalizer, and the ways in which a job ends."""
 
 import signal
+import time
 
 import pytest
 
@@ -67,10 +68,14 @@ def test_tasks_that_exit_0_on_sigterm_do_not_make_a_success(muster, tmp_path):
     [
         (("--", "sh", "-c", "echo oh no >&2; exit 42"), 42, "oh no"),
         (("--", "sh", "-c", "kill -SEGV $$"), 139, "SIGSEGV"),
-        (("--", "pyton"), 127, "cannot run 'pyton'"),
+        (("--", "pyton"), 127, "activate its environment with --init"),
         (("--", "/etc/passwd"), 126, "Permission denied"),
         (("--", "echo hi"), 127, "use sh -c"),
         (("--", "./crlf"), 127, "Windows line ends"),
+        (("--", "crlf"), 127, "put ./ before it"),
+        (("--", "train.py"), 127, "write 'python train.py'"),
+        (("--", "./train.py"), 126, "write 'python ./train.py'"),
+        (("--", "/"), 126, "a directory"),
         (
             ("--init", "true", "--init", "(exit 3)", "--init", "touch ran", "touch", "ran"),
             3,
@@ -84,6 +89,7 @@ def test_the_finalizer_runs_once_after_any_failure(
 ):
     (tmp_path / "crlf").write_bytes(b"#!/bin/sh\r\n")
     (tmp_path / "crlf").chmod(0o755)
+    (tmp_path / "train.py").touch()
     run = muster("run", "--finalizer", f"{RECORD}; echo tidied >&2", *arguments, code=code)
     assert said in run.err
     assert endings(tmp_path) == {"worker-0": [f"failed {code}"]}
@@ -175,6 +181,22 @@ def test_tasks_stop_in_time_while_their_agent_is_paused(server, tmp_path):
     wait_until(lambda: endings(tmp_path).get("worker-0") == ["stopped 143"], "the finalizer")
     join.signal(signal.SIGCONT)
     join.wait(125)
+
+
+def test_a_host_that_wakes_after_window_and_grace_gives_no_further_grace(server, sandbox, tmp_path):
+    task = "trap 'touch stale-checkpoint; exit' TERM; echo up; while :; do sleep 0.05; done"
+    options = ("--reconnect-window", "3s", "--grace", "1s", "--finalizer", RECORD)
+    join = server.join("j", "-n", 1, *options, "sh", "-c", task)
+    join.wait_for("up")
+    frozen = [proc for proc in sandbox.processes() if join.pid in (proc.pid, proc.parent)]
+    for proc in frozen:
+        proc.kill(signal.SIGSTOP)
+    time.sleep(4.1)
+    for proc in frozen:
+        proc.kill(signal.SIGCONT)
+    join.wait(125)
+    assert endings(tmp_path) == {"worker-0": ["stopped 137"]}
+    assert not (tmp_path / "stale-checkpoint").exists()
 
 
 def test_sigterm_to_every_process_is_a_stop_and_no_failure(server, sandbox, tmp_path):

@@ -173,6 +173,29 @@ def test_status_has_the_use_of_the_whole_tree(muster):
     assert muster.wait_status(measured)
 
 
+def test_a_script_that_picks_a_hidden_gpu_is_told_what_to_do(muster, sandbox):
+    fake_gpus(sandbox, 2)
+    task = "[ $LOCAL_RANK = 0 ] || { echo CUDA error: invalid device ordinal >&2; exit 1; }"
+    assert "--per-host gpu" in muster("run", "-n", 2, "--gpus", 1, "sh", "-c", task, code=1).err
+    assert "--gpus" not in muster("run", "-n", 2, "sh", "-c", task, code=1).err
+
+
+def test_a_step_does_not_inherit_non_blocking_output(muster):
+    task = "import os; print(os.get_blocking(1)); os.set_blocking(1, False); exit(1)"
+    run = muster("run", "--max-restarts", 1, sys.executable, "-c", task, code=1)
+    assert run.lines == ["[worker:0] True"] * 2
+
+
+@pytest.mark.release_build
+def test_a_shortage_of_threads_is_explained(sandbox):
+    # Unlike the limit on processes, this binds root too, and counts no other test's.
+    script = "ulimit -s 4000000; ulimit -v 2000000; muster join --job j -n 1 true"
+    sandbox.run("sh", "-c", "muster ticket > ticket")
+    join = sandbox.run("sh", "-c", script, env={"MUSTER_TICKET": "ticket"}, code=125)
+    assert join.err.startswith("muster: cannot start a thread")
+    assert len(join.err.splitlines()) == 1
+
+
 def test_a_join_gives_its_stdin_to_rank_0_alone(server):
     assert server("join", "--job", "j", "-n", 2, "--per-host", 2, "cat", input="hi\n").lines == [
         "[worker:0] hi"

@@ -31,3 +31,10 @@ def test_the_units_command_serves_other_hosts_without_privilege(make_cluster, mu
     assert user.join("j", "-n", 1, "--", "hostname").wait().tasks == {"worker:0": ["n1"]}
     server.signal(signal.SIGTERM)
     server.wait()
+
+
+def test_the_cleaner_of_tmp_spares_a_running_job(muster, sandbox):
+    need_program("systemd-tmpfiles", "systemd")
+    rule = sandbox.write("clean.conf", f"e {sandbox.root}/tmp - - - 0")
+    task = f'systemd-tmpfiles --clean {rule}; test -e "$MUSTER_TICKET" -a -d "$MUSTER_SCRATCH"'
+    muster("run", "sh", "-c", task)

@@ -10,6 +10,21 @@ from muster.connection import Connection, pauses
 from muster.errors import MusterError, translate
 from muster.v1 import agent_pb2, job_pb2
 
+# What a stream that was cut off ends with, as against one that was refused.
+_PASSING = {
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.CANCELLED,
+    grpc.StatusCode.UNKNOWN,
+    grpc.StatusCode.INTERNAL,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+    grpc.StatusCode.RESOURCE_EXHAUSTED,
+}
+
+
+def _now() -> float:
+    """Goes on while this host is suspended, as the server's clock does."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
 
 class ControlStream:
     """Keeps the stream up from a thread of its own, and holds the server's latest word.
@@ -35,7 +50,7 @@ class ControlStream:
         self._closed = False
         # When each report was sent that has not been acknowledged, by serial.
         self._sent_at: dict[int, float] = {}
-        self._renewed_at = time.monotonic()
+        self._renewed_at = _now()
         threading.Thread(target=self._keep_connected, name="muster-control", daemon=True).start()
 
     @property
@@ -47,7 +62,7 @@ class ControlStream:
         """The server has been silent for so long that it may give this agent's task to another."""
         if self.registered is None:
             return False
-        return time.monotonic() - self._renewed_at > self.registered.window_s
+        return _now() - self._renewed_at > self.registered.window_s
 
     def report(self, attempt: int, state: job_pb2.TaskState) -> None:
         with self._changed:
@@ -88,7 +103,7 @@ class ControlStream:
             except grpc.RpcError as error:
                 failure = translate(error, self._connection.address)
                 self.waiting_for = str(failure)
-                if error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+                if error.code() not in _PASSING:
                     self.refusal = failure
             with self._changed:
                 self._streams += 1
@@ -106,7 +121,7 @@ class ControlStream:
                     return
                 self._unsent = False
                 self._report.serial += 1
-                self._sent_at[self._report.serial] = time.monotonic()
+                self._sent_at[self._report.serial] = _now()
                 report = agent_pb2.AgentReport(register=register)
                 report.MergeFrom(self._report)
             yield report

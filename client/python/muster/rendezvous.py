@@ -23,8 +23,8 @@ from muster.errors import AbortedError, MusterError, WaitTimeoutError
 from muster.store import Store
 from muster.v1 import agent_pb2, job_pb2
 
-# What --rdzv-conf may set, in seconds.
-_DEFAULTS = {"join_timeout": 600, "last_call_timeout": 5, "heartbeat_timeout": 15, "grace": 5}
+# What --rdzv-conf may set, in seconds. The grace is what torchrun gives workers before SIGKILL.
+_DEFAULTS = {"join_timeout": 600, "last_call_timeout": 5, "heartbeat_timeout": 15, "grace": 30}
 # torchrun counts its own restarts, and ends the job when they are spent.
 _UNLIMITED_RESTARTS = 1_000_000
 _PARTING_S = 5

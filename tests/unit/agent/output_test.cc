@@ -86,6 +86,17 @@ TEST_F(BacklogTest, WithoutADiskKeepsTheTailAndCountsTheRest) {
   }
 }
 
+TEST(Backlog, WaitsForAnAbsentReaderOnlyOnce) {
+  std::counting_semaphore<> room(0);
+  // With a wait each time that it is full, this would take many minutes.
+  Backlog backlog(testing::TempDir(), {.memory = 1, .patience_s = 0.5}, [&] { room.release(); });
+  for (int i = 0; i < 2000; ++i) {
+    while (backlog.full()) room.acquire();
+    backlog.Push({});
+  }
+  EXPECT_EQ(backlog.Pop(kGiB).size(), 2000);
+}
+
 TEST(ReadableTail, ShowsWhatATerminalWouldHaveLeft) {
   EXPECT_EQ(ReadableTail("10%\r50%\r90%\r\n\x1b[1;31mError\x1b[0m \xff\n"), "90%\nError \\xff\n");
 }

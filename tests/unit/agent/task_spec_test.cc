@@ -182,6 +182,14 @@ TEST_F(TaskSpecTest, AJobTooLargeForItsHostListIsRefusedWithTheWayOut) {
   EXPECT_THAT(std::string(PrepareTask(Context()).status().message()), HasSubstr("muster spec"));
 }
 
+TEST_F(TaskSpecTest, AShortListOfHostsIsFilledInBesideARoleThatIsTooLarge) {
+  AddRole("ps", {"10.0.0.3:7002"});
+  wanted_.mutable_spec()->mutable_roles()->DeleteSubrange(0, 1);
+  EXPECT_EQ(Fill("{ps_hosts}"), "10.0.0.3:7002");
+  EXPECT_FALSE(FillPlaceholders("{worker_hosts}", TextKind::kArgument, Context()).ok());
+  EXPECT_FALSE(Env().contains("TF_CONFIG"));
+}
+
 TEST_F(TaskSpecTest, AShellReadsAnyValueAsItIsInEveryKindOfQuotes) {
   constexpr absl::string_view kAwkward = "a1[]:*?$`'\"\\ ;(){}#!\n";
   std::mt19937 random(1);
