@@ -43,8 +43,9 @@ template <typename Target, typename Parse>
 auto Store(Target& target, Parse parse) {
   return [&target, parse](const std::string& value) {
     auto parsed = parse(value);
-    if (parsed.ok()) target = *std::move(parsed);
-    return parsed.status();
+    if (!parsed.ok()) return parsed.status();
+    target = *std::move(parsed);
+    return absl::OkStatus();
   };
 }
 

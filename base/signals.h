@@ -1,6 +1,7 @@
 // Signals by name.
 #pragma once
 
+#include <csignal>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -12,5 +13,8 @@ namespace muster {
 absl::StatusOr<int> ParseSignal(absl::string_view text);
 // "SIGTERM", or "signal 40" for one without a name.
 std::string SignalName(int signal);
+
+// SIGTERM, SIGINT and SIGHUP, less those that this process ignores, as under nohup.
+sigset_t HeededStopSignals();
 
 }  // namespace muster

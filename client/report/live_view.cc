@@ -7,6 +7,24 @@
 #include "absl/strings/strip.h"
 
 namespace muster {
+namespace {
+
+// The start of `line` that fits, with all its colour codes. A terminal that does not
+// wrap would show the line's last character in its last column.
+std::string CutToColumns(absl::string_view line, int columns) {
+  std::string kept;
+  int width = 0;
+  bool in_code = false;
+  for (const char byte : line) {
+    in_code |= byte == '\x1b';
+    if (!in_code) width += TextWidth({&byte, 1});
+    if (in_code || width <= columns) kept += byte;
+    in_code &= byte != 'm';
+  }
+  return kept;
+}
+
+}  // namespace
 
 std::string LiveView::Replace(absl::string_view text, const Style& style, bool last) {
   if (style.rows == 0) return absl::StrCat(std::exchange(lines_shown_, 1) > 0 ? "\n" : "", text);
@@ -22,7 +40,7 @@ std::string LiveView::Replace(absl::string_view text, const Style& style, bool l
   lines_shown_ = 0;
   for (const absl::string_view line : absl::StrSplit(absl::StripSuffix(text, "\n"), '\n')) {
     if (lines_shown_ + 1 >= style.rows) break;
-    absl::StrAppend(&output, kEraseLine, line, "\n");
+    absl::StrAppend(&output, kEraseLine, CutToColumns(line, style.columns), "\n");
     ++lines_shown_;
   }
   return absl::StrCat(output, kEraseBelow, kWrap);

@@ -40,6 +40,11 @@ Norm FindNorm(const v1::JobStatus& job, int first, int end) {
   return {Median(phases), Median(silences), Median(loads)};
 }
 
+// Its command or init failed, and not because it was stopped.
+bool FailedByItself(const v1::TaskState& state) {
+  return state.exit().code() != 0 && !state.exit().induced();
+}
+
 Oddity FindFault(const v1::JobStatus& job, const v1::TaskStatus& task) {
   for (const v1::TaskStatus& culprit : job.verdict().culprits()) {
     if (TaskName(culprit.task()) == TaskName(task.task())) return {Oddity::kAtFault, "at fault"};
@@ -70,10 +75,6 @@ Oddity Compare(const v1::JobStatus& job, const v1::TaskStatus& task, const Norm&
 }
 
 }  // namespace
-
-bool FailedByItself(const v1::TaskState& state) {
-  return state.exit().code() != 0 && !state.exit().induced();
-}
 
 std::vector<Oddity> FindOddities(const v1::JobStatus& job) {
   std::vector<Oddity> oddities;

@@ -21,7 +21,4 @@ struct Oddity {
 // print and work. Linear in the tasks.
 std::vector<Oddity> FindOddities(const v1::JobStatus& job);
 
-// The task's command or init failed by itself, and not because it was stopped.
-bool FailedByItself(const v1::TaskState& state);
-
 }  // namespace muster

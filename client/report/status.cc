@@ -165,7 +165,7 @@ std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const
 
 std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style) {
   Table table({"ID", "NAME", "STATE", "TASKS", "STARTED", "TIME", "RESTARTS", "NOTE"});
-  table.FitTerminal({"RESTARTS", "TASKS"});
+  table.FitTerminal({"RESTARTS", "TASKS", "TIME", "STARTED"});
   for (const v1::JobStatus& job : jobs) {
     const bool succeeded = job.verdict().result() == v1::Verdict::SUCCEEDED;
     const std::string& note = job.has_verdict() ? job.verdict().summary() : job.waiting_for();

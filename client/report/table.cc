@@ -10,7 +10,10 @@ namespace muster {
 namespace {
 
 constexpr int kColumnGap = 2;
-constexpr int kNarrowestLastColumn = 18;
+// The last column is cut to the first width before a column is left out, and
+// to the second once none is left to spare.
+constexpr int kNarrowLastColumn = 18;
+constexpr int kNarrowestLastColumn = 8;
 
 }  // namespace
 
@@ -35,14 +38,14 @@ std::vector<int> Table::Widths() const {
 void Table::Narrow(std::vector<int>& widths, int columns) const {
   int excess = -kColumnGap - columns;
   for (const int width : widths) excess += width > 0 ? width + kColumnGap : 0;
-  const int cuttable = std::max(widths.back() - kNarrowestLastColumn, 0);
+  const int cuttable = std::max(widths.back() - kNarrowLastColumn, 0);
   for (const std::string& heading : expendable_) {
     for (size_t column = 0; column + 1 < widths.size() && excess > cuttable; ++column) {
       if (rows_[0][column].text != heading || widths[column] == 0) continue;
       excess -= std::exchange(widths[column], 0) + kColumnGap;
     }
   }
-  widths.back() -= std::clamp(excess, 0, cuttable);
+  widths.back() -= std::clamp(excess, 0, std::max(widths.back() - kNarrowestLastColumn, 0));
 }
 
 std::string Table::Format(const Style& style) const {

@@ -142,7 +142,7 @@ std::string FormatTaskTable(const v1::JobStatus& job, const TaskRanges& selector
   const std::vector<TaskGroup> rows = ChooseRows(job, oddities, tasks, most_rows);
   Table table({"TASK", "HOST", "ADDRESS", "PID", "STATE", "OUTPUT", "CPU", "MEMORY", "NOTE"});
   for (const TaskGroup& row : rows) table.Add(TaskRow(job, row, oddities[row[0]]));
-  if (most_rows != kEveryRow) table.FitTerminal({"ADDRESS", "PID", "MEMORY"});
+  if (most_rows != kEveryRow) table.FitTerminal({"ADDRESS", "PID", "MEMORY", "CPU", "OUTPUT"});
   if (rows.size() == tasks.size()) return table.Format(style);
   const std::string hint = absl::StrCat(job.has_verdict() ? "" : "Shared rows show medians. ",
                                         "--all or --task lists each task.");

@@ -112,7 +112,8 @@ Lines CulpritFacts(const v1::Verdict& verdict) {
   if (task.has_rank()) absl::StrAppend(&who, ", rank ", task.rank());
   if (task.state().pid() != 0) absl::StrAppend(&who, ", pid ", task.state().pid());
   Lines facts = {who};
-  if (exit.signal() != 0) {
+  // A stalled task is at fault for its silence, and not for how it was ended.
+  if (exit.signal() != 0 && verdict.cause() != v1::Verdict::STALLED) {
     facts.push_back(absl::StrCat(
         SignalName(exit.signal()),
         exit.induced() ? " came after Muster told it to stop" : " was not sent by Muster"));

@@ -24,6 +24,11 @@ def test_every_command_has_help_with_examples(muster):
         assert muster("help", command).out == text
 
 
+def test_help_fits_a_narrow_terminal(muster):
+    terminal = muster.terminal("stop", "--help", columns=40).wait()
+    assert max(map(len, terminal.out.splitlines())) <= 40
+
+
 def test_version(muster):
     version = muster("--version").out.removeprefix("muster ").strip()
     assert f'version = "{version}"' in (REPOSITORY / "client/python/pyproject.toml").read_text()
@@ -34,6 +39,8 @@ def test_version(muster):
     [
         ("stauts", "did you mean 'muster status'?"),
         ("ps", "did you mean 'muster jobs'?"),
+        ("-v", "did you mean 'muster --version'?"),
+        ("--state-dir d jobs", "put '--state-dir' after 'muster jobs'"),
         ("train.py", "muster run -n 4 --"),
         ("run --gracee 3 true", "did you mean --grace?"),
         ("run --max-re 3 true", "did you mean --max-restarts?"),
@@ -43,6 +50,12 @@ def test_version(muster):
         ("run --nproc_per_node=4 train.py", "use --per-host N"),
         ("run --nnodes 2 train.py", "use --nodes N"),
         ("run --grace", "--grace needs a value"),
+        ("run -n -- true", "-n needs a value before '--'"),
+        ("run --cwd -- true", "--cwd needs a value before '--'"),
+        ("run --name --dry-run true", "--name needs a value before '--dry-run'"),
+        ("run --job j true", "use --name NAME with run"),
+        ("logs job worker:0", "tasks go after --task"),
+        ("rm --older-than 30", "'30' has no unit"),
         ("run --grace soon true", "--grace: 'soon' is not a duration"),
         ("run --grace= true", "--grace: '' is not a duration"),
         ("status --json=3", "--json takes no value"),

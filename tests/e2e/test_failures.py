@@ -89,6 +89,7 @@ def test_a_stall_ends_the_job_and_names_the_silent_task(muster):
     task = "[ $RANK = 1 ] || echo working; exec sleep 600"
     run = muster("run", "-n", 3, "--stall-timeout", "3s", "sh", "-c", task, code=125)
     assert re.search(r"--stall-timeout\); worker:1 on \S+ printed nothing", verdict_of(run))
+    assert "SIGTERM" not in verdict_of(run)
 
 
 def test_an_agent_that_is_paused_for_15_seconds_is_survived(muster, sandbox):

@@ -86,7 +86,7 @@ def test_it_waits_for_a_server_that_is_down(server):
 def test_without_a_ticket_it_waits_for_the_server_of_its_state_directory(muster):
     server = muster.serve(up=False)
     join = server.owner.join("j", "-n", 1, "--", "true")
-    join.wait_for("start `muster serve`, or give --ticket")
+    join.wait_for("start 'muster serve', or give --ticket")
     server.up()
     join.wait()
 

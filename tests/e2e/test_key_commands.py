@@ -108,7 +108,7 @@ def test_a_wait_in_a_task_rides_out_a_restart_of_the_server(server):
 
 def test_the_keys_of_an_ended_job_are_said_to_be_gone(muster):
     shell_job(muster, 1, "muster broadcast k")
-    assert "no running server" in muster("wait", "k", code=125).err
+    assert "has ended or lost its server" in muster("wait", "k", code=125).err
 
 
 def test_an_absent_server_is_named(server):

@@ -14,8 +14,8 @@ class AgentCommand : public Command {
     return {
         .usage = "[--check] BUILD",
         .description =
-            "What `muster run` and `muster doctor` start on each host. It takes its orders on "
-            "stdin. To start an agent yourself, use `muster join`.",
+            "What 'muster run' and 'muster doctor' start on each host. It takes its orders on "
+            "stdin. To start an agent yourself, use 'muster join'.",
         .options = {{.names = "BUILD",
                      .help = "The launcher's build, which must be this one",
                      .set = Store(build_),

@@ -101,8 +101,8 @@ class BroadcastCommand : public Command {
           absl::StrCat("stdin holds more than the ", HumanBytes(kMaxValueBytes),
                        " that a value may have; split it over several keys"));
     }
-    if (bytes.ok()) change_.set_value(*std::move(bytes));
-    return bytes.status();
+    ASSIGN_OR_RETURN(*change_.mutable_value(), std::move(bytes));
+    return absl::OkStatus();
   }
 
   Locator locator_;

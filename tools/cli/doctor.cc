@@ -19,7 +19,7 @@ class DoctorCommand : public Command {
     Syntax syntax = {
         .usage = "[OPTIONS] [--] [COMMAND...]",
         .description =
-            "Logs in to each host as `muster run` would, and checks the directory, the command, "
+            "Logs in to each host as 'muster run' would, and checks the directory, the command, "
             "limits, the clock, GPUs, and whether the hosts reach each other's ports. It runs no "
             "task. It prints a next step for each fault, and then exits with 1.",
         .options = job_.HostOptions(),

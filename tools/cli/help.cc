@@ -16,10 +16,12 @@ namespace muster {
 namespace {
 
 constexpr size_t kHelpColumn = 28;
+// On a terminal narrower than this, an option's text goes below its name.
+constexpr size_t kNarrowestTwoColumns = 60;
 
 size_t HelpWidth() {
   const int columns = Style::Of(STDOUT_FILENO).columns;
-  return columns == 0 ? 100 : std::clamp(columns, 60, 100);
+  return columns == 0 ? 100 : std::min(columns, 100);
 }
 
 // Appends `text` to `line`, and goes on in lines indented as far as that was long.
@@ -40,10 +42,11 @@ std::string WrapHelp(std::string line, absl::string_view text) {
 
 std::string OptionHelp(const Option& option) {
   std::string label = absl::StrCat("  ", OptionLabel(option));
-  if (label.size() + 2 > kHelpColumn) {
-    return absl::StrCat(label, "\n", WrapHelp(std::string(kHelpColumn, ' '), option.help));
+  const size_t column = HelpWidth() < kNarrowestTwoColumns ? 4 : kHelpColumn;
+  if (label.size() + 2 > column) {
+    return absl::StrCat(label, "\n", WrapHelp(std::string(column, ' '), option.help));
   }
-  label.resize(kHelpColumn, ' ');
+  label.resize(column, ' ');
   return WrapHelp(label, option.help);
 }
 
@@ -90,8 +93,8 @@ std::string OverviewHelp() {
     absl::StrAppendFormat(&text, "  %-12s%s\n", command->name, command->summary);
   }
   return absl::StrCat(text, ExamplesHelp(OverviewExamples()),
-                      "\n'muster COMMAND --help' describes a command, and 'muster --version' "
-                      "prints the version.\n");
+                      "\n'muster COMMAND --help' describes a command.\n"
+                      "'muster --version' prints the version.\n");
 }
 
 std::string CommandHelp(absl::string_view name, const Syntax& syntax) {

@@ -1,6 +1,5 @@
 #include "tools/cli/job_handle.h"
 
-#include "base/text.h"
 #include "base/units.h"
 
 namespace muster {
@@ -21,19 +20,14 @@ absl::StatusOr<JobHandle> JobHandle::Open(const Locator& locator, const std::str
 absl::StatusOr<JobHandle> JobHandle::OpenLive(const Locator& locator, const std::string& job) {
   ASSIGN_OR_RETURN(JobHandle handle, Open(locator, job));
   if (handle.reader_ == nullptr) return handle;
-  const std::string& id = handle.client_.caller().job;
-  return absl::FailedPreconditionError(absl::StrCat(
-      "no running server has job ", id, "; 'muster status ", id, "' shows how it was left"));
+  const JobReference gone = handle.Reference();
+  return absl::FailedPreconditionError(
+      absl::StrCat("job ", gone.job, " has ended or lost its server; 'muster status ", gone.job,
+                   gone.options.empty() ? "" : " ", gone.options, "' shows how"));
 }
 
 JobReference JobHandle::Reference() const {
-  JobReference reference{.job = client_.caller().job};
-  if (!locator_->ticket_option().empty()) {
-    reference.options = "--ticket " + ShellQuote(locator_->ticket_option());
-  } else if (!locator_->state_dir_option().empty()) {
-    reference.options = "--state-dir " + ShellQuote(locator_->state_dir_option());
-  }
-  return reference;
+  return {.job = client_.caller().job, .options = locator_->ShellWords()};
 }
 
 absl::StatusOr<std::string> ParseJob(const std::string& word) {

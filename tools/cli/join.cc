@@ -1,53 +1,30 @@
 // muster join: one agent, started by any scheduler or by hand.
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
-#include <filesystem>
 #include <map>
 #include <string>
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
-#include "absl/time/clock.h"
 #include "base/console.h"
 #include "base/file.h"
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "client/agent/agent.h"
 #include "client/report/verdict.h"
 #include "deploy/plan/job_options.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 #include "proto/tasks.h"
-#include "service/storage/state_dir.h"
+#include "tools/cli/await_ticket.h"
 #include "tools/cli/command.h"
 #include "tools/cli/locate.h"
 
 namespace muster {
 namespace {
-
-// Sleeps, and returns the signal that asked for a stop meanwhile, or 0. As a
-// container's first process, `join` would otherwise never see one.
-int PauseUnlessStopped(const sigset_t& stops, absl::Duration time) {
-  const timespec limit = absl::ToTimespec(time);
-  return std::max(sigtimedwait(&stops, nullptr, &limit), 0);
-}
-
-sigset_t HeededStopSignals() {
-  sigset_t stops;
-  sigemptyset(&stops);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) {
-    struct sigaction action = {};
-    sigaction(signal, nullptr, &action);
-    if (action.sa_handler != SIG_IGN) sigaddset(&stops, signal);
-  }
-  return stops;
-}
 
 // Open MPI gives each process a pseudo-terminal, wherever its own output goes.
 // So the agent prints plainly, and only the tasks keep the user's TERM.
@@ -114,7 +91,7 @@ class JoinCommand : public Command {
     DistrustOpenMpiTerminal(plan);
     const absl::Duration patience = absl::Seconds(WithDefaults(plan.policy()).register_timeout_s());
     int stop_signal = 0;
-    const absl::StatusOr<Ticket> ticket = AwaitTicket(patience, stop_signal);
+    const absl::StatusOr<Ticket> ticket = AwaitTicket(locator_, patience, stop_signal);
     if (stop_signal != 0) {
       Say(absl::StrCat("stopped by ", SignalName(stop_signal), " while waiting for a ticket"));
       return kExitSignalBase + stop_signal;
@@ -127,7 +104,7 @@ class JoinCommand : public Command {
 
  private:
   int Join(const AgentPlan& plan) const {
-    JobReference reference = {.job = plan.job(), .options = LocatingWords()};
+    JobReference reference = {.job = plan.job(), .options = locator_.ShellWords()};
     bool too_late = false;
     std::string last_wait;
     const AgentOptions options = {.on_registered =
@@ -154,55 +131,6 @@ class JoinCommand : public Command {
       Say(verdict.status().message());
     }
     return AgentExitCode(verdict);
-  }
-
-  // Without a ticket named, that of a standing server in the state directory.
-  absl::StatusOr<Ticket> LookForTicket() const {
-    std::vector<std::string> paths = {locator_.TicketPath()};
-    if (paths[0].empty()) {
-      ASSIGN_OR_RETURN(const auto directories, StateDir::Existing(locator_.state_dir_option()));
-      for (const StateDir& directory : directories) paths.push_back(directory.File("ticket"));
-    }
-    for (const std::string& path : paths) {
-      // An empty file is one that a shell or scp has only begun to write.
-      std::error_code error;
-      if (std::filesystem::is_regular_file(path, error) && std::filesystem::is_empty(path, error)) {
-        continue;
-      }
-      absl::StatusOr<Ticket> ticket = path.empty() ? absl::NotFoundError("") : ReadTicket(path);
-      if (!absl::IsNotFound(ticket.status())) return ticket;
-    }
-    return absl::NotFoundError(paths[0].empty()
-                                   ? "a server's ticket; start `muster serve`, or give --ticket"
-                                   : "the ticket " + Printable(paths[0]));
-  }
-
-  // It polls, since the file often appears on a network file system.
-  absl::StatusOr<Ticket> AwaitTicket(absl::Duration patience, int& stop_signal) const {
-    const sigset_t stops = HeededStopSignals();
-    sigset_t before;
-    sigprocmask(SIG_BLOCK, &stops, &before);
-    const absl::Cleanup unblock = [&] { sigprocmask(SIG_SETMASK, &before, nullptr); };
-    const absl::Time deadline = absl::Now() + patience;
-    for (bool first = true;; first = false) {
-      absl::StatusOr<Ticket> ticket = LookForTicket();
-      if (!absl::IsNotFound(ticket.status())) return ticket;
-      if (absl::Now() >= deadline) {
-        return absl::DeadlineExceededError(absl::StrCat("gave up after ", HumanDuration(patience),
-                                                        " of waiting for ",
-                                                        ticket.status().message()));
-      }
-      if (first) Say(absl::StrCat("waiting for ", ticket.status().message()));
-      stop_signal = PauseUnlessStopped(stops, absl::Milliseconds(100));
-      if (stop_signal != 0) return ticket;
-    }
-  }
-
-  std::string LocatingWords() const {
-    if (!locator_.ticket_option().empty())
-      return "--ticket " + ShellQuote(locator_.ticket_option());
-    const std::string& directory = locator_.state_dir_option();
-    return directory.empty() ? "" : "--state-dir " + ShellQuote(directory);
   }
 
   JobOptions job_;

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "muster/v1/control.pb.h"
+#include "client/client.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 #include "service/core/core.h"
@@ -31,13 +31,13 @@ struct LiveServer {
 absl::StatusOr<LiveServer> AskByTicket(const std::string& path,
                                        const std::optional<std::string>& job) {
   ASSIGN_OR_RETURN(Ticket ticket, ReadTicket(path));
-  Connection connection(ticket);
+  const Client client(ticket, {.job = job.value_or(""), .patience = absl::ZeroDuration()});
   LiveServer live{.ticket = std::move(ticket)};
   if (!job.has_value()) {
-    ASSIGN_OR_RETURN(live.jobs, AskList(connection, absl::ZeroDuration()));
+    ASSIGN_OR_RETURN(live.jobs, client.ListJobs());
     return live;
   }
-  absl::StatusOr<v1::JobStatus> status = AskBrief(connection, *job, absl::ZeroDuration());
+  absl::StatusOr<v1::JobStatus> status = client.GetJob(/*brief=*/true);
   if (absl::IsNotFound(status.status())) return live;
   ASSIGN_OR_RETURN(live.jobs.emplace_back(), std::move(status));
   return live;
@@ -105,8 +105,8 @@ JobsById ReadJobFiles(const StateDir& state, const std::optional<std::string>& w
     } else if (by_id) {
       jobs.emplace(id, LocalJob{state, /*standing=*/false, UnreadableJob(id, stored.status())});
     } else if (!absl::IsNotFound(stored.status())) {
-      Say(absl::StrCat(stored.status().message(), "; `muster logs ", id,
-                       "` still shows its output, and `muster rm ", id, "` removes it"));
+      Say(absl::StrCat(stored.status().message(), "; 'muster logs ", id,
+                       "' still shows its output, and 'muster rm ", id, "' removes it"));
     }
   }
   return jobs;
@@ -142,7 +142,7 @@ absl::StatusOr<std::vector<LocalJob>> GatherJobs(const std::string& state_dir,
 }
 
 // The core alone words what became of a job whose server is gone.
-v1::JobStatus AsLeftBehind(v1::JobStatus job) {
+v1::JobStatus AsLeftBehind(const v1::JobStatus& job) {
   Core core({}, absl::Now());
   core.Adopt(job);
   return core.Status(job.id(), /*brief=*/true).value_or(job);
@@ -163,10 +163,10 @@ absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::s
   if (found == jobs.rend()) {
     if (job.empty()) {
       return absl::NotFoundError(
-          "there is no job here; start one with `muster run`, or pass --ticket or --state-dir");
+          "there is no job here; start one with 'muster run', or pass --ticket or --state-dir");
     }
     return absl::NotFoundError(
-        absl::StrCat("no job has the name or id ", Quoted(job), "; `muster jobs` lists them"));
+        absl::StrCat("no job has the name or id ", Quoted(job), "; 'muster jobs' lists them"));
   }
   RETURN_IF_ERROR(AskEmbeddedServer(*found));
   return std::move(*found);
@@ -176,7 +176,7 @@ absl::StatusOr<v1::JobStatus> ReadWholeStatus(const LocalJob& job) {
   const std::string& id = job.status.id();
   if (job.standing && !HasEnded(job.status)) {
     Say(absl::StrCat("the server of job ", id, " is down, so the job shows as lost; its tasks may ",
-                     "still run, and `muster serve` takes it up again"));
+                     "still run, and 'muster serve' takes it up again"));
   }
   absl::StatusOr<StoredJob> stored = ReadStoredJob(job.state, id, /*brief=*/false);
   if (stored.ok()) return std::move(stored->status);
@@ -192,7 +192,7 @@ absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& stat
     if (!asked.ok()) Say(asked.message());
     if (!job.server.has_value()) job.status.set_now_at(ToSeconds(absl::Now()));
     const bool left_behind = asked.ok() && !job.server.has_value() && !HasEnded(job.status);
-    list.push_back(left_behind ? AsLeftBehind(std::move(job.status)) : std::move(job.status));
+    list.push_back(left_behind ? AsLeftBehind(job.status) : std::move(job.status));
   }
   return list;
 }
@@ -201,42 +201,16 @@ absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const s
   ASSIGN_OR_RETURN(const LocalJob found, FindLocalJob(state_dir, job));
   const std::string& id = found.status.id();
   if (found.server.has_value()) {
-    Connection connection(*found.server);
-    RETURN_IF_ERROR(AskRemove(connection, id, absl::ZeroDuration()));
+    RETURN_IF_ERROR(Client(*found.server, {.job = id, .patience = absl::ZeroDuration()}).Remove());
   } else if (!found.standing) {
     RETURN_IF_ERROR(RemoveStoredJob(found.state, id));
   } else if (HasEnded(found.status)) {
     RETURN_IF_ERROR(RemoveBehindServer(found.state, id));
   } else {
     return absl::FailedPreconditionError(absl::StrCat(
-        "job ", id, " had not ended when its server stopped; start `muster serve` and stop it"));
+        "job ", id, " had not ended when its server stopped; start 'muster serve' and stop it"));
   }
   return id;
-}
-
-absl::StatusOr<v1::JobStatus> AskBrief(Connection& server, const std::string& job,
-                                       absl::Duration patience) {
-  if (!job.empty()) RETURN_IF_ERROR(CheckJobName(job));
-  v1::GetJobRequest request;
-  request.set_job(job);
-  request.set_brief(true);
-  v1::JobStatus status;
-  RETURN_IF_ERROR(server.Call("GetJob", request, status, patience));
-  return status;
-}
-
-absl::StatusOr<std::vector<v1::JobStatus>> AskList(Connection& server, absl::Duration patience) {
-  v1::ListJobsResponse response;
-  RETURN_IF_ERROR(server.Call("ListJobs", v1::ListJobsRequest(), response, patience));
-  return std::vector<v1::JobStatus>(std::make_move_iterator(response.mutable_jobs()->begin()),
-                                    std::make_move_iterator(response.mutable_jobs()->end()));
-}
-
-absl::Status AskRemove(Connection& server, const std::string& id, absl::Duration patience) {
-  v1::RemoveJobRequest request;
-  request.set_job(id);
-  v1::RemoveJobResponse response;
-  return server.Call("RemoveJob", request, response, patience);
 }
 
 }  // namespace muster

@@ -7,8 +7,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
-#include "client/connection.h"
 #include "muster/v1/job.pb.h"
 #include "proto/ticket.h"
 #include "service/storage/state_dir.h"
@@ -33,11 +31,5 @@ absl::StatusOr<v1::JobStatus> ReadWholeStatus(const LocalJob& job);
 // As in Locator.
 absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& state_dir);
 absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const std::string& job);
-
-// The same questions, put to a server.
-absl::StatusOr<v1::JobStatus> AskBrief(Connection& server, const std::string& job,
-                                       absl::Duration patience);
-absl::StatusOr<std::vector<v1::JobStatus>> AskList(Connection& server, absl::Duration patience);
-absl::Status AskRemove(Connection& server, const std::string& id, absl::Duration patience);
 
 }  // namespace muster

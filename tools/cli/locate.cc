@@ -3,7 +3,10 @@
 #include "absl/strings/numbers.h"
 #include "base/getenv.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "client/client.h"
+#include "proto/shape.h"
 #include "tools/cli/local_jobs.h"
 
 namespace muster {
@@ -15,17 +18,20 @@ constexpr absl::Duration kStandingPatience = absl::Seconds(5);
 // A user may set MUSTER_JOB too, and to a name.
 bool InsideTask() { return !GetEnv("MUSTER_ATTEMPT").empty(); }
 
-LocatedJob LocatedAt(Ticket ticket, absl::Duration patience) {
-  auto connection = std::make_unique<Connection>(ticket);
-  return {.ticket = std::move(ticket), .connection = std::move(connection), .patience = patience};
+LocatedJob LocatedAt(const Ticket& ticket, absl::Duration patience) {
+  return {.connection = std::make_shared<Connection>(ticket), .patience = patience};
+}
+
+Client ClientOf(const LocatedJob& found, std::string job) {
+  return {found.connection, {.job = std::move(job), .patience = found.patience}};
 }
 
 // A task's calls wait for its server for as long as its agent does.
 absl::StatusOr<LocatedJob> OpenTicket(const std::string& path) {
-  ASSIGN_OR_RETURN(Ticket ticket, ReadTicket(path));
+  ASSIGN_OR_RETURN(const Ticket ticket, ReadTicket(path));
   const bool own = path == GetEnv("MUSTER_TICKET");
   const auto window = ParseDuration(own ? GetEnv("MUSTER_RECONNECT_WINDOW") : "");
-  return LocatedAt(std::move(ticket), window.value_or(kStandingPatience));
+  return LocatedAt(ticket, window.value_or(kStandingPatience));
 }
 
 absl::StatusOr<LocatedJob> FindByTicket(const std::string& path, const std::string& job) {
@@ -35,7 +41,8 @@ absl::StatusOr<LocatedJob> FindByTicket(const std::string& path, const std::stri
     found.id = job;
     return found;
   }
-  ASSIGN_OR_RETURN(const v1::JobStatus status, AskBrief(*found.connection, job, found.patience));
+  if (!job.empty()) RETURN_IF_ERROR(CheckJobName(job));
+  ASSIGN_OR_RETURN(const v1::JobStatus status, ClientOf(found, job).GetJob(/*brief=*/true));
   found.id = status.id();
   return found;
 }
@@ -72,6 +79,11 @@ std::string Locator::TicketPath() const {
   return ticket_.empty() && state_dir_.empty() ? GetEnv("MUSTER_TICKET") : ticket_;
 }
 
+std::string Locator::ShellWords() const {
+  if (!ticket_.empty()) return "--ticket " + ShellQuote(ticket_);
+  return state_dir_.empty() ? "" : "--state-dir " + ShellQuote(state_dir_);
+}
+
 absl::StatusOr<LocatedJob> Locator::Find(const std::string& job) const {
   const std::string path = TicketPath();
   const std::string own = GetEnv("MUSTER_JOB");
@@ -90,14 +102,14 @@ absl::StatusOr<std::vector<v1::JobStatus>> Locator::List() const {
   const std::string path = TicketPath();
   if (path.empty()) return ListLocalJobs(state_dir_);
   ASSIGN_OR_RETURN(const LocatedJob server, OpenTicket(path));
-  return AskList(*server.connection, server.patience);
+  return ClientOf(server, "").ListJobs();
 }
 
 absl::StatusOr<std::string> Locator::Remove(const std::string& job) const {
   const std::string path = TicketPath();
   if (path.empty()) return RemoveLocalJob(state_dir_, job);
   ASSIGN_OR_RETURN(const LocatedJob found, FindByTicket(path, job));
-  RETURN_IF_ERROR(AskRemove(*found.connection, found.id, found.patience));
+  RETURN_IF_ERROR(ClientOf(found, found.id).Remove());
   return found.id;
 }
 

@@ -11,7 +11,6 @@
 #include "base/option.h"
 #include "client/connection.h"
 #include "muster/v1/job.pb.h"
-#include "proto/ticket.h"
 #include "service/rpc/server.h"
 
 namespace muster {
@@ -20,8 +19,7 @@ struct LocatedJob {
   // Set if no live server has the job: it is read from its files, through a
   // server in this process. Its keys are gone, and it cannot be changed.
   std::unique_ptr<Server> reader;
-  Ticket ticket;
-  std::unique_ptr<Connection> connection;
+  std::shared_ptr<Connection> connection;
   std::string id;
   // Set inside one of this job's tasks, from MUSTER_ATTEMPT.
   std::optional<int> attempt;
@@ -44,6 +42,8 @@ class Locator {
   // As typed. May be empty.
   const std::string& ticket_option() const { return ticket_; }
   const std::string& state_dir_option() const { return state_dir_; }
+  // The options with which another command finds the same server.
+  std::string ShellWords() const;
 
   // `job` is a name or an id. Empty: MUSTER_JOB, or else the latest job.
   absl::StatusOr<LocatedJob> Find(const std::string& job) const;

@@ -49,7 +49,7 @@ absl::StatusOr<int> ParseAndRun(const std::string& name, Command& command,
     words = {words[1], "--help"};
   }
   const Registration* registration = FindCommand(words[0]);
-  if (registration == nullptr) ExitProcess(UnknownCommand(words[0]));
+  if (registration == nullptr) ExitProcess(UnknownCommand(words));
   const std::unique_ptr<Command> command = registration->make();
   ExitProcess(ParseAndRun(words[0], *command, {words.begin() + 1, words.end()}));
 }

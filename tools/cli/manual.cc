@@ -48,7 +48,7 @@ class Markup {
   virtual std::string Title() const = 0;
   virtual std::string Heading(const std::string& text) const = 0;
   virtual std::string Paragraph(const std::string& text) const = 0;
-  virtual std::string Code(const std::string& lines) const = 0;
+  virtual std::string Code(const std::string& language, const std::string& lines) const = 0;
   virtual std::string Terms(const std::string& heading,
                             const std::vector<ManualTerm>& terms) const = 0;
 };
@@ -62,8 +62,8 @@ class Markdown : public Markup {
   }
   std::string Heading(const std::string& text) const override { return "## " + text + "\n\n"; }
   std::string Paragraph(const std::string& text) const override { return Escape(text) + "\n\n"; }
-  std::string Code(const std::string& lines) const override {
-    return "```text\n" + lines + "```\n\n";
+  std::string Code(const std::string& language, const std::string& lines) const override {
+    return "```" + language + "\n" + lines + "```\n\n";
   }
   std::string Terms(const std::string& heading,
                     const std::vector<ManualTerm>& terms) const override {
@@ -94,7 +94,7 @@ class Roff : public Markup {
   std::string Paragraph(const std::string& text) const override {
     return ".PP\n" + Escape(text) + "\n";
   }
-  std::string Code(const std::string& lines) const override {
+  std::string Code(const std::string& /*language*/, const std::string& lines) const override {
     return ".PP\n.EX\n" + Escape(lines.substr(0, lines.size() - 1)) + "\n.EE\n";
   }
   std::string Terms(const std::string& heading,
@@ -119,7 +119,7 @@ std::string ManualExamples(const Markup& markup, const std::vector<Syntax::Examp
   for (const Syntax::Example& example : examples) {
     absl::StrAppend(&lines, "# ", example.what, "\n", example.command, "\n");
   }
-  return lines.empty() ? "" : markup.Code(lines);
+  return lines.empty() ? "" : markup.Code("sh", lines);
 }
 
 std::string ManualSection(const Markup& markup, const Registration& registration) {
@@ -127,7 +127,7 @@ std::string ManualSection(const Markup& markup, const Registration& registration
   const Syntax syntax = command->Describe();
   const std::string name = absl::StrCat("muster ", registration.name);
   std::string text = markup.Heading(name) +
-                     markup.Code(absl::StrCat(name, " ", syntax.usage, "\n")) +
+                     markup.Code("text", absl::StrCat(name, " ", syntax.usage, "\n")) +
                      markup.Paragraph(syntax.description) + ManualExamples(markup, syntax.examples);
   for (const OptionGroup& group : GroupOptions(syntax)) {
     std::vector<ManualTerm> terms;

@@ -31,7 +31,7 @@ constexpr Habit kOptionHabits[] = {
     {"machinefile", "use --hostfile FILE"},
     {"x genv export", "use --env NAME=VALUE; the launcher's own variables reach the tasks anyway"},
     {"wdir chdir", "use --cwd DIR"},
-    {"rdzv-id job-name", "use --name NAME with run, and --job NAME with join"},
+    {"rdzv-id job-name job", "use --name NAME with run, and --job NAME with join"},
     {"rdzv-endpoint rdzv-backend master-addr master-port standalone",
      "leave it out, since Muster picks the address and port; a standing server is named by "
      "--ticket FILE"},
@@ -49,6 +49,8 @@ constexpr Habit kCommandHabits[] = {
     {"launch start exec", "run"},
     {"set put", "broadcast"},
     {"get", "wait"},
+    {"-v -V -version", "--version"},
+    {"-help -?", "--help"},
     {"remove delete", "rm"},
 };
 
@@ -106,12 +108,18 @@ absl::Status UnknownOption(absl::string_view command, const Syntax& syntax,
                          OptionAdvice(command, syntax, word));
 }
 
-absl::Status UnknownCommand(absl::string_view word) {
+absl::Status UnknownCommand(const std::vector<std::string>& words) {
+  const std::string& word = words[0];
+  const auto later = std::find_if(words.begin(), words.end(), FindCommand);
+  if (absl::StartsWith(word, "-") && later != words.end()) {
+    return InvalidArgument("options go after the command; put ", Quoted(word), " after 'muster ",
+                           *later, "'");
+  }
   std::vector<std::string> names = {"help"};
   for (const Registration* command : ListedCommands()) names.emplace_back(command->name);
   const char* habit = AdviceFor(kCommandHabits, word);
   const std::string meant = habit != nullptr ? habit : Nearest(word, names);
-  if (absl::StartsWith(word, "-") || meant.empty()) {
+  if (habit == nullptr && (absl::StartsWith(word, "-") || meant.empty())) {
     return InvalidArgument(Quoted(word),
                            " is not a command; start a job like 'muster run -n 4 -- python "
                            "train.py', or see 'muster --help'");

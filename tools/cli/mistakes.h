@@ -1,6 +1,9 @@
 // What to tell a user who typed a word that Muster does not have.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "tools/cli/command.h"
@@ -12,6 +15,7 @@ bool IsForeignOption(absl::string_view word);
 
 // Both are INVALID_ARGUMENT, and name the likeliest thing that was meant.
 absl::Status UnknownOption(absl::string_view command, const Syntax& syntax, absl::string_view word);
-absl::Status UnknownCommand(absl::string_view word);
+// `words` is the whole line, whose first word is no command.
+absl::Status UnknownCommand(const std::vector<std::string>& words);
 
 }  // namespace muster

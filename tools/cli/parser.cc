@@ -115,7 +115,14 @@ absl::Status ApplyOption(absl::string_view command, const Syntax& syntax, const 
       std::find(words.begin(), words.end(), glued) != words.end()) {
     return UnknownOption(command, syntax, glued);
   }
-  return Annotate(use.option->set(use.value), names.back());
+  // As from `-n $N --` with N unset: the next word was taken for the value.
+  const absl::Status set = use.option->set(use.value);
+  const bool ends_options = use.value == "--" && syntax.trailing != nullptr;
+  if (ends_options || (!set.ok() && absl::StartsWith(use.value, "--"))) {
+    return InvalidArgument(names.back(), " needs a value before ", Quoted(use.value), "; write ",
+                           names.back(), " ", use.option->value_name);
+  }
+  return Annotate(set, names.back());
 }
 
 absl::Status FillPositionals(absl::string_view command, const Syntax& syntax,
@@ -134,6 +141,9 @@ absl::Status FillPositionals(absl::string_view command, const Syntax& syntax,
   if (syntax.trailing != nullptr) {
     syntax.trailing->assign(next, operands.end());
   } else if (next != operands.end()) {
+    const bool takes_tasks = std::any_of(syntax.options.begin(), syntax.options.end(),
+                                         [](const Option& one) { return one.names == "--task"; });
+    if (takes_tasks) return wrong(Quoted(*next), " is one word too many (tasks go after --task)");
     return wrong(Quoted(*next), " is one word too many");
   }
   return absl::OkStatus();

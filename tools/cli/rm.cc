@@ -4,9 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/numbers.h"
 #include "base/console.h"
 #include "base/file.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "proto/limits.h"
 #include "tools/cli/command.h"
@@ -14,6 +16,14 @@
 
 namespace muster {
 namespace {
+
+// Whoever writes "30" means days, and would lose every log to a reading as seconds.
+absl::StatusOr<absl::Duration> ParseAge(const std::string& text) {
+  if (double number = 0; absl::SimpleAtod(text, &number) && number > 0) {
+    return InvalidArgument(Quoted(text), " has no unit; write it like 30d, 12h or 10m");
+  }
+  return ParseDuration(text);
+}
 
 class RemoveCommand : public Command {
  public:
@@ -25,8 +35,9 @@ class RemoveCommand : public Command {
             "else ever deletes a job's logs.",
         .options = {{"JOB", "", "A job's id, or a name, which means its latest run",
                      AppendWordTo(jobs_), true},
-                    {"--older-than", "DURATION", "Every job that ended at least this long ago",
-                     Store(age_, ParseDuration)},
+                    {"--older-than", "DURATION",
+                     "Every job that ended at least this long ago, such as 30d",
+                     Store(age_, ParseAge)},
                     locator_.TicketOption(),
                     locator_.StateDirOption()},
         .examples = {{"Delete the latest run of that name", "muster rm resnet"},

@@ -31,7 +31,7 @@ class RunCommand : public Command {
             {"A job file, left running after you log out", "muster run -f job.yaml --detach"},
         }};
     Option ticket = server_.TicketOption();
-    ticket.help = "Run the job on this ticket's standing server (one of the job's own)";
+    ticket.help = "Run the job on this ticket's standing server, and start none";
     syntax.options.push_back(std::move(ticket));
     syntax.options.push_back(server_.StateDirOption());
     for (Option& option : view_.Describe()) syntax.options.push_back(std::move(option));

@@ -4,6 +4,7 @@
 #include "base/address.h"
 #include "base/console.h"
 #include "base/file.h"
+#include "base/signals.h"
 #include "base/status.h"
 #include "service/rpc/server.h"
 #include "service/rpc/standing_address.h"
@@ -15,13 +16,7 @@ namespace {
 
 // Blocks the signals that end the server, but for those it was told to ignore.
 sigset_t BlockServeSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
-    struct sigaction action {};
-    sigaction(number, nullptr, &action);
-    if (action.sa_handler != SIG_IGN) sigaddset(&signals, number);
-  }
+  const sigset_t signals = HeededStopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   // A closed stderr, or a limit on file size, is an error and not the end.
   std::signal(SIGPIPE, SIG_IGN);
@@ -45,7 +40,7 @@ class ServeCommand : public Command {
         .usage = "[OPTIONS]",
         .description =
             "Runs a server for many jobs. Once it is ready, it writes its ticket to the file "
-            "`ticket` in the state directory. It may be stopped or killed while jobs run: started "
+            "'ticket' in the state directory. It may be stopped or killed while jobs run: started "
             "again on that directory, it is the same server, at the same address.",
         .options = {{"--listen", "HOST:PORT",
                      "Where to listen; no host is every address, and port 0 a free port that is "

@@ -47,7 +47,7 @@ class TicketCommand : public Command {
                      Store(output_)},
                     locator_.TicketOption(),
                     locator_.StateDirOption()},
-        .examples = {{"Make the ticket that `muster join` needs", "muster ticket -o job.ticket"},
+        .examples = {{"Make the ticket that 'muster join' needs", "muster ticket -o job.ticket"},
                      {"Let a colleague watch one job",
                       "muster ticket --job resnet --read-only -o watch.ticket"},
                      {"For a server that will listen on port 7000 behind a name",

@@ -89,11 +89,13 @@ std::vector<Option> ViewOptions::Describe() {
 
 absl::Status ViewOptions::Check() const {
   if (render.format == RenderOptions::kRaw && (render.fold || render.timestamps)) {
-    return InvalidArgument("--raw gives the bytes unchanged; leave out it or ",
-                           render.fold ? "--fold" : "--timestamps");
+    return InvalidArgument("--raw gives the bytes unchanged, so it cannot go with ",
+                           render.fold ? "--fold" : "--timestamps", "; give one of them");
   }
   if (render.format == RenderOptions::kJson && render.fold) {
-    return InvalidArgument("--json gives one task's line in each object; leave out it or --fold");
+    return InvalidArgument(
+        "--json gives one task's line in each object, so it cannot go with --fold; give one of "
+        "them");
   }
   return absl::OkStatus();
 }

@@ -1,7 +1,9 @@
 #include "client/report/status.h"
 
+#include "absl/strings/str_split.h"
 #include "client/report/allocation.h"
 #include "client/report/live_view.h"
+#include "client/report/task_table.h"
 #include "client/report/timeline.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -63,6 +65,20 @@ TEST(StatusTest, ANarrowTerminalKeepsTheNoteAndLosesTheAddress) {
   EXPECT_THAT(FormatStatus(job, {}, {.columns = 70}),
               HasSubstr("worker:3  n2    103  running  1m ago  98%  1 GiB   silent for 1m\n"));
   EXPECT_THAT(FormatStatus(job, {.all = true}, {.columns = 70}), HasSubstr("10.0.0.1:7003"));
+}
+
+TEST(StatusTest, TablesFitAnyUsualTerminal) {
+  v1::JobStatus job = RunningJob(2, 2);
+  job.mutable_tasks(3)->set_last_output_at(1040);
+  job.set_name("resnet-with-warm-up");
+  job.set_waiting_for(std::string(200, 'w'));
+  for (int columns = 56; columns <= 120; ++columns) {
+    const Style style = {.columns = columns};
+    const std::string text = FormatJobs({job}, style) + FormatTaskTable(job, {}, 32, style);
+    for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+      EXPECT_LE(TextWidth(line), columns) << line;
+    }
+  }
 }
 
 TEST(StatusTest, AllAndASelectorAreNeverSummarised) {
@@ -138,6 +154,11 @@ TEST(LiveViewTest, OffATerminalThereAreNoEscapes) {
   LiveView view;
   EXPECT_EQ(view.Replace("a\n", {}, false), "a\n");
   EXPECT_EQ(view.Replace("b\n", {}, true), "\nb\n");
+}
+
+TEST(LiveViewTest, ALongLineIsCutAndKeepsItsColourCodes) {
+  EXPECT_THAT(LiveView().Replace("gr\x1b[1mößere\x1b[0m\n", {.columns = 4, .rows = 9}, false),
+              HasSubstr("gr\x1b[1möß\x1b[0m\n"));
 }
 
 TEST(StyleTest, ShortenCutsBetweenCharacters) {

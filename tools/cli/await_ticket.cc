@@ -1,0 +1,68 @@
+#include "tools/cli/await_ticket.h"
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
+#include "base/console.h"
+#include "base/signals.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "service/storage/state_dir.h"
+
+namespace muster {
+namespace {
+
+// NOT_FOUND names what is awaited.
+absl::StatusOr<Ticket> LookForTicket(const Locator& locator) {
+  std::vector<std::string> paths = {locator.TicketPath()};
+  if (paths[0].empty()) {
+    ASSIGN_OR_RETURN(const auto directories, StateDir::Existing(locator.state_dir_option()));
+    for (const StateDir& directory : directories) paths.push_back(directory.File("ticket"));
+  }
+  for (const std::string& path : paths) {
+    // An empty file is one that a shell or scp has only begun to write.
+    std::error_code error;
+    if (std::filesystem::is_regular_file(path, error) && std::filesystem::is_empty(path, error)) {
+      continue;
+    }
+    absl::StatusOr<Ticket> ticket = path.empty() ? absl::NotFoundError("") : ReadTicket(path);
+    if (!absl::IsNotFound(ticket.status())) return ticket;
+  }
+  return absl::NotFoundError(paths[0].empty()
+                                 ? "a server's ticket; start 'muster serve', or give --ticket"
+                                 : "the ticket " + Printable(paths[0]));
+}
+
+}  // namespace
+
+// It polls, since the file often appears on a network file system. It takes the
+// signals itself: as a container's first process, it would otherwise never see one.
+absl::StatusOr<Ticket> AwaitTicket(const Locator& locator, absl::Duration patience,
+                                   int& stop_signal) {
+  const sigset_t stops = HeededStopSignals();
+  sigset_t before;
+  sigprocmask(SIG_BLOCK, &stops, &before);
+  const absl::Cleanup unblock = [&] { sigprocmask(SIG_SETMASK, &before, nullptr); };
+  const timespec pause = absl::ToTimespec(absl::Milliseconds(100));
+  const absl::Time deadline = absl::Now() + patience;
+  for (bool first = true;; first = false) {
+    absl::StatusOr<Ticket> ticket = LookForTicket(locator);
+    if (!absl::IsNotFound(ticket.status())) return ticket;
+    const absl::string_view awaited = ticket.status().message();
+    if (absl::Now() >= deadline) {
+      return absl::DeadlineExceededError(
+          absl::StrCat("gave up after ", HumanDuration(patience), " of waiting for ", awaited));
+    }
+    if (first) Say(absl::StrCat("waiting for ", awaited));
+    stop_signal = std::max(sigtimedwait(&stops, nullptr, &pause), 0);
+    if (stop_signal != 0) return ticket;
+  }
+}
+
+}  // namespace muster

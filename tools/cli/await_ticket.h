@@ -1,0 +1,16 @@
+// A join may start before its server has written a ticket.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "proto/ticket.h"
+#include "tools/cli/locate.h"
+
+namespace muster {
+
+// Waits for the ticket that `locator` names, or else for that of a standing server
+// in the state directory. A stop signal ends the wait, and is put in `stop_signal`.
+absl::StatusOr<Ticket> AwaitTicket(const Locator& locator, absl::Duration patience,
+                                   int& stop_signal);
+
+}  // namespace muster
