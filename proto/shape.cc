@@ -35,6 +35,10 @@ absl::Status CheckRole(const v1::Role& role) {
     return InvalidArgument("its least count, ", role.min_count(), ", is above its most, ",
                            role.count());
   }
+  constexpr int kMostTypes = 64;
+  if (std::max(wants.device_types_size(), wants.shared_types_size()) > kMostTypes) {
+    return absl::OutOfRangeError(absl::StrCat("it names more than ", kMostTypes, " device types"));
+  }
   if (role.ranked() && role.kind() == v1::Role::SIDECAR) {
     return InvalidArgument("a sidecar cannot be ranked");
   }

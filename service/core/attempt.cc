@@ -1,10 +1,14 @@
 #include "service/core/attempt.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "base/address.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "proto/limits.h"
 #include "proto/shape.h"
 #include "proto/tasks.h"
 
@@ -88,6 +92,7 @@ void Attempt::Count(const Task& task, int sign) {
 
 void Attempt::SeatLate(Task& task, const Member& member, int slot) {
   spec();
+  short_spec();
   task.seat = {.offer = member.number(), .slot = slot};
   AddToShare(task);
 }
@@ -117,25 +122,31 @@ Task* Attempt::InSlot(const Member& member, int slot) {
                                                                       : nullptr;
 }
 
-size_t Attempt::CountTasks(const TaskRanges& ranges) const {
-  // Half-open spans of tasks_.
-  std::vector<std::pair<int, int>> spans;
+absl::StatusOr<TaskSpans> Attempt::Select(const TaskRanges& ranges) const {
+  constexpr int kMostRanges = 1 << 16;
+  if (ranges.size() > kMostRanges) {
+    return absl::OutOfRangeError(
+        absl::StrCat(ranges.size(), " ranges of tasks are named; the limit is ", kMostRanges));
+  }
+  TaskSpans spans;
   for (const v1::TaskRange& range : ranges) {
-    const int role = FindRole(job_.shape(), range.role());
-    if (role < 0) continue;
-    const int size = role_starts_[role + 1] - role_starts_[role];
-    const int end = range.has_last() ? std::clamp(range.last(), -1, size - 1) + 1 : size;
-    spans.emplace_back(role_starts_[role] + std::clamp(range.first(), 0, size),
-                       role_starts_[role] + end);
+    const int role = FindRole(shape(), range.role());
+    const int size = role < 0 ? 0 : static_cast<int>(TasksOfRole(role).size());
+    const int last = range.has_last() ? std::min(range.last(), size - 1) : size - 1;
+    if (range.first() < 0 || range.first() > last) {
+      return InvalidArgument("no task matches ",
+                             Quoted(TaskName(MakeTaskId(range.role(), range.first()))), "; job ",
+                             job_.name(), " has ", DescribeShape(shape()));
+    }
+    spans.emplace_back(role_starts_[role] + range.first(), role_starts_[role] + last + 1);
   }
   std::sort(spans.begin(), spans.end());
-  size_t count = 0;
-  int covered = 0;
+  TaskSpans merged;
   for (const auto& [start, end] : spans) {
-    count += std::max(0, end - std::max(start, covered));
-    covered = std::max(covered, end);
+    if (merged.empty() || merged.back().second < start) merged.emplace_back(start, end);
+    merged.back().second = std::max(merged.back().second, end);
   }
-  return count;
+  return merged;
 }
 
 v1::TaskId Attempt::IdOf(const Task& task) const {
@@ -208,20 +219,28 @@ v1::Placement Attempt::PlacementOf(const Member* member) const {
   return placement;
 }
 
-const std::string& Attempt::spec() const {
-  if (!spec_.empty()) return spec_;
+std::string Attempt::MakeSpec(int64_t limit) const {
   v1::ClusterSpec spec;
   for (int role = 0; role < job_.shape().roles_size(); ++role) {
     v1::ClusterSpec::Entry& entry = *spec.add_roles();
     entry.set_role(job_.shape().roles(role).name());
     entry.set_kind(job_.shape().roles(role).kind());
+    int64_t bytes = -1;
     for (const Task& task : TasksOfRole(role)) {
-      if (!task.placed()) break;
-      entry.add_addresses(AddressOf(task));
+      if (!task.placed() || bytes >= limit) break;
+      bytes += 1 + std::ssize(*entry.add_addresses() = AddressOf(task));
     }
+    if (bytes >= limit) spec.mutable_roles()->RemoveLast();
   }
-  spec.SerializeToString(&spec_);
-  return spec_;
+  return spec.SerializeAsString();
+}
+
+const std::string& Attempt::spec() const {
+  return spec_ ? *spec_ : spec_.emplace(MakeSpec(std::numeric_limits<int64_t>::max()));
+}
+
+const std::string& Attempt::short_spec() const {
+  return short_spec_ ? *short_spec_ : short_spec_.emplace(MakeSpec(kMaxVariableBytes));
 }
 
 Seating Attempt::seating() const {

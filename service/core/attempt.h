@@ -1,8 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "muster/v1/agent.pb.h"
@@ -38,6 +41,10 @@ struct Task {
   absl::Time last_output = absl::InfinitePast();
 };
 
+// Half-open spans of places in Attempt::tasks(), rising and apart, so that equal sets
+// of tasks compare equal.
+using TaskSpans = std::vector<std::pair<int, int>>;
+
 // The tasks of one placed attempt: who runs where, with which rank, and how far
 // each has come. It keeps counts, so that no change costs more than its task.
 class Attempt {
@@ -55,14 +62,15 @@ class Attempt {
   Task* InSlot(const Member& member, int slot);
   const Task* StdinTask() const { return stdin_task_; }
 
-  // How many tasks the ranges cover together.
-  size_t CountTasks(const TaskRanges& ranges) const;
+  // What the ranges cover. It fails if one of them covers nothing.
+  absl::StatusOr<TaskSpans> Select(const TaskRanges& ranges) const;
 
   const v1::Shape& shape() const { return job_.shape(); }
   const v1::Role& RoleOf(const Task& task) const { return job_.shape().roles(task.role); }
   bool IsSidecar(const Task& task) const { return RoleOf(task).kind() == v1::Role::SIDECAR; }
   // Whether the job is done when all such tasks are: workers, or else services.
-  bool Decides(const Task& task) const { return RoleOf(task).kind() == deciding_kind_; }
+  bool Decides(const v1::Role& role) const { return role.kind() == deciding_kind_; }
+  bool Decides(const Task& task) const { return Decides(RoleOf(task)); }
   const Member& MemberOf(const Task& task) const { return roster_.members()[task.seat.offer]; }
   v1::TaskId IdOf(const Task& task) const;
   // "worker:2 on n1".
@@ -75,6 +83,8 @@ class Attempt {
   v1::Placement PlacementOf(const Member* member) const;
   // A serialized v1::ClusterSpec, made once.
   const std::string& spec() const;
+  // The same without the roles whose addresses would not fit in a variable.
+  const std::string& short_spec() const;
   Seating seating() const;
 
   // Gives an unplaced sidecar a slot. The spec stays as it is.
@@ -116,6 +126,8 @@ class Attempt {
   void AddToShare(Task& task);
   void GiveRanks();
   void FindStandInHost();
+  // Leaves out each role whose addresses, joined by commas, reach `limit` bytes.
+  std::string MakeSpec(int64_t limit) const;
   void Count(const Task& task, int sign);
 
   const record::Job& job_;
@@ -135,7 +147,8 @@ class Attempt {
   const Task* stdin_task_ = nullptr;
   // What a loopback host advertises where other hosts take part.
   std::string stand_in_host_;
-  mutable std::string spec_;
+  mutable std::optional<std::string> spec_;
+  mutable std::optional<std::string> short_spec_;
   Counts counts_;
 };
 

@@ -1,6 +1,5 @@
 #include "service/core/barriers.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -11,27 +10,19 @@ namespace muster {
 namespace {
 
 // What the request means by its participants.
-TaskRanges ParticipantsOf(const v1::BarrierRequest& request, const v1::Shape& shape) {
+TaskRanges ParticipantsOf(const v1::BarrierRequest& request, const Attempt& attempt) {
   if (!request.participants().empty()) return request.participants();
   TaskRanges workers;
-  for (const v1::Role& role : shape.roles()) {
-    if (role.kind() == v1::Role::WORKER) workers.Add()->set_role(role.name());
+  for (const v1::Role& role : attempt.shape().roles()) {
+    if (attempt.Decides(role)) workers.Add()->set_role(role.name());
   }
   return workers;
 }
 
-bool SameRanges(const TaskRanges& a, const TaskRanges& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [](const auto& x, const auto& y) {
-    return x.role() == y.role() && x.first() == y.first() && x.has_last() == y.has_last() &&
-           x.last() == y.last();
-  });
-}
-
-std::vector<v1::TaskId> Select(const TaskRanges& ranges, const Attempt& attempt) {
+std::vector<v1::TaskId> TasksIn(const TaskSpans& spans, const Attempt& attempt) {
   std::vector<v1::TaskId> tasks;
-  for (const Task& task : attempt.tasks()) {
-    v1::TaskId id = attempt.IdOf(task);
-    if (Matches(ranges, id)) tasks.push_back(std::move(id));
+  for (const auto& [start, end] : spans) {
+    for (int i = start; i < end; ++i) tasks.push_back(attempt.IdOf(attempt.tasks()[i]));
   }
   return tasks;
 }
@@ -71,23 +62,37 @@ absl::StatusOr<Barriers::Round*> Barriers::Open(const v1::BarrierRequest& reques
     return absl::OutOfRangeError(absl::StrCat("a barrier's name has at most ", kMaxKeyBytes,
                                               " bytes, and a request id ", kMaxIdBytes));
   }
-  TaskRanges participants = ParticipantsOf(request, attempt.shape());
+  TaskRanges participants = ParticipantsOf(request, attempt);
+  ASSIGN_OR_RETURN(TaskSpans spans, attempt.Select(participants));
   if (!Matches(participants, request.task())) {
     return InvalidArgument(TaskName(request.task()), " is not among the participants of barrier ",
                            Quoted(request.name()), ", which are the workers unless you name them");
   }
   if (const auto open = rounds_.find(request.name()); open != rounds_.end()) {
-    if (SameRanges(participants, open->second.participants)) return &open->second;
+    if (spans == open->second.spans) return &open->second;
     return absl::FailedPreconditionError(
         absl::StrCat("barrier ", Quoted(request.name()), " is waiting for ",
-                     FormatTasks(Select(open->second.participants, attempt)), ", but ",
+                     FormatTasks(TasksIn(open->second.spans, attempt)), ", but ",
                      TaskName(request.task()), " named other participants"));
   }
   for (const v1::TaskId& task : exited_) {
     if (Matches(participants, task)) return ParticipantExited(request.name(), task);
   }
-  const size_t needed = attempt.CountTasks(participants);
-  return &(rounds_[request.name()] = {.participants = std::move(participants), .needed = needed});
+  Round round = {.participants = std::move(participants), .spans = std::move(spans)};
+  for (const auto& [start, end] : round.spans) round.needed += end - start;
+  return &(rounds_[request.name()] = std::move(round));
+}
+
+// One that gave up a moment ago is not to blame while another has never come.
+const std::string& Barriers::NameMissing(Round& round, const Attempt& attempt) {
+  if (!round.missing.empty()) return round.missing;
+  const bool all_called = round.callers.size() == round.needed;
+  std::vector<v1::TaskId> missing = TasksIn(round.spans, attempt);
+  std::erase_if(missing, [&](const v1::TaskId& id) {
+    return all_called ? round.arrivals.contains(TaskName(id))
+                      : round.callers.contains(TaskName(id));
+  });
+  return round.missing = FormatTasks(missing);
 }
 
 void Barriers::Arrive(CallId call, const v1::BarrierRequest& request, absl::Time deadline,
@@ -103,10 +108,10 @@ void Barriers::Arrive(CallId call, const v1::BarrierRequest& request, absl::Time
 
   Round& round = **opened;
   round.arrivals[task][call] = request.request_id();
+  round.callers.insert(task);
+  round.missing.clear();
   const auto awaited = [&round, &attempt, name] {
-    std::vector<v1::TaskId> missing = Select(round.participants, attempt);
-    std::erase_if(missing, [&](const auto& id) { return round.arrivals.contains(TaskName(id)); });
-    return absl::StrCat(FormatTasks(missing), " at barrier ", Quoted(name));
+    return absl::StrCat(NameMissing(round, attempt), " at barrier ", Quoted(name));
   };
   context_.waiters.Hold(call, deadline, awaited,
                         [this, name, task, call] { Withdraw(name, task, call); });

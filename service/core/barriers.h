@@ -31,12 +31,18 @@ class Barriers {
  private:
   struct Round {
     TaskRanges participants;
+    TaskSpans spans;
     size_t needed = 0;
     // By task name: its calls and their request ids.
     std::map<std::string, std::map<CallId, std::string>> arrivals;
+    // The tasks that have called, though they may have given up since.
+    std::set<std::string> callers;
+    // Who is missing, in words. Made once for all who time out together.
+    std::string missing;
   };
 
   absl::StatusOr<Round*> Open(const v1::BarrierRequest& request, const Attempt& attempt);
+  static const std::string& NameMissing(Round& round, const Attempt& attempt);
   void Pass(const std::string& name);
   void FailRound(const std::string& name, const absl::Status& why);
   void Withdraw(const std::string& name, const std::string& task, CallId call);

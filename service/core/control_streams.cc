@@ -128,12 +128,9 @@ std::string ControlStreams::AddWants(Link& link, v1::AgentOrder& order) const {
   if (attempt != nullptr && !wanted->placement().assignments().empty() &&
       std::exchange(link.spec_attempt, wanted->attempt()) != wanted->attempt()) {
     link.input_due = true;
-    // Every address takes at least 8 bytes, so a huge job's spec is never made.
-    if (link.member->record.request().wants_spec() &&
-        static_cast<int64_t>(attempt->tasks().size()) * 8 < kMaxVariableBytes &&
-        static_cast<int64_t>(attempt->spec().size()) < kMaxVariableBytes) {
+    if (link.member->record.request().wants_spec()) {
       spec = AsField(v1::AgentOrder::kWantedFieldNumber,
-                     AsField(v1::Wanted::kSpecFieldNumber, attempt->spec()));
+                     AsField(v1::Wanted::kSpecFieldNumber, attempt->short_spec()));
     }
   }
   *order.mutable_wanted() = *std::move(wanted);

@@ -122,10 +122,10 @@ void Core::Handle(const Call& call, const v1::AgentReport& report) {
 void Core::Handle(const Call& call, const v1::CreateJobRequest& request) {
   state_->Serve(call, [&]() -> absl::Status {
     RETURN_IF_ERROR(CheckCreation(request));
-    // Not by its id, or a ticket for one run could make a job of any name.
-    RETURN_IF_ERROR(CheckScope(call, request.name(), request.name()));
+    RETURN_IF_ERROR(state_->jobs.CheckCreator(call, request));
     if (const Job* known = state_->jobs.ById(request.id())) {
-      if (known->record().launcher_id() != request.launcher_id()) {
+      if (known->record().launcher_id() != request.launcher_id() ||
+          known->record().name() != request.name()) {
         return absl::AlreadyExistsError(absl::StrCat("there is a job ", request.id(), " already"));
       }
     } else {
@@ -156,8 +156,8 @@ void Core::Handle(const Call& call, const v1::RemoveJobRequest& request) {
     ASSIGN_OR_RETURN(Job * job, state_->jobs.Resolve(call, request.job()));
     if (!job->ended()) {
       return absl::FailedPreconditionError(absl::StrCat("job ", job->record().name(),
-                                                        " has not ended; `muster stop ",
-                                                        job->record().id(), "` first"));
+                                                        " has not ended; 'muster stop ",
+                                                        job->record().id(), "' first"));
     }
     state_->jobs.Remove(*job);
     Outbox& outbox = state_->context.outbox;
@@ -230,7 +230,8 @@ absl::StatusOr<std::string> Core::Resolve(const Call& call, absl::string_view jo
 
 std::optional<v1::JobStatus> Core::Status(absl::string_view job_id, bool brief) const {
   const Job* job = state_->jobs.ById(job_id);
-  return job == nullptr ? std::nullopt : std::optional(job->Status(brief));
+  if (job == nullptr) return std::nullopt;
+  return brief ? job->QuickStatus() : job->Status(false);
 }
 
 Effects Core::TakeEffects() {

@@ -138,7 +138,7 @@ void Gatherer::Propose(Seating seating) {
     }
   }
   if (unanswered_.empty()) return std::function(callbacks_.seated)(std::move(seating));
-  if (timed_out_) {
+  if (timed_out_ && !deadline_.pending()) {
     // The last chance: those who are here get one heartbeat time-out to answer.
     deadline_.Set(context_.timers.After(job_.policy().heartbeat_timeout_s()),
                   [this] { GiveUp(absl::UnavailableError("the devices could not be reserved")); });

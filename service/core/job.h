@@ -30,6 +30,8 @@ class Job : private Lifecycle::Observer {
   // A status may be revealed once this is open.
   Gate status_gate() const { return status_gate_; }
   v1::JobStatus Status(bool brief) const;
+  // Brief, and never O(tasks): who is missing may be out of date.
+  v1::JobStatus QuickStatus() const { return ended() ? Status(true) : StatusWith(shortfall_); }
 
   // These return the error with which the call is to fail, or else deal with it.
   absl::Status Register(const Call& call, const v1::RegisterRequest& request);

@@ -216,8 +216,7 @@ absl::Status Job::Handle(CallId call, const v1::WatchJobRequest& /*request*/) {
   }
   watchers_.insert(call);
   const auto next = [this] {
-    return Waiters::Next{.message = StatusWith(shortfall_).SerializeAsString(),
-                         .gate = status_gate_};
+    return Waiters::Next{.message = QuickStatus().SerializeAsString(), .gate = status_gate_};
   };
   context_.waiters.Stream(call, next, [this, call] { watchers_.erase(call); });
   return absl::OkStatus();

@@ -2,16 +2,24 @@
 
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "base/text.h"
 
 namespace muster {
+namespace {
 
-absl::Status CheckScope(const Call& call, absl::string_view name, absl::string_view id) {
-  if (call.only_job.empty() || call.only_job == name || call.only_job == id)
-    return absl::OkStatus();
+absl::Status OutOfScope(const Call& call) {
   return absl::PermissionDeniedError(
       absl::StrCat("this ticket is only for job ", Printable(call.only_job)));
 }
+
+// Whether the caller's ticket covers a job with this name and id.
+absl::Status CheckScope(const Call& call, absl::string_view name, absl::string_view id) {
+  const bool covered = call.only_job.empty() || call.only_job == name || call.only_job == id;
+  return covered ? absl::OkStatus() : OutOfScope(call);
+}
+
+}  // namespace
 
 Job& JobTable::Add(record::Job record) {
   if (record.sequence() == 0) record.set_sequence(jobs_.empty() ? 1 : jobs_.rbegin()->first + 1);
@@ -60,7 +68,7 @@ absl::StatusOr<Job*> JobTable::Resolve(const Call& call, absl::string_view job) 
   }
   RETURN_IF_ERROR(CheckScope(call, job, job));
   return absl::NotFoundError(
-      absl::StrCat("there is no job ", Quoted(job), "; `muster jobs` lists them"));
+      absl::StrCat("there is no job ", Quoted(job), "; 'muster jobs' lists them"));
 }
 
 absl::StatusOr<Job*> JobTable::ResolveJoin(const Call& call,
@@ -78,15 +86,32 @@ absl::StatusOr<Job*> JobTable::ResolveJoin(const Call& call,
   if (const auto runs = by_name_.find(name); runs != by_name_.end()) {
     for (auto run = runs->second.rbegin(); run != runs->second.rend(); ++run) {
       Job* job = run->second;
-      if (request.run_id().empty() ? !job->ended() && job->record().run_id().empty()
-                                   : job->record().run_id() == request.run_id()) {
-        return job;
-      }
+      const bool same_run = job->record().run_id() == request.run_id();
+      // One that brings no roles cannot mean a run of its own.
+      const bool fits = same_run || request.shape().roles().empty();
+      if (request.run_id().empty() ? !job->ended() && fits : same_run) return job;
     }
   }
   if (!request.shape().roles().empty()) return nullptr;
   return absl::NotFoundError(
       absl::StrCat("there is no job ", Quoted(name), " to join, and no roles to start it with"));
+}
+
+absl::Status JobTable::CheckCreator(const Call& call, const v1::CreateJobRequest& request) const {
+  if (call.only_job.empty()) return absl::OkStatus();
+  const Job* own = ById(call.only_job);
+  if (request.name() != call.only_job || (own != nullptr && own->record().id() != request.id())) {
+    return OutOfScope(call);
+  }
+  // An id hides a name, so one that reads like a name could catch another job's callers.
+  constexpr size_t kLeastDigits = 12;
+  const std::string& id = request.id();
+  if (id.size() >= kLeastDigits && std::all_of(id.begin(), id.end(), absl::ascii_isxdigit) &&
+      !by_name_.contains(id)) {
+    return absl::OkStatus();
+  }
+  return absl::PermissionDeniedError(absl::StrCat("id: with a ticket for one job, choose ",
+                                                  kLeastDigits, " or more hex digits at random"));
 }
 
 std::vector<const Job*> JobTable::VisibleTo(const Call& call) const {

@@ -24,6 +24,8 @@ class JobTable {
   absl::StatusOr<Job*> Resolve(const Call& call, absl::string_view job) const;
   // The job that an agent joins. Null: it starts a new one.
   absl::StatusOr<Job*> ResolveJoin(const Call& call, const v1::RegisterRequest& request) const;
+  // Whether the caller may create a job with that name and id.
+  absl::Status CheckCreator(const Call& call, const v1::CreateJobRequest& request) const;
   // Oldest first.
   std::vector<const Job*> VisibleTo(const Call& call) const;
 
@@ -35,8 +37,5 @@ class JobTable {
   absl::flat_hash_map<std::string, std::map<int64_t, Job*>> by_name_;
   absl::flat_hash_map<std::string, Job*> by_agent_;
 };
-
-// Whether the caller's ticket covers a job with this name and id.
-absl::Status CheckScope(const Call& call, absl::string_view name, absl::string_view id);
 
 }  // namespace muster

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "base/units.h"
 
 namespace muster {
 namespace {
 
 constexpr int kNoticesKept = 100;
+constexpr size_t kLongestNotice = 2048;
 constexpr int kAttemptsKept = 10;
 constexpr int kSignalsKept = 32;
 
@@ -41,6 +43,10 @@ Gate Journal::Save() {
 }
 
 void Journal::Notify(std::string text) {
+  if (text.size() > kLongestNotice) text = Printable(text.substr(0, kLongestNotice)) + "...";
+  for (const v1::Notice& given : progress_.notices()) {
+    if (given.at() >= progress_.attempt_at() && given.text() == text) return;
+  }
   auto& notices = *Edit().mutable_notices();
   v1::Notice notice;
   notice.set_number(notices.empty() ? 1 : notices.rbegin()->number() + 1);

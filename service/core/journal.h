@@ -23,6 +23,7 @@ class Journal {
   // Writes what was edited, and returns the gate behind which that may be revealed.
   Gate Save();
 
+  // Says nothing twice in one attempt, even across a restart of the server.
   void Notify(std::string text);
   void RecordAttempt(v1::Verdict verdict);
   // False if the id is known.

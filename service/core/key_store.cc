@@ -123,6 +123,11 @@ absl::StatusOr<KeyStore::Applied> KeyStore::ApplyOnce(v1::BroadcastRequest& requ
   for (v1::Change& change : *request.mutable_changes()) {
     const auto drafted = draft.find(change.key());
     const record::Key* current = drafted == draft.end() ? Find(change.key()) : &drafted->second;
+    // In place, or a batch of appends to one key would take quadratic time.
+    if (drafted != draft.end() && change.op() == v1::Change::APPEND) {
+      drafted->second.mutable_value()->append(change.value()).swap(*change.mutable_value());
+      change.set_op(v1::Change::SET);
+    }
     v1::BroadcastResponse::Outcome& outcome = *applied.response.add_outcomes();
     RETURN_IF_ERROR(Resolve(current != nullptr && !current->deleted() ? &current->value() : nullptr,
                             change, outcome));

@@ -1,6 +1,5 @@
 #include "service/core/keys.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -153,13 +152,18 @@ void Keys::Read(CallId call, const v1::ReadRequest& request) {
   context_.outbox.Answer(call, response, context_.outbox.gate());
 }
 
+void Keys::Watcher::Note(const std::string& key, int64_t revision) {
+  unsent.erase(std::exchange(revisions[key], revision));
+  unsent.emplace(revision, key);
+}
+
 void Keys::Watch(CallId call, const v1::WatchRequest& request) {
   Watcher& watcher = watchers_[call];
   watcher.prefix = request.prefix();
   store_.Scan(watcher.prefix, [&](const std::string& key, const record::Key& record) {
     const bool fresh_start = request.after_revision() == 0;
     if (record.revision() > request.after_revision() && !(fresh_start && record.deleted())) {
-      watcher.unsent.insert(key);
+      watcher.Note(key, record.revision());
     }
     return true;
   });
@@ -180,7 +184,7 @@ void Keys::TellWatchers(const std::string& key) {
     const auto list = lists.find(absl::string_view(key).substr(0, length));
     if (list == lists.end()) continue;
     for (const CallId call : list->second) {
-      watchers_.at(call).unsent.insert(key);
+      watchers_.at(call).Note(key, store_.Latest(key).revision());
       context_.waiters.Wake(call);
     }
   }
@@ -188,30 +192,24 @@ void Keys::TellWatchers(const std::string& key) {
 
 Waiters::Next Keys::NextChanges(CallId call) {
   Watcher& watcher = watchers_.at(call);
-  std::vector<std::pair<int64_t, const std::string*>> changes;
-  changes.reserve(watcher.unsent.size());
-  for (const std::string& key : watcher.unsent) {
-    changes.emplace_back(store_.Latest(key).revision(), &key);
-  }
-  std::sort(changes.begin(), changes.end());
-
   v1::WatchResponse response;
   response.set_attempt(attempt_);
   response.set_revision(store_.revision());
   int64_t bytes = 0;
-  for (const auto& [revision, key] : changes) {
-    const record::Key& record = store_.Latest(*key);
-    bytes += static_cast<int64_t>(key->size() + record.ByteSizeLong()) + 8;
+  for (auto& unsent = watcher.unsent; !unsent.empty(); unsent.erase(unsent.begin())) {
+    const auto& [revision, key] = *unsent.begin();
+    const record::Key& record = store_.Latest(key);
+    bytes += static_cast<int64_t>(key.size() + record.ByteSizeLong()) + 8;
     if (bytes > kWatchBatchBytes && !response.entries().empty()) {
       response.set_revision(revision - 1);
       break;
     }
-    FillEntry(*key, record, true, *response.add_entries());
+    FillEntry(key, record, true, *response.add_entries());
+    watcher.revisions.erase(key);
   }
-  for (const v1::Entry& entry : response.entries()) watcher.unsent.erase(entry.key());
 
   Waiters::Next next{.gate = context_.outbox.gate()};
-  if (!std::exchange(watcher.greeted, true) || !changes.empty()) {
+  if (!std::exchange(watcher.greeted, true) || !response.entries().empty()) {
     next.message = response.SerializeAsString();
   }
   if (!watcher.unsent.empty()) {

@@ -5,8 +5,8 @@
 #include <set>
 #include <string>
 
+#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "service/core/key_store.h"
 
 namespace muster {
@@ -40,8 +40,13 @@ class Keys {
     int at = 0;
   };
   struct Watcher {
+    // Lists the key as changed at `revision`, and no longer at an earlier one.
+    void Note(const std::string& key, int64_t revision);
+
     std::string prefix;
-    absl::flat_hash_set<std::string> unsent;
+    // The keys that it has yet to be told of, by revision, and the reverse.
+    absl::btree_map<int64_t, std::string> unsent;
+    absl::flat_hash_map<std::string, int64_t> revisions;
     bool greeted = false;
   };
 

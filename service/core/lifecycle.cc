@@ -172,10 +172,7 @@ absl::Status Lifecycle::Signal(const v1::SignalJobRequest& request) {
     return absl::FailedPreconditionError(
         absl::StrCat("the commands of job ", job_.name(), " have not started yet"));
   }
-  if (!request.tasks().empty() && attempt()->CountTasks(request.tasks()) == 0) {
-    return InvalidArgument("no task matches; job ", job_.name(), " has ",
-                           DescribeShape(job_.shape()));
-  }
+  RETURN_IF_ERROR(attempt()->Select(request.tasks()).status());
   v1::SignalOrder order;
   order.set_id(request.request_id());
   order.set_signal(request.signal());

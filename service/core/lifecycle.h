@@ -69,6 +69,7 @@ class Lifecycle : private Supervisor::Observer {
   void OnSeated(Seating seating);
   void OnArrival(Member& member);
   void OnDeparture();
+  void RememberSuccess(Member& member);
   void OnLost(Member& member);
   void OnLeaving(Member& member, int signal, bool stop_job);
   void SeatLateSidecars(const Member& member);

@@ -30,12 +30,16 @@ bool CanTake(const Member& member, const v1::Slot& slot, const v1::Role& role, i
 absl::StatusOr<Member*> Lifecycle::Admit(const v1::RegisterRequest& request,
                                          const std::string& peer_host, bool managed) {
   const bool known = roster_.Find(request.agent_id()) != nullptr;
+  if (end_.pending() && !known) return absl::UnavailableError("the job is ending; call again");
   const absl::Status fit = CheckFit(request, job_);
   absl::StatusOr<Member*> member = fit.ok() ? roster_.Admit(request, peer_host, managed) : fit;
   if (!member.ok()) {
     // Those who wait should learn why the agent that they expect will not come.
     if (gatherer_) journal_.Notify(absl::StrCat("refused an agent: ", member.status().message()));
     return member;
+  }
+  if (std::string text = DescribeOverride(request.policy(), job_); !known && !text.empty()) {
+    journal_.Notify(std::move(text));
   }
   if (roster_.Heard(**member) || !known) OnArrival(**member);
   return member;
@@ -101,7 +105,20 @@ void Lifecycle::Report(Member& member, const v1::AgentReport& report) {
   for (const v1::SlotReport& slot : report.slots()) supervisor_->Report(member, slot);
 }
 
+// A restarted server learns how tasks ended from their agents, and this one may be gone for good.
+void Lifecycle::RememberSuccess(Member& member) {
+  if (!supervisor_ || attempt()->TasksOn(member).empty()) return;
+  for (const int place : attempt()->TasksOn(member)) {
+    const Task& task = attempt()->tasks()[place];
+    if (task.lost || !task.closed() || !task.succeeded() || task.state.has_finalizer()) return;
+  }
+  member.record.mutable_exit();
+  member.record.set_exit_attempt(journal_->attempt());
+  roster_.Save(member);
+}
+
 void Lifecycle::Disconnected(Member& member) {
+  RememberSuccess(member);
   roster_.Disconnected(member);
   observer_.RosterChanged();
   if (gatherer_) gatherer_->RosterChanged(last_arrival_);
@@ -121,6 +138,7 @@ void Lifecycle::OnDeparture() {
 }
 
 void Lifecycle::OnLost(Member& member) {
+  RememberSuccess(member);
   if (supervisor_) {
     if (!supervisor_->Needs(member) && !member.record.leaving()) {
       journal_.Notify(absl::StrCat("lost host ", member.name(), ": ", member.record.error()));

@@ -27,6 +27,7 @@ constexpr std::array kLostPeerPhrases = {
     "collective operation timeout",
     // The coordination service of TensorFlow and JAX.
     "error reported from /job:",
+    "from remote target /job:",
     "stopped sending heartbeats",
     "another task died",
     "failed to send rpc to coordination service",
@@ -55,6 +56,12 @@ bool ReportsLostPeer(const v1::Exit& exit) {
                          exit.signal() == SIGBUS || !exit.out_of_memory().empty();
   if (exit.step() != v1::Exit::COMMAND || (own_fault && !exit.induced())) return false;
   return BlamesPeer(exit.stderr_tail());
+}
+
+bool RaisedFirst(const v1::Exit& exit) {
+  absl::string_view text = exit.stderr_tail();
+  text = text.substr(0, text.find("Terminating process because the JAX"));
+  return absl::StrContains(text, "Traceback") && !BlamesPeer(text);
 }
 
 }  // namespace muster

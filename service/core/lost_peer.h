@@ -12,5 +12,8 @@ inline constexpr char kAttemptOver[] = " of the job is over: ";
 
 // Whether the command's last words say that it lost a peer.
 bool ReportsLostPeer(const v1::Exit& exit);
+// Whether it had an error of its own before that. A JAX process that raises one waits for
+// its peers on the way out, until they all die with the same words.
+bool RaisedFirst(const v1::Exit& exit);
 
 }  // namespace muster

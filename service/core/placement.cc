@@ -132,6 +132,7 @@ absl::StatusOr<Solution> Solve(const Ledger& empty, const std::vector<Goal>& goa
   if (solution.ok() || by_rank.size() == 1) return solution;
 
   std::vector<std::pair<bool, int64_t>> ease;
+  ease.reserve(goals.size());
   for (int role = 0; role < std::ssize(goals); ++role) {
     ease.emplace_back(IsOptional(empty.shape(), role), empty.RoleRoom(role));
   }
@@ -195,6 +196,7 @@ absl::StatusOr<Seating> PlaceOn(const Ledger& empty, const std::vector<Tie>& tie
   }
 
   std::vector<int> sizes;
+  sizes.reserve(goals.size());
   for (int role = 0; role < shape.roles_size(); ++role) {
     sizes.push_back(std::max(solution.ledger.Size(role), goals[role].least));
   }

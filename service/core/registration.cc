@@ -1,9 +1,12 @@
 #include "service/core/registration.h"
 
 #include <set>
+#include <vector>
 
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 
@@ -66,6 +69,10 @@ absl::Status CheckCreation(const v1::CreateJobRequest& request) {
   RETURN_IF_ERROR(CheckLength("launcher_id", request.launcher_id(), kMaxIdBytes));
   RETURN_IF_ERROR(CheckShape(request.shape()));
   RETURN_IF_ERROR(CheckPolicy(request.policy()));
+  if (request.hosts_size() > kMaxTasks) {
+    return absl::OutOfRangeError(
+        absl::StrCat("the job has ", request.hosts_size(), " hosts; the limit is ", kMaxTasks));
+  }
   int64_t slots = 0;
   for (const v1::ExpectedHost& host : request.hosts()) {
     RETURN_IF_ERROR(CheckLength("hosts.name", host.name(), kLongestName));
@@ -109,6 +116,29 @@ absl::Status CheckFit(const v1::RegisterRequest& request, const record::Job& job
   }
   for (const v1::Slot& slot : request.offer().slots()) RETURN_IF_ERROR(CheckClaim(slot, job));
   return absl::OkStatus();
+}
+
+std::string DescribeOverride(const v1::Policy& asked, const record::Job& job) {
+  std::vector<std::string> theirs;
+  std::vector<std::string> ours;
+  const auto compare = [&](const char* option, auto field, auto show, bool may_be_zero = false) {
+    const auto wish = (asked.*field)();
+    const auto kept = (job.policy().*field)();
+    if (wish == kept || (wish == 0 && !may_be_zero)) return;
+    theirs.push_back(absl::StrCat(option, " ", show(wish)));
+    ours.push_back(absl::StrCat(option, " ", show(kept)));
+  };
+  const auto time = [](double seconds) { return HumanDuration(absl::Seconds(seconds)); };
+  const auto size = [](int64_t bytes) { return bytes == 0 ? "0" : HumanBytes(bytes); };
+  compare("--max-restarts", &v1::Policy::max_restarts, [](int count) { return count; });
+  compare("--grace", &v1::Policy::grace_s, time, asked.has_grace_s());
+  compare("--register-timeout", &v1::Policy::register_timeout_s, time);
+  compare("--heartbeat-timeout", &v1::Policy::heartbeat_timeout_s, time);
+  compare("--stall-timeout", &v1::Policy::stall_timeout_s, time);
+  compare("--log-limit", &v1::Policy::log_limit, size);
+  if (theirs.empty()) return "";
+  return absl::StrCat("an agent asked for ", absl::StrJoin(theirs, " "), ", but the job keeps ",
+                      absl::StrJoin(ours, " "), ", with which it began");
 }
 
 }  // namespace muster

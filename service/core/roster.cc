@@ -11,6 +11,7 @@ namespace {
 
 constexpr absl::Duration kDefaultWindow = absl::Minutes(5);
 constexpr absl::Duration kSlowestHeartbeat = absl::Seconds(5);
+constexpr absl::Duration kUsualLateness = absl::Milliseconds(50);
 constexpr int kHeartbeatsPerTimeout = 6;
 
 std::vector<std::string> ClaimsOf(const v1::Offer& offer) {
@@ -236,7 +237,7 @@ void Roster::AwaitWord(Member& member, absl::Time deadline) {
     const absl::Time due = member.last_heard + Patience(member);
     if (due > context_.now()) return AwaitWord(member, due);
     // A timer this late means that the server itself was away, and could not hear.
-    if (context_.now() - deadline > Heartbeat(member)) {
+    if (context_.now() - deadline > std::max(Heartbeat(member), kUsualLateness)) {
       return AwaitWord(member, context_.now() + 2 * Heartbeat(member));
     }
     Lose(member, "no word from its agent for " + HumanDuration(Patience(member)), false);

@@ -43,10 +43,14 @@ struct FullHouse {
 // Agents that join by themselves are unknown until they do, but their node ranks are not.
 void FillWithJoins(const v1::Shape& shape, const std::vector<const Member*>& present,
                    FullHouse& house) {
+  if (present.empty()) return;
+  const int slots = present[0]->offer().slots_size();
+  // No job has a use for more.
+  const int nodes = std::min(shape.max_nodes(), kMaxTasks / std::max(slots, 1) + 1);
   int next_rank = 0;
   const auto imagine_up_to = [&](int rank) {
-    for (; next_rank < std::min({rank, shape.max_nodes(), kMaxTasks}); ++next_rank) {
-      house.Imagine(OpenOffer(absl::StrCat("node ", next_rank), present[0]->offer().slots_size()));
+    for (; next_rank < std::min(rank, nodes); ++next_rank) {
+      house.Imagine(OpenOffer(absl::StrCat("node ", next_rank), slots));
     }
   };
   for (const Member* member : present) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/units.h"
+#include "proto/limits.h"
 #include "service/core/lost_peer.h"
 #include "service/core/verdict.h"
 
@@ -13,6 +14,30 @@ namespace {
 constexpr absl::Duration kLastWords = absl::Seconds(3);
 // For SIGKILL to take effect, and for clocks that run at different rates.
 constexpr absl::Duration kFenceMargin = absl::Seconds(1);
+
+// A report's words go into the status and to every agent, so their size is not left to it.
+void Clip(std::string& text) {
+  if (std::ssize(text) <= kMaxTailBytes) return;
+  size_t start = text.size() - kMaxTailBytes;
+  while (start < text.size() && (text[start] & 0xC0) == 0x80) ++start;
+  text = text.substr(start);
+}
+
+void Clip(v1::Exit& exit) {
+  if (static_cast<int64_t>(exit.ByteSizeLong()) <= kMaxTailBytes) return;
+  for (std::string* text : {exit.mutable_detail(), exit.mutable_out_of_memory(),
+                            exit.mutable_stderr_tail(), exit.mutable_error_file()}) {
+    Clip(*text);
+  }
+}
+
+void Clip(v1::TaskState& state) {
+  constexpr int kMostProblems = 20;
+  if (state.has_exit()) Clip(*state.mutable_exit());
+  if (state.has_finalizer()) Clip(*state.mutable_finalizer());
+  while (state.problems_size() > kMostProblems) state.mutable_problems()->RemoveLast();
+  for (std::string& problem : *state.mutable_problems()) Clip(problem);
+}
 
 }  // namespace
 
@@ -46,7 +71,7 @@ v1::Assignment::Want Supervisor::Want(const Task& task) const {
 }
 
 void Supervisor::StartUnmanaged(Task& task) {
-  if (attempt_.MemberOf(task).record.managed()) return;
+  if (attempt_.MemberOf(task).record.managed() || job_.policy().dry_run()) return;
   attempt_.Update(task, [](Task& started) { started.state.set_phase(v1::TaskState::RUNNING); });
 }
 
@@ -74,6 +99,7 @@ void Supervisor::Finish(const Member& member) {
 void Supervisor::Apply(Task& task, v1::TaskState state) {
   const v1::TaskState::Phase before = task.state.phase();
   if (state.phase() < before || state.phase() > v1::TaskState::ENDED) return;
+  Clip(state);
   const bool exits_now = before < v1::TaskState::FINALIZING;
   if (!exits_now && task.state.has_exit()) *state.mutable_exit() = task.state.exit();
   attempt_.Update(task, [&](Task& changed) { changed.state = std::move(state); });

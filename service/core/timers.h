@@ -16,9 +16,11 @@ class Timers {
 
   absl::Time now() const { return now_; }
   void set_now(absl::Time now) { now_ = now; }
-  // When a time-out in seconds, as requests give it, will have passed. 0 is never.
+  // When a time-out in seconds, as requests give it, will have passed. 0 is never. A
+  // negative one is what is left of a deadline that has passed.
   absl::Time After(double timeout_s) const {
-    return timeout_s > 0 ? now_ + absl::Seconds(timeout_s) : absl::InfiniteFuture();
+    if (timeout_s == 0) return absl::InfiniteFuture();
+    return timeout_s > 0 ? now_ + absl::Seconds(timeout_s) : now_;
   }
   absl::Time Next() const {
     return due_.empty() ? absl::InfiniteFuture() : due_.begin()->first.first;

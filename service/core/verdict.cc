@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "proto/limits.h"
 #include "proto/tasks.h"
+#include "service/core/lost_peer.h"
 
 namespace muster {
 namespace {
@@ -60,6 +61,9 @@ std::string DescribeFinalizer(const Attempt& attempt, const Task& task) {
 
 // `victims` reported a lost peer, and nobody failed in any other way.
 v1::Verdict FindMissingPeer(const Attempt& attempt, const Tasks& victims) {
+  for (const Task* victim : victims) {
+    if (RaisedFirst(victim->state.exit())) return TaskFailed(attempt, *victim);
+  }
   const Tasks early = MainTasksWhere(attempt, [](const Task& task) { return task.succeeded(); });
   Tasks suspects = MainTasksWhere(
       attempt, [](const Task& task) { return task.state.has_exit() && !task.lost_peer; });

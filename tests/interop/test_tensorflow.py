@@ -67,3 +67,39 @@ def test_jax_initializes_with_no_arguments(make_cluster, muster, tensorflow_env)
     hosts = make_cluster(2).names
     run = muster("run", "-H", hosts, "--framework", "jax", "--", "python", "train_jax.py")
     assert_one_world(run.out, 2)
+
+
+MIRRORED_STEPS = """import tensorflow as tf
+strategy = tf.distribute.MultiWorkerMirroredStrategy()
+step = tf.function(lambda: strategy.reduce("SUM", strategy.run(lambda: tf.constant(1.0)), None))
+"""
+JAX_STEPS = """import jax
+from jax.experimental.multihost_utils import process_allgather
+jax.distributed.initialize(shutdown_timeout_seconds=5)
+step = lambda: process_allgather(jax.numpy.ones(1))
+"""
+
+
+def failing(steps, task, how):
+    return f"""{steps}import os
+step()
+step()
+if os.environ["MUSTER_TASK_INDEX"] == "{task}":
+    {how}
+while True:
+    step()
+"""
+
+
+def test_the_mirrored_worker_that_left_is_named(muster, tensorflow_env):
+    script = failing(MIRRORED_STEPS, 0, "os._exit(0)")
+    run = muster("run", "-n", 2, "--", "python", "-c", script, code=ANY)
+    assert run.code != 0
+    assert "at fault: worker:0" in run.err
+
+
+def test_the_jax_process_that_raised_is_named(muster, tensorflow_env):
+    script = failing(JAX_STEPS, 1, "raise ValueError('bad batch')")
+    run = muster("run", "-n", 3, "--framework", "jax", "--", "python", "-c", script, code=ANY)
+    assert run.code != 0
+    assert "at fault: worker:1" in run.err

@@ -9,6 +9,7 @@
 //   exit A CODE [STDERR]      A's tasks end by themselves
 //   stopped A                 A's tasks end as they were told to
 //   call C METHOD {request}   any other RPC; C names the call
+//   ticket [JOB]              later calls have a ticket for that job alone, or for all
 //   drop A|C                  the connection breaks
 //   pause A                   A sends no more heartbeats
 //   print TASK                the task has printed something
@@ -95,6 +96,8 @@ class Transcript {
       holding_ = false;
     } else if (verb == "job") {
       job_ = FromText<v1::RegisterRequest>("job: 'j' " + rest);
+    } else if (verb == "ticket") {
+      only_job_ = rest;
     } else if (verb == "call") {
       const std::string name = Shift(rest);
       methods_.at(Shift(rest))(name, rest);
@@ -131,7 +134,8 @@ class Transcript {
   template <typename Request, typename Response>
   void Method(const std::string& method) {
     methods_[method] = [this](const std::string& name, const std::string& text) {
-      server_->core().Handle({.id = Begin(name, Show<Response>)}, FromText<Request>(text));
+      server_->core().Handle({.id = Begin(name, Show<Response>), .only_job = only_job_},
+                             FromText<Request>(text));
     };
   }
 
@@ -241,6 +245,7 @@ class Transcript {
   std::optional<TestServer> server_;
   std::map<std::string, std::function<void(const std::string&, const std::string&)>> methods_;
   v1::RegisterRequest job_;
+  std::string only_job_;
   std::map<std::string, Agent> agents_;
   std::map<std::string, CallId> calls_;
   std::map<CallId, Open> open_;
