@@ -5,6 +5,7 @@
 
 #include "base/random_id.h"
 #include "base/status.h"
+#include "proto/limits.h"
 
 namespace muster {
 
@@ -24,6 +25,7 @@ absl::Status LogSpool::Push(const v1::LogChunk& chunk) {
 }
 
 std::optional<v1::LogChunk> LogSpool::Pop() {
+  const int64_t start = next_;
   std::optional<v1::LogChunk> chunk;
   while (!chunk && !empty()) {
     LogRecord record;
@@ -37,6 +39,11 @@ std::optional<v1::LogChunk> LogSpool::Pop() {
   if (empty() && next_ > LogFile::kStart) {
     next_ = LogFile::kStart;
     file_->Truncate(next_).IgnoreError();
+  } else if (next_ / kMiB > start / kMiB) {
+    // A queue that never empties would fill the disk with what it has sent.
+    const int64_t from = start / kMiB * kMiB;
+    fallocate(file_->fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, from,
+              next_ / kMiB * kMiB - from);
   }
   return chunk;
 }

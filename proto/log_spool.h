@@ -12,7 +12,7 @@
 namespace muster {
 
 // First in, first out. The file is made by the first Push(), has no name, and
-// gives its space back whenever the queue is empty. Not thread-safe.
+// gives back the space of what has been popped. Not thread-safe.
 class LogSpool {
  public:
   explicit LogSpool(std::string directory) : directory_(std::move(directory)) {}

@@ -123,10 +123,14 @@ absl::StatusOr<Ticket> ReadTicket(const std::string& path) {
   if (absl::StartsWith(path, absl::StrCat(kTicketWord, " "))) {
     return InvalidArgument("got a ticket's text where the path of its file belongs");
   }
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(path, 64 * kKiB));
-  absl::StatusOr<Ticket> ticket = ParseTicket(text);
+  const absl::StatusOr<std::string> text = ReadFile(path, 64 * kKiB);
+  if (!text.ok()) {
+    return absl::Status(text.status().code(), absl::StrCat("no ticket: ", text.status().message(),
+                                                           "; make one with 'muster ticket'"));
+  }
+  absl::StatusOr<Ticket> ticket = ParseTicket(*text);
   if (ticket.ok()) return ticket;
-  return InvalidArgument(path, ": ", ticket.status().message(), "; make one with `muster ticket`");
+  return InvalidArgument(path, ": ", ticket.status().message(), "; make one with 'muster ticket'");
 }
 
 absl::StatusOr<Ticket> Narrow(const Ticket& ticket, const Scope& scope) {
@@ -156,7 +160,7 @@ absl::StatusOr<Scope> CheckSecret(absl::string_view root_secret, absl::string_vi
     }
   }
   return absl::UnauthenticatedError(
-      "this server does not accept the ticket's secret; get a new ticket with `muster ticket`");
+      "this server does not accept the ticket's secret; get a new ticket with 'muster ticket'");
 }
 
 }  // namespace muster

@@ -6,11 +6,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/status.h"
+#include "base/work_queue.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 #include "service/logs/job_log.h"
 #include "service/logs/log_scan.h"
-#include "service/logs/work_queue.h"
 
 namespace muster {
 namespace {

@@ -23,6 +23,8 @@ class CallHandler {
  public:
   virtual ~CallHandler() = default;
 
+  // Before the first request is read. If this ends the call, none is.
+  virtual void OnBegin() {}
   // Where the next request is to be parsed.
   virtual google::protobuf::MessageLite& request() = 0;
   virtual void OnRequest() = 0;

@@ -11,7 +11,6 @@
 #include <climits>
 
 #include "absl/strings/str_cat.h"
-#include "base/console.h"
 #include "proto/channel.h"
 
 namespace muster {
@@ -56,12 +55,14 @@ absl::Status Doorman::CheckLimit() {
   if (limit.rlim_max >= kLeastDescriptors) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat("the limit on open files is ", limit.rlim_max,
                                                    "; raise it to ", 2 * kReservedDescriptors,
-                                                   " or more with `ulimit -n`"));
+                                                   " or more with 'ulimit -n'"));
 }
 
-Doorman::Doorman(const std::vector<Listener>& listeners, Admit admit)
+Doorman::Doorman(const std::vector<Listener>& listeners, Admit admit,
+                 std::function<void(const std::string&)> warn)
     : listeners_(listeners),
       admit_(std::move(admit)),
+      warn_(std::move(warn)),
       limit_(RaiseDescriptorLimit()),
       thread_(&Doorman::Run, this) {}
 
@@ -143,9 +144,9 @@ void Doorman::ComplainIfFull(bool crowded, bool has_guests) {
   full_rounds_ = crowded && !has_guests ? full_rounds_ + 1 : 0;
   if (complained_ || full_rounds_ < kFullRoundsBeforeComplaint) return;
   complained_ = true;
-  Say(absl::StrCat("connections wait because the server may open only ", limit_,
-                   " files; it needs one for each host and client, and ", 2 * kReservedDescriptors,
-                   " more: raise `ulimit -Hn`"));
+  warn_(absl::StrCat("connections wait because the server may open only ", limit_,
+                     " files; it needs one for each host and client, and ",
+                     2 * kReservedDescriptors, " more: raise 'ulimit -Hn'"));
 }
 
 }  // namespace muster

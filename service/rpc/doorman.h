@@ -32,7 +32,8 @@ class Doorman {
   static absl::Status CheckLimit();
 
   // Raises the soft limit on open files. The listeners must outlive this.
-  Doorman(const std::vector<Listener>& listeners, Admit admit);
+  Doorman(const std::vector<Listener>& listeners, Admit admit,
+          std::function<void(const std::string&)> warn);
   // From here on, connections are refused.
   ~Doorman();
 
@@ -61,6 +62,7 @@ class Doorman {
 
   const std::vector<Listener>& listeners_;
   const Admit admit_;
+  const std::function<void(const std::string&)> warn_;
   const int limit_;
   std::atomic<bool> closing_ = false;
   int full_rounds_ = 0;

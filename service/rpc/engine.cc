@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/console.h"
 #include "base/random_id.h"
 #include "base/status.h"
 #include "service/storage/job_files.h"
@@ -16,16 +15,14 @@ constexpr int kJobIdBytes = 6;
 constexpr absl::Duration kFirstSnapshot = absl::Seconds(2);
 constexpr absl::Duration kRarestSnapshot = absl::Minutes(10);
 
-void SayIfFailed(const absl::Status& status) {
-  if (!status.ok()) Say(status.message());
-}
-
 }  // namespace
 
-Engine::Engine(Mode mode, StateDir state, CallLoop& loop)
+Engine::Engine(Mode mode, StateDir state, CallLoop& loop,
+               std::function<void(const std::string&)> warn)
     : mode_(mode),
       state_(std::move(state)),
       loop_(loop),
+      warn_(std::move(warn)),
       core_(
           {.durable = mode == Mode::kStanding, .new_job_id = [] { return RandomId(kJobIdBytes); }},
           wall_start_),
@@ -154,10 +151,12 @@ void Engine::StoreStatus(const std::string& job_id, bool now) {
   auto store = [this, job = StoredJob{mode_ == Mode::kStanding, *std::move(status)}]() mutable {
     const bool ended = job.status.phase() == v1::JobStatus::ENDED;
     const absl::Status written = WriteStoredJob(state_, std::move(job));
-    if (ended) SayIfFailed(Annotate(written, "the job's end is not stored"));
+    if (ended && !written.ok()) {
+      warn_(absl::StrCat("the job's end is not stored: ", written.message()));
+    }
   };
-  if (!now) return files_.Add(std::move(store));
-  files_.Wait();
+  if (!now) return files_.Post(std::move(store));
+  files_.Drain();
   store();
 }
 
@@ -182,11 +181,12 @@ void Engine::RemoveFiles(const std::string& job_id) {
     for (Reply& reply : std::exchange(held_, {})) loop_.Send(std::move(reply));
   };
   const auto remove = [this, job_id, release] {
-    SayIfFailed(RemoveStoredJob(state_, job_id));
+    const absl::Status removed = RemoveStoredJob(state_, job_id);
+    if (!removed.ok()) warn_(std::string(removed.message()));
     loop_.Post(release);
   };
   ++removals_;
-  logs_.Remove(job_id, [this, remove] { files_.Add(remove); });
+  logs_.Remove(job_id, [this, remove] { files_.Post(remove); });
 }
 
 }  // namespace muster

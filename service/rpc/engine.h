@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -10,13 +11,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/time/clock.h"
+#include "base/work_queue.h"
 #include "service/core/core.h"
 #include "service/logs/log_store.h"
 #include "service/rpc/call_loop.h"
 #include "service/storage/committer.h"
 #include "service/storage/database.h"
 #include "service/storage/state_dir.h"
-#include "service/storage/work_thread.h"
 
 namespace muster {
 
@@ -27,7 +28,8 @@ class Engine {
  public:
   enum class Mode { kStanding, kEmbedded, kReadOnly };
 
-  Engine(Mode mode, StateDir state, CallLoop& loop);
+  // `warn` is called on any thread.
+  Engine(Mode mode, StateDir state, CallLoop& loop, std::function<void(const std::string&)> warn);
   ~Engine();
 
   // One of these comes first, according to the mode.
@@ -61,6 +63,7 @@ class Engine {
   const Mode mode_;
   const StateDir state_;
   CallLoop& loop_;
+  const std::function<void(const std::string&)> warn_;
   // The wall clock is read once, so that setting it fires no timer.
   const absl::Time wall_start_ = absl::Now();
   const std::chrono::steady_clock::time_point steady_start_ = std::chrono::steady_clock::now();
@@ -80,7 +83,7 @@ class Engine {
 
   std::unique_ptr<Database> database_;
   std::optional<Committer> committer_;
-  WorkThread files_;
+  WorkQueue files_;
   LogStore logs_;
 };
 

@@ -68,6 +68,7 @@ void GrpcCall::Begin(absl::StatusOr<std::unique_ptr<CallHandler>> handler) {
   if (!handler.ok()) return Abort(handler.status());
   handler_ = *std::move(handler);
   admitted_ = true;
+  handler_->OnBegin();
   ReadNext();
 }
 

@@ -11,7 +11,6 @@
 #include "proto/ticket.h"
 #include "service/rpc/handlers.h"
 #include "service/rpc/log_calls.h"
-#include "service/rpc/standard_calls.h"
 
 namespace muster {
 namespace {
@@ -114,7 +113,7 @@ absl::StatusOr<std::unique_ptr<CallHandler>> Router::Accept(const CallStart& sta
   Call call{.id = start.id, .peer_host = start.peer.host};
   const bool health_watch = start.path == "/grpc.health.v1.Health/Watch";
   if (health_watch || start.path == "/grpc.health.v1.Health/Check") {
-    return MakeHealthCall(engine_.loop(), std::move(call), health_watch);
+    return health_.MakeCall(engine_.loop(), std::move(call), health_watch);
   }
   ASSIGN_OR_RETURN(Scope scope, Authenticate(options_, start.authorization));
   if (start.peer.port != 0) options_.on_proven(start.peer);

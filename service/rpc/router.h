@@ -6,6 +6,7 @@
 
 #include "service/rpc/call_loop.h"
 #include "service/rpc/engine.h"
+#include "service/rpc/standard_calls.h"
 
 namespace muster {
 
@@ -30,6 +31,7 @@ class Router final : public CallLoop::Service {
  private:
   Engine& engine_;
   const Options options_;
+  HealthService health_;
 };
 
 }  // namespace muster

@@ -175,14 +175,15 @@ void Server::CloseInChild() {
   parts_->lock.Reset();
 }
 
-absl::Status Server::Start() {
+absl::Status Server::Start(const std::function<void(const std::string&)>& warn) {
   Parts& parts = *parts_;
   ASSIGN_OR_RETURN(parts.loop, CallLoop::Make(parts.keys));
-  parts.engine.emplace(parts.mode, parts.state, *parts.loop);
+  parts.engine.emplace(parts.mode, parts.state, *parts.loop, warn);
   RETURN_IF_ERROR(parts.Prepare());
-  parts.doorman.emplace(parts.listeners, [&parts](const Listener& listener, Fd connection) {
+  const auto admit = [&parts](const Listener& listener, Fd connection) {
     parts.loop->AddConnection(std::move(connection), listener.port != 0 && parts.keys.has_value());
-  });
+  };
+  parts.doorman.emplace(parts.listeners, admit, warn);
   const auto prove = [&parts](const HostPort& peer) { parts.doorman->Prove(peer); };
   parts.router.emplace(*parts.engine, Router::Options{parts.secret, parts.open, prove});
   parts.loop->Start(*parts.router);

@@ -1,12 +1,14 @@
 // A Muster server, in each of its three uses.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "base/console.h"
 #include "muster/v1/control.pb.h"
 #include "muster/v1/job.pb.h"
 #include "proto/ticket.h"
@@ -66,8 +68,9 @@ class Server {
   void CloseInChild();
 
   // Starts gRPC and the server's threads, which inherit the signal mask. It
-  // raises the process's soft limit on open files.
-  absl::Status Start();
+  // raises the process's soft limit on open files. `warn` gets what the server's
+  // owner should be told, on any of those threads.
+  absl::Status Start(const std::function<void(const std::string&)>& warn = Say);
 
   // Stores what was received, and gives calls that are sending their last
   // replies or reading logs up to `patience` to finish. Then it removes an

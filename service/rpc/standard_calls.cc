@@ -30,11 +30,17 @@ constexpr char kMusterService[] = "muster.v1.Muster";
 
 class HealthHandler final : public UnaryHandler<HealthCheckRequest> {
  public:
-  HealthHandler(CallLoop& loop, Call call, bool watch)
-      : UnaryHandler(loop, std::move(call)), watch_(watch) {}
+  // Without a `turn`, the request is not read.
+  HealthHandler(CallLoop& loop, Call call, bool watch, std::shared_ptr<void> turn)
+      : UnaryHandler(loop, std::move(call)), watch_(watch && turn), turn_(std::move(turn)) {}
+
+  void OnBegin() override {
+    if (turn_ == nullptr) Handle({});
+  }
 
  private:
   void Handle(HealthCheckRequest request) override {
+    turn_.reset();
     const bool known = request.service().empty() || request.service() == kMusterService;
     if (!known && !watch_) {
       return Finish(absl::NotFoundError("no service is named " + Quoted(request.service())));
@@ -46,6 +52,7 @@ class HealthHandler final : public UnaryHandler<HealthCheckRequest> {
   }
 
   const bool watch_;
+  std::shared_ptr<void> turn_;
 };
 
 void AddWithImports(const FileDescriptor* file, std::set<const FileDescriptor*>& added,
@@ -118,8 +125,10 @@ class ReflectionHandler final : public StreamHandler<ServerReflectionRequest> {
 
 }  // namespace
 
-std::unique_ptr<CallHandler> MakeHealthCall(CallLoop& loop, Call call, bool watch) {
-  return std::make_unique<HealthHandler>(loop, std::move(call), watch);
+std::unique_ptr<CallHandler> HealthService::MakeCall(CallLoop& loop, Call call, bool watch) {
+  constexpr int kMostReading = 2;
+  return std::make_unique<HealthHandler>(loop, std::move(call), watch,
+                                         reading_.use_count() > kMostReading ? nullptr : reading_);
 }
 
 std::unique_ptr<CallHandler> MakeReflectionCall(CallLoop& loop, Call call) {

@@ -7,8 +7,18 @@
 
 namespace muster {
 
-// A watch gets the one answer, and stays open until the server stops.
-std::unique_ptr<CallHandler> MakeHealthCall(CallLoop& loop, Call call, bool watch);
+// Health checks need no secret, and a request may be as large as any message. So only a
+// few are read at a time, and the others are told that the server is up.
+class HealthService {
+ public:
+  // A watch gets the one answer, and stays open until the server stops.
+  std::unique_ptr<CallHandler> MakeCall(CallLoop& loop, Call call, bool watch);
+
+ private:
+  // Each call holds a copy while its request is on its way.
+  const std::shared_ptr<void> reading_ = std::make_shared<char>();
+};
+
 // For v1 and v1alpha, which are the same on the wire.
 std::unique_ptr<CallHandler> MakeReflectionCall(CallLoop& loop, Call call);
 

@@ -16,7 +16,7 @@ Committer::~Committer() { ending_.Notify(); }
 void Committer::Submit(std::vector<Write> writes, uint64_t serial) {
   if (writes.empty()) return;
   const absl::MutexLock lock(&mutex_);
-  if (waiting_.empty()) thread_.Add([this] { CommitWaiting(); });
+  if (waiting_.empty()) thread_.Post([this] { CommitWaiting(); });
   waiting_.insert(waiting_.end(), std::make_move_iterator(writes.begin()),
                   std::make_move_iterator(writes.end()));
   serial_ = serial;

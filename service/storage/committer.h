@@ -7,8 +7,8 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
+#include "base/work_queue.h"
 #include "service/core/effects.h"
-#include "service/storage/work_thread.h"
 
 namespace muster {
 
@@ -38,7 +38,7 @@ class Committer {
   std::vector<Write> waiting_;
   uint64_t serial_ = 0;
 
-  WorkThread thread_;
+  WorkQueue thread_;
 };
 
 }  // namespace muster

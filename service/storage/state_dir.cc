@@ -54,6 +54,12 @@ absl::Status CheckLayout(const std::string& path) {
                    "'; use the release that wrote it, or another --state-dir"));
 }
 
+absl::Status Unusable(const absl::Status& why) {
+  const char* advice =
+      absl::IsDataLoss(why) ? "" : "; choose another with --state-dir or MUSTER_STATE_DIR";
+  return {why.code(), absl::StrCat("cannot use the state directory: ", why.message(), advice)};
+}
+
 }  // namespace
 
 absl::StatusOr<StateDir> StateDir::MakeAt(const std::string& path) {
@@ -74,7 +80,7 @@ absl::StatusOr<StateDir> StateDir::MakeTemporary() {
 absl::StatusOr<StateDir> StateDir::Make(const std::string& chosen) {
   if (const std::string named = NamedStatePath(chosen); !named.empty()) {
     absl::StatusOr<StateDir> state = MakeAt(named);
-    if (!state.ok()) return Annotate(state.status(), "cannot use the state directory");
+    if (!state.ok()) return Unusable(state.status());
     return state;
   }
   if (const std::string usual = UsualStatePath(); !usual.empty()) {
@@ -96,7 +102,7 @@ absl::StatusOr<std::vector<StateDir>> StateDir::Existing(const std::string& chos
     if (path.empty()) continue;
     const absl::Status layout = CheckLayout(path);
     if (absl::IsDataLoss(layout) || (named && !layout.ok() && !absl::IsNotFound(layout))) {
-      return layout;
+      return Unusable(layout);
     }
     if (access((path + "/jobs").c_str(), R_OK) == 0) found.push_back(StateDir(path));
   }

@@ -2,12 +2,13 @@
 
 import importlib.util
 import subprocess
+import threading
 
 import grpc
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool
 
-from harness import REPOSITORY
+from harness import REPOSITORY, wait_until
 from harness.raw import Raw
 
 ECHO = "muster wait weights | muster broadcast echo -"
@@ -41,6 +42,20 @@ def test_a_raw_client_is_a_task_beside_real_agents(server, sandbox, stubs):
     addresses = spec.split()[1:]
     assert len(set(addresses)) == 3
     assert all(address in server("logs", "demo").out for address in addresses)
+
+
+def test_health_checks_that_never_finish_do_not_hold_up_others(server, api, standard):
+    health = standard["health"]
+    channel = Raw(api, server.ticket).channel
+    path = "/grpc.health.v1.Health/Check"
+    never = threading.Event()
+    calls = [channel.stream_unary(path).future(iter(never.wait, True)) for _ in range(6)]
+    try:
+        wait_until(lambda: sum(call.done() for call in calls) == 4)
+        answer = health.HealthCheckResponse.FromString(channel.unary_unary(path)(b""))
+        assert answer.status == answer.SERVING
+    finally:
+        never.set()
 
 
 def test_health_needs_no_secret(server, api, standard):

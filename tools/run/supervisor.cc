@@ -82,8 +82,11 @@ class RunSupervisor {
   }
 
  private:
-  absl::Status StartServer() const {
-    return launch_.server == nullptr ? absl::OkStatus() : launch_.server->Start();
+  absl::Status StartServer() {
+    if (launch_.server == nullptr) return absl::OkStatus();
+    return launch_.server->Start([this](const std::string& warning) {
+      loop_.Post([this, warning] { lifeline_.Send(FrameKind::kNotice, warning); });
+    });
   }
 
   void OnFrame(FrameKind kind, const std::string& payload) {

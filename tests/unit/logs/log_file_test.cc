@@ -1,6 +1,7 @@
 #include "proto/log_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "proto/log_spool.h"
 #include "tests/unit/logs/chunks.h"
@@ -97,6 +98,26 @@ TEST_F(LogFileTest, ASpoolIsAQueueThatLeavesNoFile) {
     ASSERT_EQ(spool.empty(), pushed == popped);
   }
   EXPECT_TRUE(std::filesystem::is_empty(scratch_ / ""));
+}
+
+TEST_F(LogFileTest, ASpoolThatNeverEmptiesHoldsLittleMoreThanItsQueue) {
+  LogSpool spool(scratch_ / "");
+  const auto nth = [](int n) { return Chunk(0, std::string(300'000, 'x'), n); };
+  ASSERT_TRUE(spool.Push(nth(0)).ok());
+  for (int n = 0; n < 50; ++n) {
+    ASSERT_TRUE(spool.Push(nth(n + 1)).ok());
+    ASSERT_TRUE(spool.Pop().value_or(v1::LogChunk()).SerializeAsString() ==
+                nth(n).SerializeAsString());
+  }
+  int64_t used = 0;
+  for (const auto& fd : std::filesystem::directory_iterator("/proc/self/fd")) {
+    struct stat file {};
+    if (stat(fd.path().c_str(), &file) == 0 && file.st_nlink == 0 && file.st_size > 15'000'000) {
+      used += file.st_blocks * 512;
+    }
+  }
+  EXPECT_GT(used, 0);
+  EXPECT_LT(used, 3'000'000);
 }
 
 }  // namespace

@@ -1,8 +1,10 @@
-#include "service/logs/work_queue.h"
+#include "base/work_queue.h"
 
 #include <pthread.h>
 
 #include <csignal>
+#include <future>
+#include <memory>
 #include <utility>
 
 namespace muster {
@@ -25,8 +27,16 @@ void WorkQueue::Post(std::function<void()> work) {
   posted_.notify_one();
 }
 
+void WorkQueue::Drain() {
+  if (const std::lock_guard lock(mutex_); !thread_.joinable()) return;
+  const auto reached = std::make_shared<std::promise<void>>();
+  const std::future<void> drained = reached->get_future();
+  Post([reached] { reached->set_value(); });
+  drained.wait();
+}
+
 void WorkQueue::Run() {
-  // Signals are for the process's own loop. With SIGXFSZ blocked, a log that
+  // Signals are for the process's own loop. With SIGXFSZ blocked, a file that
   // reaches `ulimit -f` is a failed write and not the server's death.
   sigset_t all;
   sigfillset(&all);

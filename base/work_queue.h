@@ -15,6 +15,8 @@ class WorkQueue {
   ~WorkQueue();
 
   void Post(std::function<void()> work);
+  // Blocks until all that was posted is done.
+  void Drain();
 
  private:
   void Run();
