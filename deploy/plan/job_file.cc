@@ -95,7 +95,11 @@ class JobFileReader {
       RETURN_IF_ERROR(At(entry, "", role.status()));
       const std::vector<Option> table = RoleKeyTable(**role);
       if (entry.form == YamlValue::kText || entry.form == YamlValue::kList) {
-        return At(entry, entry.key, InvalidArgument("expected a role's keys, as in {count: 4}"));
+        const bool is_key = absl::c_linear_search(KeysOf(table, /*of_role=*/true), entry.key);
+        return At(
+            entry, entry.key,
+            InvalidArgument(is_key ? "this is a key of a role; indent it under the role's name"
+                                   : "expected a role's keys, as in {count: 4}"));
       }
       for (const YamlValue& setting : entry.items) {
         RETURN_IF_ERROR(ReadKey(setting, table, (*role)->task, /*in_role=*/true));

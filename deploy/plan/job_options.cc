@@ -5,6 +5,7 @@
 #include "deploy/plan/job_file.h"
 #include "deploy/plan/join_plan.h"
 #include "deploy/plan/option_table.h"
+#include "deploy/plan/roles.h"
 #include "deploy/plan/run_plan.h"
 
 namespace muster {
@@ -60,6 +61,7 @@ struct JobOptions::State {
     ASSIGN_OR_RETURN(JobSettings job, file.empty() ? flags : FileUnderFlags());
     job.flags = flags.task;
     if (!command.empty()) job.task.command = job.flags.command = TaskCommand{.argv = command};
+    RETURN_IF_ERROR(DropEmptyRoles(job));
     return job;
   }
 

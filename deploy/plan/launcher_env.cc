@@ -30,7 +30,13 @@ constexpr absl::string_view kUnportableVariables[] = {
     "MUSTER_*", "SLURM_*", "SLURMD_*", "OMPI_COMM_WORLD_*", "PMI_*", "PMIX_*", "KUBERNETES_*",
     "JOB_COMPLETION_INDEX", "INVOCATION_ID", "JOURNAL_STREAM", "NOTIFY_SOCKET"};
 
+// These describe the whole allocation, and scripts read them. srun does not pass them
+// on, because the launcher must hide them from it.
+constexpr absl::string_view kAllocationVariables[] = {"SLURM_CPUS_PER_TASK", "SLURM_GPUS",
+                                                      "SLURM_GPUS_PER_TASK"};
+
 bool IsPortable(absl::string_view name) {
+  if (absl::c_linear_search(kAllocationVariables, name)) return true;
   return absl::c_none_of(kUnportableVariables, [&](absl::string_view pattern) {
     return absl::ConsumeSuffix(&pattern, "*") ? absl::StartsWith(name, pattern) : name == pattern;
   });

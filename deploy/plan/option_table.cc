@@ -66,6 +66,11 @@ absl::StatusOr<std::string> ParseExcludeText(const std::string& text) {
   return text;
 }
 
+// More words are put after it, so it must not end with a YAML block's line break.
+absl::StatusOr<std::string> ParseShellLine(const std::string& text) {
+  return ParseText(absl::StripAsciiWhitespace(text));
+}
+
 absl::StatusOr<std::string> AsTyped(const std::string& text) { return text; }
 
 absl::StatusOr<std::optional<v1::TaskId>> ParseStdinTask(const std::string& text) {
@@ -232,7 +237,7 @@ std::vector<Option> RunOptionTable(JobSettings& job) {
             {"--spares", "N", "Keep the last N hosts to take over from lost ones (0)",
              Store(job.spares, NumberIn(0, kMaxTasks))},
             {"--ssh-command", "CMD", "The remote shell that starts agents (ssh)",
-             Store(job.launch.ssh_command, ParseText)}});
+             Store(job.launch.ssh_command, ParseShellLine)}});
   AddGroup(table, "Job",
            {{"--detach", "", "Return once the job has started, and let it outlive the login",
              Store(job.launch.detach)}});

@@ -1,6 +1,10 @@
 #include "deploy/plan/plan.h"
 
+#include <algorithm>
+
 namespace muster {
+
+bool Plan::HasRemoteHosts() const { return !std::ranges::all_of(hosts, &PlannedHost::local); }
 
 v1::CreateJobRequest Plan::MakeCreateJobRequest() const {
   v1::CreateJobRequest request;

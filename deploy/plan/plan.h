@@ -43,6 +43,7 @@ struct Plan {
 
   const v1::Shape& shape() const { return common.shape(); }
   const v1::Policy& policy() const { return common.policy(); }
+  bool HasRemoteHosts() const;
 
   // The launcher adds `id` and `launcher_id`.
   v1::CreateJobRequest MakeCreateJobRequest() const;

@@ -127,10 +127,24 @@ void SetJobWideFields(const JobSettings& job, AgentPlan& plan) {
 
 }  // namespace
 
+absl::Status DropEmptyRoles(JobSettings& job) {
+  const auto empty = [](const RoleSettings& role) { return role.count && role.count->least == 0; };
+  for (const RoleSettings& role : job.roles) {
+    if (empty(role)) job.agent.add_empty_roles(role.name);
+  }
+  if (std::erase_if(job.roles, empty) == 0 || !job.roles.empty()) return absl::OkStatus();
+  return InvalidArgument("with a count of 0 the job has no task; write -n 4, or -n 1+ to fill ",
+                         "every slot");
+}
+
 absl::StatusOr<AgentPlan> MakeCommonPlan(const JobSettings& job, const LauncherEnv& environment,
                                          bool needs_command) {
   AgentPlan plan = job.agent;
   SetJobWideFields(job, plan);
+  // A dry run needs no command, but where some roles have one, it checks that all do.
+  needs_command |= job.agent.policy().dry_run() && absl::c_any_of(job.roles, [](auto& role) {
+                     return role.task.command.has_value();
+                   });
   const std::vector<RoleSettings> only_workers = {{.name = "worker"}};
   for (const RoleSettings& settings : job.roles.empty() ? only_workers : job.roles) {
     const TaskSettings task = SettingsOf(job, settings);

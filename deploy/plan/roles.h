@@ -9,6 +9,9 @@
 
 namespace muster {
 
+// Takes the roles whose count is 0 out of the job. Fails if that leaves none.
+absl::Status DropEmptyRoles(JobSettings& job);
+
 // The part of a plan that does not depend on hosts. With no role declared, the
 // job is one of workers that fill the slots.
 absl::StatusOr<AgentPlan> MakeCommonPlan(const JobSettings& job, const LauncherEnv& environment,

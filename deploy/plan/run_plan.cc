@@ -59,6 +59,21 @@ absl::Status ListHosts(const JobSettings& job, const LauncherEnv& environment, P
   return absl::OkStatus();
 }
 
+// A line that names the host gets no options added, so it must place these itself.
+absl::Status CheckLoginsAreUsed(const Plan& plan) {
+  const std::string& line = plan.launch.ssh_command;
+  if (!absl::StrContains(line, "{host}")) return absl::OkStatus();
+  for (const PlannedHost& host : plan.hosts) {
+    for (const auto& [name, given] :
+         {std::pair("{user}", !host.user.empty()), std::pair("{port}", host.port != 0)}) {
+      if (!given || absl::StrContains(line, name)) continue;
+      return InvalidArgument("--ssh-command has {host} but no ", name, ", which the entry for ",
+                             host.name, " gives; add ", name, ", or change the entry");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckRoleHosts(const Plan& plan) {
   absl::flat_hash_set<absl::string_view> names;
   for (const PlannedHost& host : plan.hosts) names.insert(host.name);
@@ -150,6 +165,7 @@ absl::StatusOr<Plan> PlanRun(const JobSettings& job, const LauncherEnv& environm
                                                needs_command && !job.agent.policy().dry_run()));
   v1::Shape& shape = *plan.common.mutable_shape();
   RETURN_IF_ERROR(ListHosts(job, environment, plan));
+  RETURN_IF_ERROR(CheckLoginsAreUsed(plan));
   RETURN_IF_ERROR(ExcludeFromRoles(job, shape));
   RETURN_IF_ERROR(CheckRoleHosts(plan));
   RETURN_IF_ERROR(SelectHosts(job, plan));
@@ -161,7 +177,7 @@ absl::StatusOr<Plan> PlanRun(const JobSettings& job, const LauncherEnv& environm
   for (Program& program : *plan.common.mutable_programs()) {
     if (program.cwd().empty()) program.set_cwd(environment.cwd);
   }
-  if (absl::c_all_of(plan.hosts, [](const PlannedHost& host) { return host.local; })) return plan;
+  if (!plan.HasRemoteHosts()) return plan;
   for (Variable& variable : environment.Portable()) {
     *plan.common.add_inherited_env() = std::move(variable);
   }

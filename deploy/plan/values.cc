@@ -123,7 +123,8 @@ absl::StatusOr<int64_t> ParseMemory(absl::string_view text) { return ParseSizeFr
 absl::StatusOr<Variable> ParseVariable(absl::string_view text) {
   const size_t equals = text.find('=');
   const absl::string_view name = text.substr(0, equals);
-  if (equals == absl::string_view::npos || name.empty() ||
+  if (name.empty()) return InvalidArgument("the variable has no name; write it like NAME=VALUE");
+  if (equals == absl::string_view::npos ||
       !std::all_of(name.begin(), name.end(), absl::ascii_isgraph)) {
     return InvalidArgument(Quoted(name), " does not set a variable; write it like NAME=VALUE");
   }

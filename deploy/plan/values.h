@@ -23,7 +23,7 @@ struct Bounds {
 absl::StatusOr<int> ParseNumber(absl::string_view text, int least, int most);
 // "4", "2-8" or "2:8", within 1 and `limit`.
 absl::StatusOr<Bounds> ParseBounds(absl::string_view text, int limit);
-// As bounds; or "2+", which has no most; or "0", which has neither.
+// As bounds; or "2+", which has no most; or "0", which has neither and means none.
 absl::StatusOr<Bounds> ParseTaskCount(absl::string_view text);
 
 // The place of `text`, in any case, among `choices`.

@@ -92,3 +92,8 @@ def test_what_the_schema_refuses_muster_refuses(muster, sandbox, text):
     assert not jsonschema.Draft202012Validator(SCHEMA).is_valid(yaml.safe_load(text))
     sandbox.write("job.yaml", text)
     assert "job.yaml:1" in muster("run", "-f", "job.yaml", "true", code=2).err
+
+
+def test_a_role_with_a_count_of_0_has_no_task_and_no_addresses(muster):
+    run = muster("run", "--role", "ps=0", "-n", 1, "echo", "<{ps_hosts}>", "{other_hosts}")
+    assert run.tasks == {"worker:0": ["<> {other_hosts}"]}

@@ -98,3 +98,9 @@ def test_a_requeue_is_a_new_run(slurm, submit, script, muster, tmp_path):
     assert (tmp_path / "finalized-1").read_text() == "stopped\nsucceeded\n"
     jobs = (submit.server if script == JOIN else muster).jobs()
     assert [job["verdict"]["result"] for job in jobs] == ["STOPPED", "SUCCEEDED"]
+
+
+def test_tasks_see_the_variables_that_run_hides_from_srun(slurm, submit):
+    job = submit(RUN, "sh", "-c", "echo cpus=$SLURM_CPUS_PER_TASK", sbatch=["--cpus-per-task=2"])
+    assert slurm.wait_end(job) == ("COMPLETED", 0), slurm.output(job)
+    assert slurm.output(job).count("cpus=2") == 2, slurm.output(job)

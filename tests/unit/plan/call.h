@@ -24,7 +24,7 @@ class Call : public ::testing::Test {
   ~Call() override { std::filesystem::remove_all(directory_); }
 
   std::string Write(const std::string& name, const std::string& text) {
-    const std::string path = directory_ + "/" + name;
+    std::string path = directory_ + "/" + name;
     EXPECT_TRUE(MakeDirectories(directory_).ok() && ReplaceFile(path, text).ok());
     return path;
   }

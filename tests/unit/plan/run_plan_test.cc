@@ -21,7 +21,28 @@ TEST_F(Running, WithoutACountEverySlotIsFilled) {
   EXPECT_EQ(Layout("-H a:4,b"), "worker=5: a=4 b=1");
   EXPECT_EQ(Layout("-H a:4,b --per-host 2"), "worker=6: a=4 b=2");
   EXPECT_EQ(Layout("-H a:4,b:4 --per-host 2"), "worker=4: a=2 b=2");
-  EXPECT_EQ(Layout("-H a:2,b:2 --role ps=1 --role worker=0"), "ps=1:service worker=3: a=2 b=2");
+  EXPECT_EQ(Layout("-H a:2,b:2 --role ps=1 --role worker=1+"), "ps=1:service worker=3: a=2 b=2");
+}
+
+TEST_F(Running, ACountOf0LeavesTheRoleOut) {
+  EXPECT_EQ(Layout("-H a:4 --role ps=0 -n 2"), "worker=2: a=2");
+  EXPECT_EQ(Layout("-H a:4 --role ps=0 --role tensorboard=0 --role worker"), "worker=4: a=4");
+  const std::string file = Write("job.yaml", "roles: {ps: {count: 0}, worker: {count: 2}}");
+  EXPECT_EQ(Layout("-f " + file), "worker=2: head=2");
+  EXPECT_EQ(Layout("-f " + file + " --role ps=1"), "ps=1:service worker=2: head=3");
+  EXPECT_EQ(DescribeShape(JoinPlan("--job j --role ps=0 -n 2 -- true")->shape()), "worker=2");
+}
+
+TEST_F(Running, ADryRunFindsARoleWhoseCommandWasForgotten) {
+  const std::string file = Write("job.yaml", "roles: {ps: {command: x}, worker: {count: 2}}");
+  EXPECT_THAT(RunPlan("--dry-run -f " + file).status().message(),
+              HasSubstr("worker has no command"));
+  EXPECT_TRUE(RunPlan("--dry-run --role ps=1 -n 2").ok());
+}
+
+TEST_F(Running, ARemoteShellFromAYamlBlockIsOneLine) {
+  const std::string file = Write("job.yaml", "ssh-command: >\n  ssh\n  -F conf\n");
+  EXPECT_EQ(RunPlan("-f " + file + " -- true")->launch.ssh_command, "ssh -F conf");
 }
 
 TEST_F(Running, ACountIsSpreadOverHostsThatHaveNone) {
@@ -112,6 +133,8 @@ TEST_F(Running, AWrongValueIsNamed) {
   for (const auto& [options, complaint] : std::vector<std::pair<std::string, std::string>>{
            {"-n four", "'four' is not a whole number"},
            {"-n -1", "'-1' is not a whole number"},
+           {"-n 0", "the job has no task"},
+           {"-H ann@a --ssh-command x{host}", "no {user}, which the entry for a gives"},
            {"-n 8-2", "in the range '8-2'"},
            {"-n 2 --role worker=2", "declared twice"},
            {"--role worker:4", "write it like worker=4"},
