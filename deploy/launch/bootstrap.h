@@ -12,6 +12,9 @@
 //   kSendBinary  Send the binary's bytes.
 //   kUnfit       A directory cannot hold a copy that runs, for this reason.
 //
+// A build's directory holds the copy, and `used`, whose time is that of its last
+// launch. Making a copy removes the builds beside it that have lain unused for 30 days.
+//
 // The shell stays as the agent's parent, to report even a SIGKILL.
 #pragma once
 

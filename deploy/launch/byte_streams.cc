@@ -32,7 +32,8 @@ void ByteSource::ReadOnce() {
   on_bytes(absl::string_view(buffer.data(), std::max<ssize_t>(count, 0)));
 }
 
-ByteSink::ByteSink(EventLoop& loop, Fd fd) : loop_(loop), fd_(std::move(fd)) {
+ByteSink::ByteSink(EventLoop& loop, Fd fd, std::function<void()> on_progress)
+    : loop_(loop), fd_(std::move(fd)), on_progress_(std::move(on_progress)) {
   fcntl(fd_.get(), F_SETFL, O_NONBLOCK);
 }
 
@@ -55,7 +56,11 @@ void ByteSink::Flush() {
     const std::string& bytes = *queue_.front();
     const ssize_t count = write(fd_.get(), bytes.data() + written_, bytes.size() - written_);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
-      if (!writable_.active()) writable_ = loop_.OnWritable(fd_.get(), [this] { Flush(); });
+      if (writable_.active()) return;
+      writable_ = loop_.OnWritable(fd_.get(), [this] {
+        on_progress_();
+        Flush();
+      });
       return;
     }
     written_ = count < 0 ? bytes.size() : written_ + count;

@@ -34,7 +34,9 @@ class ByteSource {
 // Writes to a descriptor without ever blocking. After an error it drops all.
 class ByteSink {
  public:
-  ByteSink(EventLoop& loop, Fd fd);
+  // `on_progress` is called when the reader has made room again, and must not use the sink.
+  ByteSink(
+      EventLoop& loop, Fd fd, std::function<void()> on_progress = [] {});
 
   void Send(std::string bytes);
   // For bytes that many sinks send.
@@ -47,6 +49,7 @@ class ByteSink {
 
   EventLoop& loop_;
   Fd fd_;
+  std::function<void()> on_progress_;
   std::deque<std::shared_ptr<const std::string>> queue_;
   // How much of the queue's first entry is written.
   size_t written_ = 0;

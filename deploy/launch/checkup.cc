@@ -8,8 +8,10 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/address.h"
+#include "base/console.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "deploy/launch/route.h"
@@ -24,6 +26,12 @@ constexpr int kMostPeersTried = 32;
 // For the copy of the binary, and a slow nvidia-smi.
 constexpr absl::Duration kExaminationTime = absl::Minutes(3);
 constexpr absl::Duration kAnswerTime = absl::Seconds(30);
+constexpr absl::Duration kSilentTime = absl::Seconds(5);
+
+// It may also have been reached through ssh or srun.
+bool IsHere(const Checkup& host) {
+  return host.local || (host.findings && IsLoopback(host.findings->host()));
+}
 
 class Doctor {
  public:
@@ -43,7 +51,7 @@ class Doctor {
 
   std::vector<Checkup> Run(absl::Duration patience) {
     AwaitAll([](const Patient& p) { return p.session->stage() != Session::Stage::kConnecting; },
-             patience);
+             patience + spawner_.logins.LongestWait(patients_.size()));
     AwaitAll([](const Patient& p) { return p.result.findings.has_value(); }, kExaminationTime);
     AskToTryPeers();
     AwaitAll([](const Patient& p) { return !p.trying; }, kAnswerTime);
@@ -70,6 +78,13 @@ class Doctor {
     const auto settled = [&](const Patient& patient) {
       return patient.session->stage() == Session::Stage::kOver || ready(patient);
     };
+    const EventLoop::Subscription notice = loop_.After(kSilentTime, [&] {
+      std::vector<std::string> names;
+      for (const Patient& patient : patients_) {
+        if (!settled(patient)) names.push_back(patient.result.name);
+      }
+      if (!names.empty()) Say(absl::StrCat("waiting for ", ListHostNames(names)));
+    });
     loop_.RunUntil([&] { return absl::c_all_of(patients_, settled); }, limit);
     for (Patient& patient : patients_) {
       if (settled(patient)) continue;
@@ -77,7 +92,7 @@ class Doctor {
       patient.result.findings.reset();
       patient.result.error =
           absl::StrCat("no answer within ", HumanDuration(limit),
-                       "; see where `ssh -v` stops, and that no start-up file reads stdin");
+                       "; see where 'ssh -v' stops, and that no start-up file reads stdin");
     }
   }
 
@@ -125,12 +140,12 @@ class Doctor {
   // As in a job, this host advertises the address by which the others know it.
   void NameLocalHosts() {
     const auto other = absl::c_find_if(patients_, [](const Patient& p) {
-      return !p.result.local && p.result.findings && !p.result.findings->server_host().empty();
+      return !IsHere(p.result) && p.result.findings && !p.result.findings->server_host().empty();
     });
     if (other == patients_.end() || !plan_.common.iface().empty()) return;
     for (Patient& patient : patients_) {
       std::optional<Findings>& findings = patient.result.findings;
-      if (patient.result.local && findings)
+      if (findings && IsHere(patient.result))
         findings->set_host(other->result.findings->server_host());
     }
   }
@@ -163,8 +178,17 @@ class Doctor {
 
 }  // namespace
 
+std::string ListHostNames(std::vector<std::string> names) {
+  constexpr size_t kMostNamesListed = 8;
+  const size_t more = names.size() - std::min(names.size(), kMostNamesListed);
+  names.resize(names.size() - more);
+  return absl::StrCat(absl::StrJoin(names, ", "),
+                      more > 0 ? absl::StrCat(" and ", more, " more") : "");
+}
+
 absl::StatusOr<std::vector<Checkup>> CheckHosts(const Plan& plan, absl::Duration patience) {
   signal(SIGPIPE, SIG_IGN);
+  RETURN_IF_ERROR(Children::CheckRoom(plan.hosts.size()));
   ASSIGN_OR_RETURN(OwnBinary binary, DescribeOwnBinary());
   // Stands in for a job's server. The kernel answers, so nothing need accept.
   ASSIGN_OR_RETURN(const Fd server, ListenOnPort(0));

@@ -28,6 +28,9 @@ struct Checkup {
   std::vector<int> unreached;
 };
 
+// "n1, n2 and 90 more".
+std::string ListHostNames(std::vector<std::string> names);
+
 // One for each of the plan's hosts. A login may take up to `patience`. The process
 // must have one thread.
 absl::StatusOr<std::vector<Checkup>> CheckHosts(const Plan& plan, absl::Duration patience);

@@ -13,6 +13,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/process.h"
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -32,13 +33,8 @@ std::vector<std::string> ChangedEnvironment(const std::vector<std::string>& chan
   return variables;
 }
 
-std::vector<char*> ExecArray(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
+// Three pipes each, and a connection or the ends of a tunnel.
+rlim_t FilesForChildren(size_t count) { return 128 + 6 * count; }
 
 }  // namespace
 
@@ -53,8 +49,8 @@ absl::StatusOr<Children::Started> Children::Start(const Invocation& invocation, 
   ASSIGN_OR_RETURN(Pipe out, MakePipe());
   ASSIGN_OR_RETURN(Pipe err, MakePipe());
   // Other threads may hold locks, so the child must not allocate.
-  std::vector<std::string> words = invocation.argv;
-  std::vector<std::string> variables = ChangedEnvironment(invocation.env);
+  const std::vector<std::string>& words = invocation.argv;
+  const std::vector<std::string> variables = ChangedEnvironment(invocation.env);
   const std::vector<char*> argv = ExecArray(words);
   const std::vector<char*> envp = ExecArray(variables);
   const std::string complaint = absl::StrCat("cannot run ", Quoted(words[0]), ": ");
@@ -102,12 +98,21 @@ void Children::ResetInChild() const {
   sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
+absl::Status Children::CheckRoom(size_t count) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (limit.rlim_max >= FilesForChildren(count)) return absl::OkStatus();
+  return absl::OutOfRangeError(
+      absl::StrCat("to reach ", Plural(static_cast<int64_t>(count), "host"), ", Muster needs ",
+                   FilesForChildren(count), " open files, but the limit is ", limit.rlim_max,
+                   "; raise 'ulimit -Hn'"));
+}
+
 void Children::MakeRoom(size_t count) const {
   const rlimit raised = {.rlim_cur = file_limit_.rlim_max, .rlim_max = file_limit_.rlim_max};
   setrlimit(RLIMIT_NOFILE, &raised);
   // Once there are threads, the kernel takes milliseconds to grow the descriptor table.
-  constexpr rlim_t kFilesEach = 6;
-  const rlim_t files = std::min(raised.rlim_cur, 64 + kFilesEach * count);
+  const rlim_t files = std::min(raised.rlim_cur, FilesForChildren(count));
   const Fd highest(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, files - 1));
 }
 

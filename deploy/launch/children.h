@@ -48,6 +48,8 @@ class Children {
   // that which `body` gets, whose other end is `out`.
   absl::StatusOr<Started> Fork(const std::function<int(int fd)>& body, OnExit on_exit);
 
+  // Fails, with the number needed, if the limit on open files is too low for so many hosts.
+  static absl::Status CheckRoom(size_t count);
   // Readies this process for the descriptors of so many children. They keep the limit
   // on open files that it began with.
   void MakeRoom(size_t count) const;

@@ -5,7 +5,6 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "base/address.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -16,14 +15,6 @@ namespace {
 
 constexpr int64_t kUsualOpenFiles = 1024;
 constexpr absl::Duration kTolerableSkew = absl::Seconds(1);
-constexpr size_t kMostNamesListed = 8;
-
-std::string ListNames(std::vector<std::string> names) {
-  const size_t more = names.size() - std::min(names.size(), kMostNamesListed);
-  names.resize(names.size() - more);
-  return absl::StrCat(absl::StrJoin(names, ", "),
-                      more > 0 ? absl::StrCat(" and ", more, " more") : "");
-}
 
 class Diagnostician {
  public:
@@ -47,7 +38,7 @@ class Diagnostician {
       const bool fault = remark.tone == Tone::kBad;
       diagnosis.has_fault |= fault;
       absl::StrAppend(&diagnosis.text, style.Paint(remark.tone, fault ? "fault" : "warning"), ": ",
-                      OneLine(ListNames(remark.hosts)), ": ", remark.text, "\n");
+                      OneLine(ListHostNames(remark.hosts)), ": ", remark.text, "\n");
     }
     if (diagnosis.has_fault) return diagnosis;
     absl::StrAppend(&diagnosis.text, Plural(std::ssize(hosts_), "host"), " ready\n");
@@ -127,7 +118,7 @@ class Diagnostician {
     std::string cell =
         absl::StrCat(host.tried.size() - host.unreached.size(), "/", host.tried.size());
     if (names.empty()) return cell;
-    return Fault(cell, absl::StrCat("cannot reach ", OneLine(ListNames(names)), kStep));
+    return Fault(cell, absl::StrCat("cannot reach ", OneLine(ListHostNames(names)), kStep));
   }
 
   Cell Directory(const Findings& found) {

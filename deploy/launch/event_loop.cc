@@ -1,9 +1,10 @@
 #include "deploy/launch/event_loop.h"
 
-#include <poll.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <utility>
 
@@ -16,27 +17,28 @@ absl::Duration SteadyTime() {
 }
 
 EventLoop::Subscription& EventLoop::Subscription::operator=(Subscription&& other) noexcept {
-  if (loop_ != nullptr) loop_->entries_.erase(id_);
+  if (loop_ != nullptr) loop_->Remove(id_);
   loop_ = std::exchange(other.loop_, nullptr);
   id_ = other.id_;
   return *this;
 }
 
 EventLoop::Subscription::~Subscription() {
-  if (loop_ != nullptr) loop_->entries_.erase(id_);
+  if (loop_ != nullptr) loop_->Remove(id_);
 }
 
-EventLoop::EventLoop() : wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  PCHECK(wake_.valid());
+EventLoop::EventLoop()
+    : epoll_(epoll_create1(EPOLL_CLOEXEC)), wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  PCHECK(epoll_.valid() && wake_.valid());
   woken_ = OnReadable(wake_.get(), [this] { RunPosted(); });
 }
 
 EventLoop::Subscription EventLoop::OnReadable(int fd, Callback callback) {
-  return Add({.fd = fd, .events = POLLIN, .callback = std::move(callback)});
+  return Add({.fd = fd, .events = EPOLLIN, .callback = std::move(callback)});
 }
 
 EventLoop::Subscription EventLoop::OnWritable(int fd, Callback callback) {
-  return Add({.fd = fd, .events = POLLOUT, .callback = std::move(callback)});
+  return Add({.fd = fd, .events = EPOLLOUT, .callback = std::move(callback)});
 }
 
 EventLoop::Subscription EventLoop::After(absl::Duration delay, Callback callback) {
@@ -44,8 +46,22 @@ EventLoop::Subscription EventLoop::After(absl::Duration delay, Callback callback
 }
 
 EventLoop::Subscription EventLoop::Add(Entry entry) {
-  entries_.emplace(++last_id_, std::move(entry));
-  return {this, last_id_};
+  const uint64_t id = ++last_id_;
+  if (entry.fd < 0) {
+    timers_.emplace(entry.due, id);
+  } else {
+    epoll_event event = {.events = entry.events, .data = {.u64 = id}};
+    PCHECK(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, entry.fd, &event) == 0);
+  }
+  entries_.emplace(id, std::move(entry));
+  return {this, id};
+}
+
+void EventLoop::Remove(uint64_t id) {
+  const auto entry = entries_.extract(id);
+  if (entry.empty()) return;
+  timers_.erase({entry.mapped().due, id});
+  if (entry.mapped().fd >= 0) epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, entry.mapped().fd, nullptr);
 }
 
 void EventLoop::Post(Callback callback) {
@@ -81,28 +97,27 @@ void EventLoop::RunDue() {
 }
 
 void EventLoop::RunOnce() {
-  std::vector<pollfd> descriptors;
-  std::vector<uint64_t> ready;
-  absl::Duration wake = absl::InfiniteDuration();
-  for (const auto& [id, entry] : entries_) {
-    if (entry.fd >= 0) descriptors.push_back({.fd = entry.fd, .events = entry.events});
-    wake = std::min(wake, entry.due);
-  }
-  const timespec timeout =
-      absl::ToTimespec(std::clamp(wake - SteadyTime(), absl::ZeroDuration(), absl::Hours(24)));
-  ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr);
+  // RunUntil() keeps a timer, so there is one.
+  const absl::Duration wait =
+      std::clamp(timers_.begin()->first - SteadyTime(), absl::ZeroDuration(), absl::Hours(24));
+  const int64_t wait_ms = absl::ToInt64Milliseconds(absl::Ceil(wait, absl::Milliseconds(1)));
+  std::array<epoll_event, 64> events;
+  const int count =
+      epoll_wait(epoll_.get(), events.data(), events.size(), static_cast<int>(wait_ms));
 
+  std::vector<uint64_t> ready(std::max(count, 0));
+  for (size_t i = 0; i < ready.size(); ++i) ready[i] = events[i].data.u64;
   const absl::Duration now = SteadyTime();
-  auto descriptor = descriptors.begin();
-  for (const auto& [id, entry] : entries_) {
-    if (entry.fd >= 0 ? (descriptor++)->revents != 0 : entry.due <= now) ready.push_back(id);
+  for (auto timer = timers_.begin(); timer != timers_.end() && timer->first <= now; ++timer) {
+    ready.push_back(timer->second);
   }
+  std::ranges::sort(ready);
   for (const uint64_t id : ready) {
     const auto entry = entries_.find(id);
     if (entry == entries_.end()) continue;
     // A copy, since the callback may drop its own subscription.
     const Callback callback = entry->second.callback;
-    if (entry->second.fd < 0) entries_.erase(entry);
+    if (entry->second.fd < 0) Remove(id);
     callback();
   }
 }

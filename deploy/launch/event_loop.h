@@ -4,6 +4,8 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -39,7 +41,8 @@ class EventLoop {
 
   EventLoop();
 
-  // An error or a hang-up counts as ready.
+  // For a pipe or a socket, which has one subscription at a time and outlives it. An
+  // error or a hang-up counts as ready.
   Subscription OnReadable(int fd, Callback callback);
   Subscription OnWritable(int fd, Callback callback);
   // Once.
@@ -54,16 +57,20 @@ class EventLoop {
  private:
   struct Entry {
     int fd = -1;
-    int16_t events = 0;
+    uint32_t events = 0;
     absl::Duration due = absl::InfiniteDuration();
     Callback callback;
   };
 
   Subscription Add(Entry entry);
+  void Remove(uint64_t id);
   void RunOnce();
   void RunPosted();
 
+  Fd epoll_;
   std::map<uint64_t, Entry> entries_;
+  // When each timer is due, and its id.
+  std::set<std::pair<absl::Duration, uint64_t>> timers_;
   uint64_t last_id_ = 0;
 
   Fd wake_;

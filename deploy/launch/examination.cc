@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "base/address.h"
+#include "base/getenv.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/agent/inventory.h"
@@ -33,12 +34,13 @@ struct OpenPort {
   Fd listener;
 };
 
-absl::StatusOr<OpenPort> ExamineNetwork(const Orders& orders, Findings& findings) {
+absl::StatusOr<OpenPort> ExamineNetwork(const Orders& orders, absl::Duration round_trip,
+                                        Findings& findings) {
   const AgentPlan& plan = orders.plan();
   const ServerRoute& route = orders.route();
   const Whereabouts here = Whereabouts::Here();
   const std::vector<std::string> candidates = here.Candidates(route);
-  const std::optional<std::string> server = FindServerHost(candidates, route.port());
+  const std::optional<std::string> server = FindServerHost(candidates, route.port(), round_trip);
   findings.set_tunnelled(!server);
   if (!candidates.empty()) findings.set_server_host(server.value_or(candidates.front()));
   findings.set_host(server ? RouteToServer(JoinHostPort(*server, route.port())).source
@@ -64,8 +66,7 @@ absl::Status FindProgram(const std::string& name) {
   if (absl::StrContains(name, '/')) {
     return runs(name) ? absl::OkStatus() : ErrnoError("cannot run ", Quoted(name));
   }
-  const char* path = std::getenv("PATH");
-  for (const absl::string_view directory : absl::StrSplit(path == nullptr ? "" : path, ':')) {
+  for (const absl::string_view directory : absl::StrSplit(GetEnv("PATH"), ':')) {
     if (runs(absl::StrCat(directory.empty() ? "." : directory, "/", name))) return absl::OkStatus();
   }
   return absl::NotFoundError(absl::StrCat(Quoted(name), " is not on the PATH"));
@@ -123,7 +124,7 @@ Peers Unreachable(const Peers& peers) {
 int ExamineHost(const Orders& orders, LauncherLink& link) {
   link.Send(FrameKind::kClock, absl::StrCat(absl::ToUnixMicros(absl::Now())));
   Findings findings;
-  const absl::StatusOr<OpenPort> port = ExamineNetwork(orders, findings);
+  const absl::StatusOr<OpenPort> port = ExamineNetwork(orders, link.round_trip(), findings);
   findings.set_network_error(Printable(port.status().message()));
   SetVariables(orders.plan().inherited_env());
   for (const Program& program : orders.plan().programs()) ExamineProgram(program, findings);

@@ -29,7 +29,8 @@ absl::Status SetTicket(AgentPlan& plan, const std::string& line, const std::stri
 absl::Status FollowRoute(const ServerRoute& route, LauncherLink& link, AgentPlan& plan) {
   const Whereabouts here = Whereabouts::Here();
   const std::vector<std::string> candidates = here.Candidates(route);
-  if (const std::optional<std::string> host = FindServerHost(candidates, route.port())) {
+  if (const std::optional<std::string> host =
+          FindServerHost(candidates, route.port(), link.round_trip())) {
     return SetTicket(plan, route.direct_ticket(), JoinHostPort(*host, route.port()));
   }
   link.Send(FrameKind::kTunnelled);
@@ -63,9 +64,8 @@ void ServeLauncher() {
   signal(SIGHUP, SIG_IGN);
   signal(SIGPIPE, SIG_IGN);
   LauncherLink link(STDIN_FILENO, STDOUT_FILENO);
-  link.Send(FrameKind::kHello);
   Orders orders;
-  const absl::StatusOr<std::string> bytes = link.Await(FrameKind::kOrders);
+  const absl::StatusOr<std::string> bytes = link.Greet();
   if (!bytes.ok() || !orders.ParseFromString(*bytes)) _exit(kExitGaveUp);
   _exit(orders.examine() ? ExamineHost(orders, link) : RunLaunchedAgent(orders, link));
 }

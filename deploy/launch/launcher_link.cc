@@ -52,6 +52,14 @@ absl::StatusOr<std::string> LauncherLink::Await(FrameKind kind) {
   }
 }
 
+absl::StatusOr<std::string> LauncherLink::Greet() {
+  const absl::Duration start = SteadyTime();
+  Send(FrameKind::kHello);
+  absl::StatusOr<std::string> orders = Await(FrameKind::kOrders);
+  round_trip_ = SteadyTime() - start;
+  return orders;
+}
+
 absl::StatusOr<std::string> LauncherLink::StartTunnel() {
   const std::string address = absl::StrCat("unix-abstract:muster-tunnel-", RandomId());
   ASSIGN_OR_RETURN(Fd listener, ListenAt(address));

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "deploy/launch/frames.h"
 
 namespace muster {
@@ -21,6 +22,10 @@ class LauncherLink {
   void Send(FrameKind kind, absl::string_view payload = "");
   // The payload of the next frame of that kind. CANCELLED: the launcher has gone.
   absl::StatusOr<std::string> Await(FrameKind kind);
+  // Sends kHello, and awaits kOrders.
+  absl::StatusOr<std::string> Greet();
+  // How long that took.
+  absl::Duration round_trip() const { return round_trip_; }
 
   // Starts a thread that carries connections to the launcher's server, until the
   // launcher has gone, and returns the address at which it takes them. The link must
@@ -32,6 +37,7 @@ class LauncherLink {
 
   const int in_;
   const int out_;
+  absl::Duration round_trip_;
   std::mutex sending_;
   FrameDecoder frames_;
   std::deque<std::pair<FrameKind, std::string>> received_;

@@ -12,13 +12,23 @@ Pacer::Turn Pacer::Await(std::function<void()> go) {
 
 void Pacer::End(Turn turn) {
   waiting_.erase(turn);
-  if (leases_.erase(turn) > 0) admission_ = loop_.After(absl::ZeroDuration(), [this] { Admit(); });
+  if (leases_.erase(turn) == 0) return;
+  alone_ = false;
+  admission_ = loop_.After(absl::ZeroDuration(), [this] { Admit(); });
+}
+
+void Pacer::NoteProgress(Turn turn) {
+  if (leases_.contains(turn)) StartLease(turn);
+}
+
+void Pacer::StartLease(Turn turn) {
+  leases_[turn] = loop_.After(lease_, [this, turn] { End(turn); });
 }
 
 void Pacer::Admit() {
-  while (leases_.size() < width_ && !waiting_.empty()) {
+  while (leases_.size() < (alone_ ? 1 : width_) && !waiting_.empty()) {
     const auto next = waiting_.extract(waiting_.begin());
-    leases_[next.key()] = loop_.After(lease_, [this, turn = next.key()] { End(turn); });
+    StartLease(next.key());
     next.mapped()();
   }
 }

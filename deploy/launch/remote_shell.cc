@@ -99,13 +99,13 @@ std::string NextStepForSsh(const Host& host, absl::string_view complaints) {
   for (std::string& word : words) word = ShellQuote(word);
   const std::string login = absl::StrJoin(words, " ");
   if (absl::StrContains(complaints, "Host key verification failed")) {
-    return absl::StrCat("run `ssh ", login, "` once, and check its key");
+    return absl::StrCat("run 'ssh ", login, "' once, and check its key");
   }
   if (absl::StrContains(complaints, "Permission denied (")) {
     return absl::StrCat(
         "Muster never asks for a password: load a key with ssh-add, or install one "
-        "with `ssh-copy-id ",
-        login, "`");
+        "with 'ssh-copy-id ",
+        login, "'");
   }
   if (absl::StrContains(complaints, "Could not resolve hostname")) {
     return "check the name, or give the host's address";

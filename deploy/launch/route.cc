@@ -1,6 +1,6 @@
 #include "deploy/launch/route.h"
 
-#include <cstdlib>
+#include <algorithm>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/address.h"
+#include "base/getenv.h"
 #include "client/agent/network.h"
 #include "deploy/launch/sockets.h"
 
@@ -35,10 +36,7 @@ std::vector<std::string> OwnAddresses() {
   return addresses;
 }
 
-Whereabouts Whereabouts::Here() {
-  const char* connection = std::getenv("SSH_CONNECTION");
-  return {OwnAddresses(), connection == nullptr ? "" : connection};
-}
+Whereabouts Whereabouts::Here() { return {OwnAddresses(), GetEnv("SSH_CONNECTION")}; }
 
 Whereabouts::Whereabouts(std::vector<std::string> addresses, absl::string_view ssh_connection)
     : own(std::move(addresses)) {
@@ -58,8 +56,11 @@ std::vector<std::string> Whereabouts::Candidates(const ServerRoute& route) const
   for (const std::string& host : route.hosts()) {
     if (host != ssh_client && !absl::c_linear_search(own, host)) hosts.push_back(host);
   }
-  // Unless they have all in common: then they are one host.
-  if (hosts.empty() && !route.hosts().empty()) hosts.push_back(route.hosts(0));
+  if (!hosts.empty() || route.hosts().empty()) return hosts;
+  // Unless they have all in common: then they are one host. Only the others can tell which
+  // of several addresses is right, and the server puts theirs in place of loopback.
+  if (route.hosts_size() > 1) hosts.emplace_back("127.0.0.1");
+  hosts.push_back(route.hosts(0));
   return hosts;
 }
 
@@ -68,15 +69,17 @@ std::string Whereabouts::AddressForPeers() const {
   return own.empty() ? "127.0.0.1" : own.front();
 }
 
-std::optional<std::string> FindServerHost(const std::vector<std::string>& candidates, int port) {
+std::optional<std::string> FindServerHost(const std::vector<std::string>& candidates, int port,
+                                          absl::Duration round_trip) {
   if (port == 0) return std::nullopt;
   std::vector<std::string> addresses;
   addresses.reserve(candidates.size());
   for (const std::string& host : candidates) addresses.push_back(JoinHostPort(host, port));
+  const absl::Duration allowance = std::min(2 * round_trip, absl::Seconds(3));
   // TCP itself would wait a whole second before it repeated a lost packet.
   for (const int patience_ms : {150, 350}) {
     const std::vector<bool> open =
-        Knock(addresses, absl::Milliseconds(patience_ms), /*best_only=*/true);
+        Knock(addresses, absl::Milliseconds(patience_ms) + allowance, /*best_only=*/true);
     const auto best = absl::c_find(open, true);
     if (best != open.end()) return candidates[best - open.begin()];
   }

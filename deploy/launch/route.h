@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "deploy/launch/launch.pb.h"
 
 namespace muster {
@@ -31,8 +32,9 @@ struct Whereabouts {
   std::string ssh_server;
 };
 
-// The best of the candidates that accepts a connection. It takes well under a
-// second, even if a firewall drops the packets.
-std::optional<std::string> FindServerHost(const std::vector<std::string>& candidates, int port);
+// The best of the candidates that accepts a connection. If a firewall drops the
+// packets, it takes half a second and a few of the `round_trip`s that the link is known to need.
+std::optional<std::string> FindServerHost(const std::vector<std::string>& candidates, int port,
+                                          absl::Duration round_trip = {});
 
 }  // namespace muster

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "base/address.h"
+#include "client/agent/network.h"
 #include "deploy/launch/route.h"
 #include "deploy/launch/sockets.h"
 
@@ -22,6 +23,15 @@ ServerRoute MakeRoute(const std::vector<std::string>& hosts, int port, const Tic
   return route;
 }
 
+// Other hosts may have no DNS, and a tunnel needs an address. If the name's first
+// address does not answer, the name stays, since it may have others.
+std::string WithoutName(const std::string& address) {
+  const absl::StatusOr<HostPort> server = SplitHostPort(address);
+  if (!server.ok() || IsIpAddress(server->host)) return address;
+  const std::string host = RouteToServer(address).server;
+  return FindServerHost({host}, server->port) ? JoinHostPort(host, server->port) : address;
+}
+
 }  // namespace
 
 ServerAccess ServerAccess::Embedded(Ticket own, const Ticket& tcp, int port) {
@@ -30,7 +40,8 @@ ServerAccess ServerAccess::Embedded(Ticket own, const Ticket& tcp, int port) {
   return access;
 }
 
-ServerAccess ServerAccess::Standing(Ticket ticket) {
+ServerAccess ServerAccess::Standing(Ticket ticket, bool for_other_hosts) {
+  if (for_other_hosts) ticket.address = WithoutName(ticket.address);
   ServerAccess access = {.ticket = ticket};
   const HostPort server = SplitHostPort(ticket.address).value_or(HostPort());
   if (absl::StartsWith(ticket.address, "unix:") ||

@@ -12,7 +12,8 @@ struct ServerAccess {
   // A server in the launcher's process, which also listens on `port`, if not 0, of
   // all this host's addresses. `tcp` is its ticket for that.
   static ServerAccess Embedded(Ticket own, const Ticket& tcp, int port);
-  static ServerAccess Standing(Ticket ticket);
+  // `for_other_hosts` has it look the server's name up, which may block.
+  static ServerAccess Standing(Ticket ticket, bool for_other_hosts);
 
   // What works on the launcher's host. Tunnels lead there.
   Ticket ticket;

@@ -63,7 +63,7 @@ void Session::LogIn() {
   frames_ = {};
   auto child = spawner_.children.Start(shell_, [this](int status) { OnShellExit(status); });
   if (!child.ok()) {
-    Finish(absl::StrCat(child.status().message(), "; raise `ulimit -Hn` or `ulimit -u`"));
+    Finish(absl::StrCat(child.status().message(), "; raise 'ulimit -Hn' or 'ulimit -u'"));
     return;
   }
   pid_ = child->pid;
@@ -73,7 +73,8 @@ void Session::LogIn() {
   });
   err_.emplace(spawner_.loop, std::move(child->err),
                [this](absl::string_view bytes) { KeepTail(complaints_, bytes); });
-  in_.emplace(spawner_.loop, std::move(child->in));
+  in_.emplace(spawner_.loop, std::move(child->in),
+              [this] { spawner_.copies.NoteProgress(copy_turn_); });
   in_->Send(BootstrapScript(spawner_.binary));
 }
 
@@ -111,7 +112,7 @@ void Session::OnMissing(const std::string& platform) {
   if (platform != spawner_.binary.platform) {
     Finish(absl::StrCat("it is ", Quoted(platform), ", and this muster is built for ",
                         Quoted(spawner_.binary.platform),
-                        "; install Muster there and use `muster join`"));
+                        "; install Muster there and use 'muster join'"));
     return;
   }
   copy_turn_ = spawner_.copies.Await([this] { in_->Send(kBootstrapGoOn); });

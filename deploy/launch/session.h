@@ -26,7 +26,8 @@ struct Spawner {
   LaunchSettings settings;
   OwnBinary binary;
   Pacer logins{loop, /*width=*/32, /*lease=*/absl::Seconds(1)};
-  Pacer copies{loop, /*width=*/8, /*lease=*/absl::Seconds(10)};
+  // Where the hosts share a home, the first copy serves them all.
+  Pacer copies{loop, /*width=*/8, /*lease=*/absl::Seconds(10), /*first_alone=*/true};
   // Read when the first host needs it.
   std::shared_ptr<const std::string> binary_bytes;
 };

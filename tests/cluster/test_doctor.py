@@ -57,6 +57,11 @@ def test_a_tunnel_and_a_low_limit_are_only_warnings(cluster, muster):
     assert report.out.count("warning: n1, n2: ") == 2
 
 
+def test_a_login_that_hangs_is_named_while_waiting(cluster, muster):
+    cluster["n2"].firewall("tcp dport 22 drop")
+    muster.start("doctor", "-H", "n2", "--timeout", "10m").wait_for("waiting for n2")
+
+
 def test_a_login_that_hangs_is_given_up(cluster, muster):
     cluster["n2"].firewall("tcp dport 22 drop")
     report = muster("doctor", "-H", "n2", "--timeout", "200ms", code=1)

@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import signal
 import stat
 from pathlib import Path
 
 import pytest
+
+from harness import wait_until
 
 WHERE = ("sh", "-c", "echo $MUSTER_BIN")
 
@@ -30,7 +33,7 @@ def test_the_first_launch_copies_it_privately_and_the_next_uses_that(host, muste
     assert stat.S_IMODE(copy.parents[1].stat().st_mode) == 0o700
     before = copy.stat()
     assert host.path(binary_there()).stat().st_mtime_ns == before.st_mtime_ns
-    assert os.listdir(copy.parent) == ["muster"]
+    assert sorted(os.listdir(copy.parent)) == ["muster", "used"]
     assert host.ssh_logins == 2
 
 
@@ -93,5 +96,52 @@ def test_concurrent_launches_on_hosts_that_share_a_home(make_cluster, muster):
         host.configure("mount", "-t", "tmpfs", "tmpfs", muster.binary.parent)
     jobs = [muster.start("run", "-H", cluster.names, *WHERE) for _ in range(3)]
     (copy,) = {Path(lines[0]) for job in jobs for lines in job.wait(0).tasks.values()}
-    assert os.listdir(copy.parent) == ["muster"]
+    assert sorted(os.listdir(copy.parent)) == ["muster", "used"]
     assert copy.read_bytes() == muster.binary.read_bytes()
+
+
+def test_hosts_that_share_a_home_are_sent_one_copy(make_cluster, muster):
+    cluster = make_cluster(4)
+    for host in cluster:
+        host.configure("mount", "-t", "tmpfs", "tmpfs", muster.binary.parent)
+    cluster.head.firewall(outbound="tcp dport 22 counter")
+    muster("run", "-H", cluster.names, "true")
+    sent = int(cluster.head.run("nft", "list", "ruleset").wait_for(r"bytes (\d+)")[1])
+    assert 1 < sent / muster.binary.stat().st_size < 2
+
+
+def test_a_link_at_the_same_path_is_not_followed(host, muster, binary_there, sandbox):
+    trap = sandbox.write("trap", f"#!/bin/sh\ntouch {sandbox.cwd}/ran\n")
+    host.path(muster.binary.parent).mkdir()
+    host.path(muster.binary).symlink_to(trap)
+    assert binary_there() != muster.binary
+    assert not (sandbox.cwd / "ran").exists()
+
+
+def test_a_new_copy_removes_only_the_builds_that_are_long_unused(host, binary_there, sandbox):
+    cache = host.home / ".cache/muster"
+    for build in ("0-old", "1-recent", "2-running", "3-with-notes"):
+        (cache / build).mkdir(parents=True)
+        shutil.copy("/bin/sh", cache / build / "muster")
+        (cache / build / "used").touch()
+        if build != "1-recent":
+            os.utime(cache / build / "used", (0, 0))
+    (cache / "0-old/draft.abcdef").touch()
+    (cache / "3-with-notes/notes").touch()
+    running = f"{sandbox.env['HOME']}/.cache/muster/2-running/muster"
+    host.start(running, "-c", "echo up; while sleep 0.1; do :; done").wait_for("up")
+    new = binary_there().parent.name
+    assert set(os.listdir(cache)) == {new, "1-recent", "2-running", "3-with-notes"}
+    assert os.listdir(cache / "3-with-notes") == ["notes"]
+
+
+def test_ctrl_c_during_the_copy_leaves_nothing_on_the_host(host, muster):
+    shaper = ("tbf", "rate", "1mbit", "burst", "100k", "latency", "1s")
+    muster.shell.configure("tc", "qdisc", "add", "dev", "to-n1", "root", *shaper)
+    job = muster.start("run", "-H", host, "true")
+    job.wait_for("copying muster to 1 host")
+    job.signal(signal.SIGINT)
+    job.wait(130)
+    muster.shell.configure("tc", "qdisc", "del", "dev", "to-n1", "root")
+    wait_until(lambda: not host.processes())
+    assert not os.listdir(host.home / ".cache/muster")

@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import time
 
 import pytest
 
@@ -99,6 +101,33 @@ def test_settings_for_interactive_logins_do_not_get_in_the_way(cluster, muster):
           ExitOnForwardFailure yes
     """)
     assert hosts_by_rank(muster("run", "-H", "gpu", *HOSTNAME)) == ["n2"]
+
+
+def test_a_master_connection_is_used_and_outlives_the_job_but_none_is_made(cluster, muster):
+    (cluster.home / ".ssh").mkdir()
+    (cluster.home / ".ssh/config").write_text(
+        "ControlMaster auto\nControlPath ~/.ssh/%h\nControlPersist 5m\n"
+    )
+    cluster.head.start("ssh", "-o", "ControlPersist=no", "n1", "echo up; cat", stdin=subprocess.PIPE).wait_for("up")
+    assert hosts_by_rank(muster("run", "-H", "n1,n2", *HOSTNAME)) == ["n1", "n2"]
+    assert cluster["n1"].ssh_logins == 1
+    cluster.head.run("ssh", "-O", "check", "n1")
+    assert not (cluster.home / ".ssh/n2").exists()
+
+
+@pytest.mark.parametrize("tunnel", [False, True], ids=["direct", "tunnel"])
+def test_ctrl_c_at_any_moment_of_a_launch_leaves_nothing(make_cluster, muster, tunnel):
+    cluster = make_cluster(2, isolated=True)
+    if tunnel:
+        cluster.head.block_inbound()
+    for delay in (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8):
+        job = muster.start("run", "-H", "head,n1,n2", "sleep", "999")
+        wait_until(lambda: "muster-run" in [proc.name for proc in cluster.head.processes()])
+        time.sleep(delay)
+        job.signal(signal.SIGINT)
+        job.wait(130)
+        wait_until(lambda: not cluster.processes())
+    assert not [file for host in cluster for file in host.home.rglob("draft.*")]
 
 
 def test_connections_that_a_busy_sshd_turns_away_are_tried_again(make_cluster, muster):

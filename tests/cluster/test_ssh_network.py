@@ -90,10 +90,26 @@ def test_addresses_work_when_the_transport_tells_nothing(cluster, mesh):
 def test_the_launchers_host_may_be_reached_by_ssh_too(cluster, muster, sandbox):
     sandbox.write("mesh", MESH)
     cluster.head.add_docker_bridge()
+    # Its first address is one that no other host reaches.
+    cluster.head.ip("addr add 198.19.0.1/32 dev lo")
     (cluster.head.home / ".ssh").mkdir()
     (cluster.head.home / ".ssh/config").write_text("Host myself\n HostName 127.0.0.1\n")
     job = muster("run", "-H", "myself,n1", "./mesh")
     assert job.tasks["worker:0"] == [cluster.head.address]
+    assert cluster.head.address in muster("doctor", "-H", "myself,n1").out
+
+
+def test_a_host_on_a_slow_link_is_given_longer_before_it_takes_a_tunnel(cluster, mesh, sandbox):
+    sandbox.write(
+        "far",
+        """
+        #!/bin/bash
+        exec ssh "$@" > >(while read -r line; do [ "$line" ] && sleep 0.7; echo "$line"; done)
+    """,
+    )
+    # The first two tries go unanswered, so a connection takes at least a second.
+    cluster.head.firewall("tcp flags & (syn | ack) == syn quota until 130 bytes drop")
+    assert "tunnel" not in mesh([cluster["n1"]], "--ssh-command", "./far").err
 
 
 def test_only_the_host_that_needs_a_tunnel_gets_one(cluster, mesh):
@@ -115,6 +131,17 @@ def test_hosts_reach_a_standing_server(cluster, muster, mesh, blocked):
         cluster.head.block_inbound()
     assert ("tunnel" in mesh(cluster.hosts, "--ticket", server.ticket).err) == blocked
     assert server.status()["verdict"]["result"] == "SUCCEEDED"
+
+
+@pytest.mark.parametrize("blocked", [False, True], ids=["direct", "tunnel"])
+def test_a_standing_servers_name_need_resolve_only_on_the_launcher(cluster, muster, mesh, blocked):
+    names = cluster.head.path("/etc/hosts").read_text()
+    cluster.head.replace_file("/etc/hosts", f"{cluster.head.address} boss\n{names}")
+    server = muster.serve("--advertise", "boss")
+    if blocked:
+        cluster.head.block_inbound()
+    job = mesh(cluster.hosts, "--ticket", server.ticket, "--register-timeout", "20s")
+    assert ("tunnel" in job.err) == blocked
 
 
 def test_a_dropped_ssh_connection_does_not_end_an_agent(cluster, muster, tmp_path):
@@ -196,3 +223,12 @@ def test_a_host_that_is_cut_off_is_named_and_not_awaited(cluster, muster):
     cluster["n2"].crash()
     job.wait(125).wait_for("the job failed.*n2")
     assert not named(cluster.head, "ssh")
+
+
+def test_a_limit_on_open_files_that_is_too_low_is_named_with_the_number_needed(cluster, muster):
+    def run(limit, code):
+        hosts = ("-H", "n[1-24]", "--ssh-command", "env HOST={host}")
+        limited = ("prlimit", f"--nofile={limit}", muster.binary)
+        return cluster.head.run(*limited, "run", *hosts, "true", code=code)
+
+    run(run(64, code=2).wait_for(r"24 hosts, Muster needs (\d+) open files.*ulimit")[1], code=0)

@@ -189,16 +189,16 @@ void Foreground::ShowOutput() {
     if (verdict_ || policy_.stop_signal() != 0) return;
     narrator_.Say(
         absl::StrCat("stdout is closed, but the job goes on and its output is stored; "
-                     "Ctrl-C or `",
-                     Hint("stop"), "` stops it"));
+                     "Ctrl-C or '",
+                     Hint("stop"), "' stops it"));
   });
 }
 
 void Foreground::OnOutputEnd(const absl::Status& status) {
   showing_output_ = false;
   if (status.ok() || absl::IsCancelled(status) || lifeline_.broken()) return;
-  narrator_.Say(absl::StrCat("not all of the output was shown (", status.message(), "); `",
-                             Hint("logs"), "` has what was stored"));
+  narrator_.Say(absl::StrCat("not all of the output was shown (", status.message(), "); '",
+                             Hint("logs"), "' has what was stored"));
 }
 
 std::string Foreground::Hint(absl::string_view command) const {
@@ -251,7 +251,7 @@ void Foreground::FinishOutput(v1::Verdict& verdict) {
   if (!showing_output_) return;
   viewer_.Cancel();
   loop_.RunUntil([this] { return !showing_output_; }, kLastWordsPatience);
-  verdict.add_notes(absl::StrCat("not all of the output was shown; see `", Hint("logs"), "`"));
+  verdict.add_notes(absl::StrCat("not all of the output was shown; see '", Hint("logs"), "'"));
   if (verdict.exit_code() != 0) return;
   const int signal = policy_.stop_signal();
   verdict.set_exit_code(signal == 0 ? kExitGaveUp : kExitSignalBase + signal);

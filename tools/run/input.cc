@@ -7,7 +7,7 @@
 #include <csignal>
 
 #include "absl/time/clock.h"
-#include "deploy/launch/signal_watch.h"
+#include "base/signal_reader.h"
 #include "proto/limits.h"
 
 namespace muster {

@@ -10,6 +10,7 @@
 #include "base/random_id.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "deploy/launch/children.h"
 #include "proto/shape.h"
 #include "service/storage/state_dir.h"
 
@@ -31,11 +32,12 @@ bool NeedsNoAgents(const v1::CreateJobRequest& job) {
 absl::Status UseStandingServer(Launch& launch) {
   const std::string& path = launch.request.ticket_path;
   absl::StatusOr<Ticket> ticket = ReadTicket(path);
-  if (!ticket.ok()) return InvalidArgument(ticket.status().message());
+  if (!ticket.ok()) return InvalidArgument("--ticket: ", ticket.status().message());
   launch.ticket = *ticket;
   // Tasks get a ticket for this job alone, unless it is narrow already.
   launch.access =
-      ServerAccess::Standing(Narrow(*ticket, {.job = launch.job.id()}).value_or(*ticket));
+      ServerAccess::Standing(Narrow(*ticket, {.job = launch.job.id()}).value_or(*ticket),
+                             launch.request.plan.HasRemoteHosts());
   launch.reference.options = "--ticket " + ShellQuote(path);
   return absl::OkStatus();
 }
@@ -43,7 +45,7 @@ absl::Status UseStandingServer(Launch& launch) {
 absl::Status EmbedServer(Launch& launch) {
   const std::string& chosen = launch.request.state_dir;
   ASSIGN_OR_RETURN(const StateDir state, StateDir::Make(chosen));
-  const bool tcp = !std::ranges::all_of(launch.request.plan.hosts, &PlannedHost::local);
+  const bool tcp = launch.request.plan.HasRemoteHosts();
   ASSIGN_OR_RETURN(launch.server, Server::Embedded(state, {.job = launch.job, .tcp = tcp}));
   const Server& server = *launch.server;
   launch.ticket = server.ticket();
@@ -64,6 +66,7 @@ absl::StatusOr<Launch> Launch::Prepare(RunRequest request) {
   launch.job.set_id(RandomId(/*bytes=*/6));
   launch.job.set_launcher_id(RandomId());
   if (NeedsNoAgents(launch.job)) plan.hosts.clear();
+  if (plan.HasRemoteHosts()) RETURN_IF_ERROR(Children::CheckRoom(plan.hosts.size()));
   if (!plan.policy().dry_run()) launch.reference.job = launch.job.id();
   launch.request.logs.set_job(launch.job.id());
   launch.request.logs.set_follow(true);

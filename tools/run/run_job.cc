@@ -8,8 +8,8 @@
 #include <csignal>
 #include <utility>
 
+#include "base/signal_reader.h"
 #include "base/status.h"
-#include "deploy/launch/signal_watch.h"
 #include "tools/run/foreground.h"
 #include "tools/run/lifeline.h"
 #include "tools/run/signal_policy.h"

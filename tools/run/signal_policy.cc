@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
+#include "base/signal_reader.h"
 #include "base/signals.h"
 
 namespace muster {
@@ -10,10 +11,7 @@ namespace muster {
 std::vector<int> SignalPolicy::Taken() const {
   std::vector<int> signals = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
   for (const auto& [from, to] : map_) signals.push_back(from);
-  std::erase_if(signals, [](int signal) {
-    struct sigaction inherited {};
-    return sigaction(signal, nullptr, &inherited) != 0 || inherited.sa_handler == SIG_IGN;
-  });
+  std::erase_if(signals, IsIgnored);
   return signals;
 }
 

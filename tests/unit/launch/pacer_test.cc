@@ -24,6 +24,19 @@ TEST(Pacer, TurnsComeInOrderAsOthersEnd) {
   EXPECT_THAT(gone, ElementsAre(0, 1, 3));
 }
 
+TEST(Pacer, TheFirstMayGoAlone) {
+  EventLoop loop;
+  Pacer pacer(loop, 2, absl::InfiniteDuration(), /*first_alone=*/true);
+  int gone = 0;
+  const Pacer::Turn first = pacer.Await([&] { ++gone; });
+  for (int i = 0; i < 3; ++i) pacer.Await([&] { ++gone; });
+  loop.RunDue();
+  EXPECT_EQ(gone, 1);
+  pacer.End(first);
+  loop.RunDue();
+  EXPECT_EQ(gone, 3);
+}
+
 TEST(Pacer, ATurnThatHangsHoldsNobodyUp) {
   EventLoop loop;
   Pacer pacer(loop, 1, absl::Milliseconds(1));

@@ -29,9 +29,10 @@ TEST(Route, AJumpHostIsNotTakenForTheServer) {
   EXPECT_THAT(here.Candidates(ServerAt({"192.168.1.5"})), ElementsAre("192.168.1.5"));
 }
 
-TEST(Route, TheServersOwnHostUsesItsLikeliestAddress) {
+TEST(Route, TheServersOwnHostLeavesTheChoiceOfItsAddressToTheOthers) {
   const Whereabouts here({"10.0.0.1", "172.17.0.1"}, "127.0.0.1 5000 127.0.0.1 22");
-  EXPECT_THAT(here.Candidates(ServerAt(here.own)), ElementsAre("10.0.0.1"));
+  EXPECT_THAT(here.Candidates(ServerAt(here.own)), ElementsAre("127.0.0.1", "10.0.0.1"));
+  EXPECT_THAT(here.Candidates(ServerAt({"10.0.0.1"})), ElementsAre("10.0.0.1"));
 }
 
 TEST(Route, PeersGetTheAddressThatSshReachedUnlessTheVariableIsAnotherLogins) {
