@@ -108,7 +108,9 @@ def test_a_master_connection_is_used_and_outlives_the_job_but_none_is_made(clust
     (cluster.home / ".ssh/config").write_text(
         "ControlMaster auto\nControlPath ~/.ssh/%h\nControlPersist 5m\n"
     )
-    cluster.head.start("ssh", "-o", "ControlPersist=no", "n1", "echo up; cat", stdin=subprocess.PIPE).wait_for("up")
+    cluster.head.start(
+        "ssh", "-o", "ControlPersist=no", "n1", "echo up; cat", stdin=subprocess.PIPE
+    ).wait_for("up")
     assert hosts_by_rank(muster("run", "-H", "n1,n2", *HOSTNAME)) == ["n1", "n2"]
     assert cluster["n1"].ssh_logins == 1
     cluster.head.run("ssh", "-O", "check", "n1")
