@@ -146,3 +146,14 @@ def test_the_same_commands_work_through_a_ticket(server):
     agent.wait(143)
     assert len(server("rm", "--older-than", "0").lines) == 1
     assert server("jobs", "-q").out == ""
+
+
+def test_a_follower_with_a_ticket_does_not_wait_for_an_embedded_server(muster, sandbox):
+    job = muster.start("run", "--name", "j", "sh", "-c", IDLE)
+    job.wait_for(r"\] up")
+    muster("ticket", "--job", "j", "-o", "t")
+    follower = muster.start("logs", "-f", "--ticket", "t")
+    follower.wait_for(r"\] up")
+    next(proc for proc in sandbox.processes() if proc.name == "muster-run").kill(9)
+    assert "cannot reach the server" in follower.wait(125).err
+    job.wait(125)

@@ -1,5 +1,6 @@
 #include "tools/cli/locate.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "base/getenv.h"
 #include "base/status.h"
@@ -31,7 +32,9 @@ absl::StatusOr<LocatedJob> OpenTicket(const std::string& path) {
   ASSIGN_OR_RETURN(const Ticket ticket, ReadTicket(path));
   const bool own = path == GetEnv("MUSTER_TICKET");
   const auto window = ParseDuration(own ? GetEnv("MUSTER_RECONNECT_WINDOW") : "");
-  return LocatedAt(ticket, window.value_or(kStandingPatience));
+  // A standing server's tickets name its TCP port, so this is an embedded one's.
+  const bool embedded = absl::StartsWith(ticket.address, "unix:");
+  return LocatedAt(ticket, window.value_or(embedded ? absl::ZeroDuration() : kStandingPatience));
 }
 
 absl::StatusOr<LocatedJob> FindByTicket(const std::string& path, const std::string& job) {
