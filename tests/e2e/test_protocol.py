@@ -162,3 +162,14 @@ def test_proxy_variables_have_no_effect(muster):
     server.join("j", *command).wait(0)
     assert "http://127.0.0.1:9" in server("logs").out
     assert "http://127.0.0.1:9" in proxied("run", *command).out
+
+
+def test_a_small_role_is_known_to_tasks_beside_one_too_large_for_a_variable(server, api):
+    roles = [{"name": "chief", "count": 1}, {"name": "worker", "count": 4096}]
+    offer = {"host": "fd00:" + "1234:" * 6 + "1", "slots": [{"port": 1, "role": "worker"}] * 4096}
+    raw = Raw(api, server.ticket)
+    raw.call("Register", job="j", agent_id="a", shape={"roles": roles}, offer=offer)
+    chief = server.join("j", "--task", "chief:0", "--", "echo", "at={chief_hosts}")
+    chief.wait_for(r"at=\S+:\d+")
+    raw.call("Leave", job="j", agent_id="a")
+    chief.wait(0)
