@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/work_queue.h"
 #include "client/client.h"
 #include "client/logs/renderer.h"
 #include "client/logs/viewer.h"
@@ -18,7 +19,6 @@
 #include "tools/run/lifeline.h"
 #include "tools/run/narrator.h"
 #include "tools/run/signal_policy.h"
-#include "tools/run/worker.h"
 
 namespace muster {
 
@@ -67,7 +67,7 @@ class Foreground {
   Narrator narrator_;
   const Client client_;
   Viewer viewer_;
-  Worker calls_;
+  WorkQueue calls_;
 
   // Why the embedded server did not start.
   std::string server_error_;

@@ -4,16 +4,16 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
+#include "base/work_queue.h"
 #include "client/logs/renderer.h"
 #include "deploy/launch/event_loop.h"
 #include "muster/v1/job.pb.h"
-#include "tools/run/worker.h"
 
 namespace muster {
 
 // Tells the user what the job waits for, and its notices. It says nothing of a
-// quick start. Use it from the loop, which it never blocks. Like its Worker, it
-// must live until the process exits.
+// quick start. Use it from the loop, which it never blocks. Its thread may block,
+// so it must live until the process exits.
 class Narrator {
  public:
   Narrator(EventLoop& loop, Renderer& renderer) : loop_(loop), renderer_(renderer) {}
@@ -33,7 +33,7 @@ class Narrator {
 
   EventLoop& loop_;
   Renderer& renderer_;
-  Worker speaker_;
+  WorkQueue speaker_;
   absl::flat_hash_set<std::string> said_;
 
   std::string waiting_for_;

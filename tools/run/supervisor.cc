@@ -17,10 +17,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/signals.h"
+#include "base/work_queue.h"
 #include "deploy/launch/launcher.h"
 #include "proto/limits.h"
 #include "tools/run/lifeline.h"
-#include "tools/run/worker.h"
 
 namespace muster {
 namespace {
@@ -146,7 +146,7 @@ class RunSupervisor {
   Lifeline lifeline_;
   std::optional<SignalWatch> signals_;
   Launcher launcher_;
-  Worker calls_;
+  WorkQueue calls_;
   std::optional<Client> client_;
   bool created_ = false;
   bool released_ = false;
