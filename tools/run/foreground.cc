@@ -215,7 +215,10 @@ int Foreground::Detach() {
 }
 
 absl::StatusOr<v1::Verdict> Foreground::OutliveSupervisor() {
-  const std::string fate = DescribeShellStatus(AwaitSupervisor());
+  const int status = AwaitSupervisor();
+  // For any other reason to give up it has sent a frame: see ExplainThreadShortage().
+  const std::string fate = status == kExitGaveUp ? "could not start a thread; raise 'ulimit -u'"
+                                                 : DescribeShellStatus(status);
   if (!server_error_.empty()) return absl::UnavailableError(server_error_);
   if (launch_.access.embedded) {
     viewer_.Cancel();
