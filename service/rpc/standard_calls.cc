@@ -24,9 +24,13 @@ using grpc::reflection::v1alpha::ServerReflectionResponse;
 
 constexpr char kMusterService[] = "muster.v1.Muster";
 
-// service.proto has no message, so only this makes the linker keep it.
-[[gnu::used, gnu::retain]] const void* const kServiceDescriptor =
-    &descriptor_table_muster_2fv1_2fservice_2eproto;
+// In the static binary, the pool holds only the files that have been asked for.
+const DescriptorPool& PoolOfServices() {
+  // service.proto has no message to ask through.
+  google::protobuf::internal::AssignDescriptors(&descriptor_table_muster_2fv1_2fservice_2eproto);
+  HealthCheckRequest::descriptor();
+  return *ServerReflectionRequest::descriptor()->file()->pool();
+}
 
 class HealthHandler final : public UnaryHandler<HealthCheckRequest> {
  public:
@@ -76,7 +80,7 @@ const FileDescriptor* FindFileOfSymbol(const DescriptorPool& pool, const std::st
 }
 
 ServerReflectionResponse Reflect(const ServerReflectionRequest& request) {
-  const DescriptorPool& pool = *DescriptorPool::generated_pool();
+  const DescriptorPool& pool = PoolOfServices();
   ServerReflectionResponse response;
   response.set_valid_host(request.host());
   *response.mutable_original_request() = request;
