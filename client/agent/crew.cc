@@ -119,6 +119,8 @@ void Crew::Launch(const v1::Assignment& assignment, v1::Assignment::Want want) {
   Slot& slot = slots_[assignment.slot()];
   absl::StatusOr<PreparedTask> task = PrepareTask({plan_, host, job_, wanted_, assignment});
   if (!task.ok()) return slot.FailToLaunch(task.status());
+  // One keeper stays, to remove the host's scratch directory should the agent be killed.
+  task->spec.set_last(assignment.slot() != 0 && !MayRestart());
   slot.Launch(*std::move(task), want, lease_until_,
               assignment.reads_stdin() ? input_.TaskEnd() : -1);
 }
@@ -160,15 +162,16 @@ void Crew::BuryOrphans() {
 // the next attempt gets another. If none is free, it tries its luck with the old.
 void Crew::RenewPorts() {
   ports_released_ = false;
-  const v1::Shape& shape = job_.shape();
-  const bool may_restart =
-      job_.policy().max_restarts() > 0 || shape.min_nodes() != shape.max_nodes();
-  if (!may_restart || least_want_ >= v1::Assignment::STOP) return;
+  if (!MayRestart() || least_want_ >= v1::Assignment::STOP) return;
   const std::vector<int> before = premises_.PortNumbers();
   for (HeldPort& port : premises_.ports) {
     port.Renew(plan_.first_port(), plan_.last_port()).IgnoreError();
   }
   ports_changed_ = premises_.PortNumbers() != before;
+}
+
+bool Crew::MayRestart() const {
+  return job_.policy().max_restarts() > 0 || job_.shape().min_nodes() != job_.shape().max_nodes();
 }
 
 std::vector<int> Crew::TakeNewPorts() {

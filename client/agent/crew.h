@@ -67,6 +67,7 @@ class Crew {
   void DeliverSignals();
   void BuryOrphans();
   void RenewPorts();
+  bool MayRestart() const;
 
   const AgentPlan& plan_;
   const v1::RegisterResponse& job_;

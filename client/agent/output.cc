@@ -22,6 +22,10 @@ constexpr int kBusyPipeBytes = 256 * kKiB;
 // Half of a pipe as the kernel makes it.
 constexpr int kFloodBytes = 32 * kKiB;
 constexpr double kRestS = 0.001;
+// About ten times what a round spends on a task.
+constexpr double kFollowForATaskS = 10e-6;
+// Too short for a task to fill a busy pipe.
+constexpr double kFollowStepS = 200e-6;
 // More than a tail holds, since redrawn lines fall away.
 constexpr size_t kRawTailBytes = 4 * kMaxTailBytes;
 
@@ -46,12 +50,22 @@ std::string AsLeftOnScreen(absl::string_view bytes) {
 
 }  // namespace
 
+void OutputSink::FollowFloods() {
+  const double until = MonotonicNow() + std::exchange(watched_, 0) * kFollowForATaskS;
+  while (!floods_.empty() && MonotonicNow() + kFollowStepS < until) {
+    absl::SleepFor(absl::Seconds(kFollowStepS));
+    std::erase_if(floods_, [this](const auto& read) { return HasRoom() && !read(); });
+  }
+  floods_.clear();
+}
+
 bool OutputSink::WantsMore(Poller& poller) {
+  FollowFloods();
   const double now = MonotonicNow();
   if (const int64_t largest = std::exchange(largest_, -1); largest >= 0) {
     rest_until_ = largest < kFloodBytes ? now + kRestS : 0;
   }
-  if (now >= rest_until_) return !uploader_.full() && (echo_ == nullptr || !echo_->full());
+  if (now >= rest_until_) return HasRoom();
   poller.WakeAt(rest_until_);
   return false;
 }
@@ -68,6 +82,7 @@ void TaskOutput::SetPipes(std::array<Fd, 2> pipes) {
 
 void TaskOutput::Begin(OutputSink& sink, int attempt, const v1::TaskId& task) {
   sink_ = &sink;
+  ended_ = false;
   attempt_ = attempt;
   task_ = task;
   tail_.clear();
@@ -76,8 +91,11 @@ void TaskOutput::Begin(OutputSink& sink, int attempt, const v1::TaskId& task) {
 
 void TaskOutput::Watch(Poller& poller) {
   for (const auto stream : {v1::LogChunk::STDOUT, v1::LogChunk::STDERR}) {
-    poller.Watch(sources_[stream].pipe.get(), POLLIN, [this, stream] { Read(stream); });
+    poller.Watch(sources_[stream].pipe.get(), POLLIN, [this, stream] {
+      if (Read(stream)) sink_->NoteFlood([this, stream] { return !ended_ && Read(stream); });
+    });
   }
+  sink_->NoteWatched();
 }
 
 void TaskOutput::Drain() {
@@ -85,17 +103,18 @@ void TaskOutput::Drain() {
   Read(v1::LogChunk::STDERR);
 }
 
-void TaskOutput::Read(v1::LogChunk::Stream stream) {
+bool TaskOutput::Read(v1::LogChunk::Stream stream) {
   Source& source = sources_[stream];
   int waiting = 0;
   ioctl(source.pipe.get(), FIONREAD, &waiting);
-  if (waiting >= kFloodBytes && !std::exchange(source.grown, true) && sink_->MayGrowPipe()) {
+  const bool flood = waiting >= kFloodBytes;
+  if (flood && !std::exchange(source.grown, true) && sink_->MayGrowPipe()) {
     fcntl(source.pipe.get(), F_SETPIPE_SZ, kBusyPipeBytes);
   }
   while (waiting > 0) {
     std::string data(std::min(waiting, kBusyPipeBytes), '\0');
     const ssize_t count = read(source.pipe.get(), data.data(), data.size());
-    if (count <= 0) return;
+    if (count <= 0) return false;
     data.resize(count);
     waiting -= static_cast<int>(count);
     if (stream == v1::LogChunk::STDERR) {
@@ -104,6 +123,7 @@ void TaskOutput::Read(v1::LogChunk::Stream stream) {
     }
     Emit(stream, std::move(data));
   }
+  return flood;
 }
 
 void TaskOutput::Remark(absl::string_view text) {
@@ -111,6 +131,7 @@ void TaskOutput::Remark(absl::string_view text) {
 }
 
 int TaskOutput::End() {
+  ended_ = true;
   int ended = 0;
   for (const auto stream : {v1::LogChunk::STDOUT, v1::LogChunk::STDERR}) {
     if (sources_[stream].offset == 0) continue;

@@ -3,7 +3,9 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 #include "base/file.h"
@@ -22,17 +24,27 @@ class OutputSink {
   // Whether to read pipes in this round. After a trickle it rests for a moment, so
   // that lines printed one by one travel together.
   bool WantsMore(Poller& poller);
+  // A round costs time for each task, so where they are many, the few pipes that
+  // flood are read again and again before the next. `read` says whether one still does.
+  void NoteWatched() { ++watched_; }
+  void NoteFlood(std::function<bool()> read) { floods_.push_back(std::move(read)); }
   void Push(v1::LogChunk chunk);
   // Whether one more pipe may be enlarged. All of a user's pipes share an allowance.
   bool MayGrowPipe() { return grown_pipes_++ < 64; }
 
  private:
+  bool HasRoom() const { return !uploader_.full() && (echo_ == nullptr || !echo_->full()); }
+  void FollowFloods();
+
   Uploader& uploader_;
   Echo* const echo_;
   // The largest chunk since the last round, or -1.
   int64_t largest_ = -1;
   double rest_until_ = 0;
   int grown_pipes_ = 0;
+  // In the last round.
+  int watched_ = 0;
+  std::vector<std::function<bool()>> floods_;
 };
 
 // One slot's stdout and stderr.
@@ -60,11 +72,13 @@ class TaskOutput {
     int64_t offset = 0;
   };
 
-  void Read(v1::LogChunk::Stream stream);
+  // Returns whether it found a flood.
+  bool Read(v1::LogChunk::Stream stream);
   void Emit(v1::LogChunk::Stream stream, std::string data, bool end = false);
 
   std::array<Source, 2> sources_;
   OutputSink* sink_ = nullptr;
+  bool ended_ = false;
   int attempt_ = 0;
   v1::TaskId task_;
   std::string tail_;

@@ -1,5 +1,7 @@
 #include "client/agent/slot.h"
 
+#include <sys/wait.h>
+
 #include <cmath>
 #include <csignal>
 
@@ -12,10 +14,23 @@
 namespace muster {
 
 absl::Status Slot::Staff() {
+  if (keeper_has_left()) {
+    kill(keeper_.pid, SIGKILL);
+    ReapKeeper(0);
+  }
   if (keeper_.socket.open()) return absl::OkStatus();
   ASSIGN_OR_RETURN(keeper_, ForkKeeper(*settings_));
   output_.SetPipes(std::move(keeper_.output));
   return absl::OkStatus();
+}
+
+void Slot::ReapKeeper(int wait_options) {
+  if (waitpid(keeper_.pid, nullptr, wait_options) != 0) ForgetKeeper();
+}
+
+void Slot::ForgetKeeper() {
+  keeper_.socket = MessageSocket();
+  keeper_leaves_ = false;
 }
 
 void Slot::Clear() {
@@ -32,6 +47,7 @@ void Slot::Launch(PreparedTask task, v1::Assignment::Want want, double lease_unt
   keeper_.socket.Transfer();  // Notices a keeper that died just now.
   if (const absl::Status staffed = Staff(); !staffed.ok()) return FailToLaunch(staffed);
   stage_ = Stage::kKept;
+  keeper_leaves_ = task.spec.last();
   want_ = want;
   has_finalizer_ = !task.spec.finalizer().empty();
   grace_s_ = task.spec.grace_s();
@@ -79,6 +95,7 @@ void Slot::SetLease(double until) {
 }
 
 void Slot::Measure() {
+  if (keeper_has_left()) ReapKeeper(WNOHANG);
   KeeperOrder order;
   order.set_measure(true);
   Order(order);
@@ -95,7 +112,7 @@ void Slot::Watch(Poller& poller, bool read_output) {
     if (MonotonicNow() >= obey_by_) LoseKeeper("its keeper did not answer, and was killed");
     poller.WakeAt(obey_by_);
   }
-  if (!keeper_.socket.open()) return;
+  if (!keeper_.socket.open() || keeper_has_left()) return;
   if (stage_ == Stage::kKept && read_output) output_.Watch(poller);
   poller.Watch(keeper_.socket.fd(), keeper_.socket.events(), [this] { ReadKeeper(); });
 }
@@ -147,7 +164,7 @@ void Slot::SetExit(v1::Exit exit) {
 
 void Slot::LoseKeeper(const std::string& how) {
   // From here on it is one of the orphans, and dies with them.
-  keeper_.socket = MessageSocket();
+  ForgetKeeper();
   stage_ = Stage::kOrphaned;
   stage_at_ = MonotonicNow();
   v1::Exit exit;

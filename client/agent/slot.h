@@ -34,8 +34,8 @@ class Slot {
   explicit Slot(const KeeperSettings& settings) : settings_(&settings) {}
   // Forks a keeper, unless it has a live one.
   absl::Status Staff();
-  // 0: it has no live keeper.
-  pid_t keeper_pid() const { return keeper_.socket.open() ? keeper_.pid : 0; }
+  // 0: it has no keeper that lives, or that has left and is not yet reaped.
+  pid_t keeper_pid() const { return keeper_.socket.open() || keeper_leaves_ ? keeper_.pid : 0; }
 
   // Forgets its task, which is not busy().
   void Clear();
@@ -83,6 +83,9 @@ class Slot {
 
   void Order(const KeeperOrder& order, int attached = -1);
   void ReadKeeper();
+  bool keeper_has_left() const { return keeper_leaves_ && stage_ != Stage::kKept; }
+  void ReapKeeper(int wait_options);
+  void ForgetKeeper();
   void Absorb(const v1::TaskState& reported);
   void SetExit(v1::Exit exit);
   void LoseKeeper(const std::string& how);
@@ -92,6 +95,8 @@ class Slot {
 
   const KeeperSettings* settings_;
   Keeper keeper_;
+  // It has been given its last task.
+  bool keeper_leaves_ = false;
   TaskOutput output_;
 
   Stage stage_ = Stage::kEmpty;

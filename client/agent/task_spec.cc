@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "client/agent/frameworks.h"
 #include "client/agent/placeholders.h"
+#include "client/keeper/spawn.h"
 #include "proto/shape.h"
 
 namespace muster {
@@ -86,7 +87,7 @@ void SetEnvironment(const TaskContext& context, const Variables& own, TaskSpec& 
   const auto add = [&](const std::string& name, const std::string& value) {
     // The keeper sets these two for the finalizer.
     if (name == "MUSTER_EXIT_CODE" || name == "MUSTER_RESULT") return;
-    spec.add_env(absl::StrCat(name, "=", value));
+    AppendVariable(*spec.mutable_env(), name, value);
   };
   for (const auto& [name, value] : context.host.inherited) {
     if (!own.contains(name) && !IsStale(name, context.plan)) add(name, value);

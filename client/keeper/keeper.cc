@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/single_threaded.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -85,7 +86,11 @@ void KeepOnly(KeeperFds fds) {
   output.emplace_back(kErrRead);
   Post post(Fd(kAgentSocket), std::move(output));
   setrlimit(RLIMIT_NOFILE, &settings.open_files);
-  while (std::optional<TaskSpec> task = post.AwaitTask()) LiveTask(*std::move(task), post);
+  while (std::optional<TaskSpec> task = post.AwaitTask()) {
+    const bool last = task->last();
+    LiveTask(*std::move(task), post);
+    if (last && post.AgentHasAll()) _exit(0);
+  }
   RemoveScratchRootIfIdle(settings.scratch_root);
   _exit(0);
 }
@@ -105,7 +110,8 @@ absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings) {
   Fd near(ends[0]);
   const Fd far(ends[1]);
 
-  const pid_t pid = fork();
+  // With no other thread there is no lock to reset, and each page spared is a fault less.
+  const pid_t pid = __libc_single_threaded ? _Fork() : fork();
   if (pid < 0) return ErrnoError("cannot start a keeper (see 'ulimit -u')");
   if (pid == 0) {
     BecomeKeeper(settings,

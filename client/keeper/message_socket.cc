@@ -71,7 +71,8 @@ void MessageSocket::Flush() {
 }
 
 void MessageSocket::Fill() {
-  std::array<char, 8192> buffer;
+  // Small, since each page of stack that a keeper touches is a fault.
+  std::array<char, 2048> buffer;
   while (open()) {
     Envelope envelope(buffer.data(), buffer.size());
     const ssize_t count = recvmsg(fd(), &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);

@@ -26,6 +26,11 @@ std::optional<TaskSpec> Post::AwaitTask() {
   return std::exchange(next_task_, std::nullopt);
 }
 
+bool Post::AgentHasAll() {
+  socket_.Transfer();
+  return socket_.open() && (socket_.events() & POLLOUT) == 0;
+}
+
 void Post::Report(const v1::TaskState& state) {
   KeeperReport report;
   *report.mutable_state() = state;

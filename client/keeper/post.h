@@ -45,6 +45,8 @@ class Post {
   std::optional<TaskSpec> AwaitTask();
   Fd TakeInput() { return socket_.TakeAttached(); }
   bool agent_alive() const { return socket_.open(); }
+  // Whether the agent is alive just now, and no report has yet to go out.
+  bool AgentHasAll();
   Demands& demands() { return demands_; }
   void Report(const v1::TaskState& state);
 

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -66,9 +68,15 @@ bool InitShell::Harvest(Surroundings& surroundings) const {
     return absl::StartsWith(variable, "_=") || absl::StartsWith(variable, "SHLVL=") ||
            absl::StartsWith(variable, "__muster_");
   };
-  std::erase_if(surroundings.env, [&](const std::string& old) { return !is_shells_own(old); });
+  const std::string before = std::exchange(surroundings.env, "");
+  const auto keep = [&](absl::string_view variable) {
+    surroundings.env.append(variable.data(), variable.size()) += '\0';
+  };
+  for (const absl::string_view variable : absl::StrSplit(before, '\0')) {
+    if (is_shells_own(variable)) keep(variable);
+  }
   for (absl::string_view variable : absl::StrSplit(exports, '\0', absl::SkipEmpty())) {
-    if (!is_shells_own(variable)) surroundings.env.emplace_back(variable);
+    if (!is_shells_own(variable)) keep(variable);
     if (absl::ConsumePrefix(&variable, "PWD=")) surroundings.cwd = std::string(variable);
   }
   return true;

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -69,12 +70,29 @@ absl::Status LaunchError(const Launch& launch, const Surroundings& surroundings)
                                         why, "; make it there, or choose another with --cwd")};
 }
 
+std::vector<char*> PointIntoBlock(const std::string& env) {
+  std::vector<char*> variables;
+  variables.reserve(std::ranges::count(env, '\0') + 1);
+  for (size_t at = 0; at < env.size(); at += std::strlen(&env[at]) + 1) {
+    variables.push_back(const_cast<char*>(&env[at]));
+  }
+  variables.push_back(nullptr);
+  return variables;
+}
+
 }  // namespace
+
+void AppendVariable(std::string& env, absl::string_view name, absl::string_view value) {
+  const size_t start = env.size();
+  absl::StrAppend(&env, name, "=", value);
+  env.resize(start + std::strlen(&env[start]));
+  env += '\0';
+}
 
 absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const Surroundings& surroundings,
                             int input) {
   const std::vector<char*> arguments = ExecArray(argv);
-  std::vector<char*> variables = ExecArray(surroundings.env);
+  std::vector<char*> variables = PointIntoBlock(surroundings.env);
   cpu_set_t cpus;
   CPU_ZERO(&cpus);
   for (const int cpu : surroundings.cpus) CPU_SET(cpu, &cpus);

@@ -7,13 +7,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 
 namespace muster {
 
 // What a task's steps have in common. Init may change the first two.
 struct Surroundings {
-  // As NAME=VALUE.
-  std::vector<std::string> env;
+  // Each NAME=VALUE is followed by a zero byte. One block is far cheaper to pass on than
+  // a hundred strings.
+  std::string env;
   // Empty: the keeper's own.
   std::string cwd;
   // Empty: the keeper's own.
@@ -21,6 +23,9 @@ struct Surroundings {
   // For messages.
   std::string host_name;
 };
+
+// Appends to Surroundings::env. As in exec(), a zero byte would end the variable.
+void AppendVariable(std::string& env, absl::string_view name, absl::string_view value);
 
 // Runs `argv`, found by the PATH in `surroundings`, as the leader of a new process
 // group with no signal blocked. It has the caller's standard descriptors, but for

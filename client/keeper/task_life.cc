@@ -60,7 +60,7 @@ class TaskLife {
         post_(post),
         demands_(post.demands()),
         input_(post.TakeInput()),
-        surroundings_{.env = TakeStrings(*spec_.mutable_env()),
+        surroundings_{.env = std::move(*spec_.mutable_env()),
                       .cwd = spec_.cwd(),
                       .cpus = {spec_.cpus().begin(), spec_.cpus().end()},
                       .host_name = spec_.host_name()},
@@ -237,10 +237,11 @@ class TaskLife {
     const bool stopped = !state_.has_exit() || state_.exit().induced();
     const int code =
         state_.has_exit() ? state_.exit().code() : kExitSignalBase + demands_.stop_signal;
-    surroundings_.env.push_back(absl::StrCat("MUSTER_EXIT_CODE=", code));
-    surroundings_.env.push_back(absl::StrCat("MUSTER_RESULT=", stopped     ? "stopped"
-                                                               : code == 0 ? "succeeded"
-                                                                           : "failed"));
+    AppendVariable(surroundings_.env, "MUSTER_EXIT_CODE", absl::StrCat(code));
+    AppendVariable(surroundings_.env, "MUSTER_RESULT",
+                   stopped     ? "stopped"
+                   : code == 0 ? "succeeded"
+                               : "failed");
     v1::Exit exit = RunFinalizer();
     if (exit.code() != 0) *state_.mutable_finalizer() = std::move(exit);
     stopped_group_ = 0;

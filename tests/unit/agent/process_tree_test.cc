@@ -29,7 +29,7 @@ TEST(Descendants, FindsAGrandchildEitherWay) {
   Pipe ready = MakePipe().value();
   // The pipe passes as stdin, and its end says that the grandchild is there.
   const pid_t shell = Spawn({"sh", "-c", "setsid sleep 60 & exec sleep 60 0>&-"},
-                            {.env = {"PATH=/usr/bin:/bin"}}, ready.write.get())
+                            {.env = "PATH=/usr/bin:/bin"}, ready.write.get())
                           .value();
   ready.write.Reset();
   ASSERT_TRUE(ReadAll(ready.read.get(), 1).ok());

@@ -61,7 +61,7 @@ class TaskSpecTest : public testing::Test {
   Variables Env() const {
     Variables variables;
     const PreparedTask task = PrepareTask(Context()).value();
-    for (const std::string& entry : task.spec.env()) {
+    for (const absl::string_view entry : absl::StrSplit(task.spec.env(), '\0', absl::SkipEmpty())) {
       const std::pair<std::string, std::string> parts =
           absl::StrSplit(entry, absl::MaxSplits('=', 1));
       EXPECT_TRUE(variables.insert(parts).second) << "twice: " << entry;
