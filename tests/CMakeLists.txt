@@ -5,6 +5,7 @@ function(muster_test name)
   muster_program(${name}_test unit/${name} ${ARGN} GTest::gmock GTest::gtest_main)
   if(TARGET ${name}_test)
     add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 900)
   endif()
 endfunction()
 

@@ -1,5 +1,6 @@
 #include "service/core/barriers.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -8,6 +9,9 @@
 
 namespace muster {
 namespace {
+
+// A job that gives each step a barrier of its own must not grow for ever.
+constexpr size_t kRememberedPasses = 1 << 18;
 
 // What the request means by its participants.
 TaskRanges ParticipantsOf(const v1::BarrierRequest& request, const Attempt& attempt) {
@@ -36,6 +40,8 @@ absl::Status ParticipantExited(const std::string& name, const v1::TaskId& task) 
 
 absl::Status Barriers::Restore(const JobRows& rows) {
   return ReadNamedRows<record::Barrier>(rows, kBarrierRows, [&](std::string name, auto record) {
+    by_age_.emplace(record.serial(), name);
+    passes_ += record.passes().size();
     history_.emplace(std::move(name), std::move(record));
   });
 }
@@ -133,16 +139,31 @@ void Barriers::Pass(const std::string& name) {
   v1::BarrierResponse response;
   response.set_round(history.rounds());
   history.set_rounds(history.rounds() + 1);
+  const int64_t serial = by_age_.empty() ? 1 : by_age_.rbegin()->first + 1;
+  by_age_.erase({history.serial(), name});
+  by_age_.emplace(serial, name);
+  history.set_serial(serial);
+  passes_ -= history.passes().size();
   for (const auto& [task, calls] : round.mapped().arrivals) {
     record::Barrier::Pass& pass = (*history.mutable_passes())[task];
     pass.set_request_id(calls.rbegin()->second);
     pass.set_round(response.round());
   }
+  passes_ += history.passes().size();
   context_.outbox.Put(RowKey(job_id_, kBarrierRows, name), history);
+  ForgetOldest(std::max(kRememberedPasses, 2 * history.passes().size()));
   for (const auto& [task, calls] : round.mapped().arrivals) {
     for (const auto& [call, id] : calls) {
       context_.waiters.Answer(call, response, context_.outbox.gate());
     }
+  }
+}
+
+void Barriers::ForgetOldest(size_t keep) {
+  while (passes_ > keep) {
+    const std::string name = by_age_.extract(by_age_.begin()).value().second;
+    passes_ -= history_.extract(name).mapped().passes().size();
+    context_.outbox.Erase(RowKey(job_id_, kBarrierRows, name));
   }
 }
 

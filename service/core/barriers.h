@@ -44,12 +44,16 @@ class Barriers {
   absl::StatusOr<Round*> Open(const v1::BarrierRequest& request, const Attempt& attempt);
   static const std::string& NameMissing(Round& round, const Attempt& attempt);
   void Pass(const std::string& name);
+  void ForgetOldest(size_t keep);
   void FailRound(const std::string& name, const absl::Status& why);
   void Withdraw(const std::string& name, const std::string& task, CallId call);
 
   Context& context_;
   const std::string job_id_;
   absl::flat_hash_map<std::string, record::Barrier> history_;
+  // The serial and name of each barrier in history_, and their passes in all.
+  std::set<std::pair<int64_t, std::string>> by_age_;
+  size_t passes_ = 0;
   std::map<std::string, Round> rounds_;
   std::vector<v1::TaskId> exited_;
   absl::Status aborted_;

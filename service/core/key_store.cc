@@ -15,7 +15,9 @@ constexpr absl::Duration kRequestMemory = absl::Minutes(15);
 constexpr size_t kRememberedRequests = 1 << 18;
 
 int64_t Footprint(const std::string& key, const record::Key& record) {
-  return static_cast<int64_t>(key.size() + record.value().size());
+  // Or a flood of tiny keys would take many times the limit.
+  constexpr int64_t kBookkeeping = 128;
+  return static_cast<int64_t>(key.size() + record.value().size()) + kBookkeeping;
 }
 
 absl::Status CheckSize(absl::string_view what, size_t size, int64_t limit) {

@@ -172,6 +172,7 @@ def test_a_paused_follower_among_fifty_holds_nobody_up(muster, tmp_path):
     paused.wait()
 
 
+@pytest.mark.release_build
 def test_a_flood_leaves_memory_bounded_while_the_viewer_is_paused(muster, sandbox, tmp_path):
     script = f"yes {'x' * 98} | head -c {400 * MIB}; echo; echo finished; {GATE}"
     job = muster.start("run", "-n", 1, "sh", "-c", script, stdout=subprocess.PIPE)

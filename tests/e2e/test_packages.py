@@ -1,6 +1,10 @@
 """cmake --install, the CMake package and CPack."""
 
+import pytest
+
 from harness import REPOSITORY, need_program
+
+pytestmark = pytest.mark.release_build
 
 
 def test_a_scheduler_outside_the_tree_links_the_installed_library(

@@ -145,7 +145,8 @@ class MusterServicer(object):
     def Leave(self, request, context):
         """Ends the tasks of an agent that has no Control stream. Does not block. A
         repeat changes nothing.
-        NOT_FOUND  no such agent
+        NOT_FOUND            no such agent
+        FAILED_PRECONDITION  it has a Control stream
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -166,7 +167,8 @@ class MusterServicer(object):
         15 minutes and 262,144 later calls, is not applied again and gets the first
         call's outcome.
 
-        Limits: 4 KiB a key, 64 MiB a value, 1 GiB of keys and values a job.
+        Limits: 4 KiB a key, 64 MiB a value, 1 GiB of keys and values a job,
+        counting 128 bytes more for each key.
         FAILED_PRECONDITION  ADD to a value that is not a number, or that would
         overflow; nothing is applied
         """
@@ -195,7 +197,8 @@ class MusterServicer(object):
         """Blocks until every participant waits at the named barrier. A task counts
         once however often it calls, and a call that gives up is withdrawn. The
         name can be used again at once. A repeat of a task's last passed request id
-        passes.
+        passes. The server remembers the barriers passed last, up to 262,144 tasks'
+        passes and always twice the latest.
         ABORTED              a participant's command has exited
         FAILED_PRECONDITION  those waiting named other participants
         DEADLINE_EXCEEDED    timeout_s passed; the message names who is missing
