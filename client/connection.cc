@@ -85,7 +85,7 @@ class GrpcStream final : public Stream {
   }
 
   bool Write(const MessageLite& message) override {
-    if (!Start()) return false;
+    if (!Start(/*with_write=*/true)) return false;
     const grpc::ByteBuffer bytes = Encode(message);
     return queue_.Await([&](void* tag) { call_->Write(bytes, tag); });
   }
@@ -112,14 +112,17 @@ class GrpcStream final : public Stream {
 
  private:
   // Put off until the first read or write, because a name look-up may block.
-  bool Start() {
+  bool Start(bool with_write = false) {
     std::call_once(start_once_, [&] {
       auto channel = dialer_.Dial();
       failure_ = channel.status();
       if (!channel.ok()) return;
       channel_ = *std::move(channel);
+      // The headers then share a packet with the first message, and have no tag of their own.
+      context_.set_initial_metadata_corked(with_write);
       call_ = grpc::GenericStub(channel_).PrepareCall(&context_, path_, queue_.get());
-      started_ = queue_.Await([&](void* tag) { call_->StartCall(tag); });
+      if (with_write) call_->StartCall(nullptr);
+      started_ = with_write || queue_.Await([&](void* tag) { call_->StartCall(tag); });
     });
     return started_;
   }

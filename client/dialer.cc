@@ -61,6 +61,8 @@ grpc::ChannelArguments ClientArguments() {
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetSslTargetNameOverride(kTlsName);
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, kTlsName);
+  // No call has a deadline or is compressed, and each filter slows every connection and call.
+  arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);

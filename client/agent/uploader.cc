@@ -1,5 +1,6 @@
 #include "client/agent/uploader.h"
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -13,6 +14,12 @@ namespace {
 
 // A request ends with the chunk that passes this, so it stays under kMaxChunkBytes.
 constexpr int64_t kRequestBytes = 704 * kKiB;
+// Every call to the server waits behind the output that it has yet to read, from all
+// agents. So the window shrinks when answers come later than this, and grows otherwise.
+constexpr double kPromptAnswerS = 0.015;
+constexpr int64_t kLeastWindow = 512 * kKiB;
+constexpr int64_t kWindowStep = 128 * kKiB;
+constexpr int64_t kMostWindow = kMaxUnacknowledgedLogBytes - kMaxChunkBytes;
 
 }  // namespace
 
@@ -22,7 +29,8 @@ Uploader::Uploader(Connection& connection, const Wakeup& wakeup, std::string job
       wakeup_(wakeup),
       job_id_(std::move(job_id)),
       host_name_(std::move(host_name)),
-      backlog_(std::move(spool_directory), {}, [&wakeup] { wakeup.Ring(); }) {}
+      backlog_(std::move(spool_directory), {}, [&wakeup] { wakeup.Ring(); }),
+      window_(kLeastWindow) {}
 
 void Uploader::Push(v1::LogChunk chunk) {
   backlog_.Push(std::move(chunk));
@@ -83,18 +91,17 @@ std::shared_ptr<const v1::UploadLogsRequest> Uploader::NextRequest() {
   auto request = std::make_shared<v1::UploadLogsRequest>();
   while (request->chunks().empty()) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] {
-      return broken_ || unacknowledged_bytes_ + kMaxChunkBytes <= kMaxUnacknowledgedLogBytes;
-    });
+    changed_.wait(lock, [&] { return broken_ || unacknowledged_bytes_ < window_; });
     if (broken_) return nullptr;
+    const int64_t room = std::min(kRequestBytes, window_ / 2);
     lock.unlock();
-    *request->mutable_chunks() = backlog_.Pop(kRequestBytes);
+    *request->mutable_chunks() = backlog_.Pop(room);
   }
   request->set_job(job_id_);
   request->set_host(host_name_);
   const auto bytes = static_cast<int64_t>(request->ByteSizeLong());
   const std::lock_guard lock(mutex_);
-  unacknowledged_.push_back({request, bytes});
+  unacknowledged_.push_back({request, bytes, MonotonicNow()});
   unacknowledged_bytes_ += bytes;
   return request;
 }
@@ -111,8 +118,10 @@ void Uploader::AcknowledgeOldest() {
     wakeup_.Ring();
   }
   unacknowledged_bytes_ -= unacknowledged_.front().bytes;
-  unacknowledged_.pop_front();
   progress_at_ = MonotonicNow();
+  const bool prompt = progress_at_ - unacknowledged_.front().at < kPromptAnswerS;
+  window_ = std::clamp(prompt ? window_ + kWindowStep : window_ / 2, kLeastWindow, kMostWindow);
+  unacknowledged_.pop_front();
   changed_.notify_one();
 }
 

@@ -43,6 +43,7 @@ class Uploader {
   struct Sent {
     std::shared_ptr<const v1::UploadLogsRequest> request;
     int64_t bytes = 0;
+    double at = 0;
   };
 
   [[noreturn]] void Run();
@@ -61,6 +62,8 @@ class Uploader {
   std::condition_variable changed_;
   std::deque<Sent> unacknowledged_;
   int64_t unacknowledged_bytes_ = 0;
+  // No request begins while this much is unacknowledged.
+  int64_t window_;
   bool broken_ = false;
   double progress_at_ = 0;
   // By attempt, task and stream.

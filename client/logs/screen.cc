@@ -33,9 +33,9 @@ void Screen::Clear() {
   if (open_for_ != nullptr) EndLine();
   if (rows_.empty()) return;
   if (rows_.size() > 1) {
-    absl::StrAppend(&buffer_, "\r\x1b[", rows_.size() - 1, "A\x1b[J");
+    Append(absl::StrCat("\r\x1b[", rows_.size() - 1, "A\x1b[J"));
   } else {
-    buffer_ += "\r\x1b[K";
+    Append("\r\x1b[K");
   }
   rows_.clear();
 }
@@ -45,7 +45,7 @@ void Screen::Draw(std::vector<std::string> rows) {
   Clear();
   if (rows.empty()) return;
   // With wrapping off, each takes exactly one row, whatever its characters' widths.
-  absl::StrAppend(&buffer_, "\x1b[?7l", absl::StrJoin(rows, "\n"), "\x1b[?7h");
+  Append(absl::StrCat("\x1b[?7l", absl::StrJoin(rows, "\n"), "\x1b[?7h"));
   rows_ = std::move(rows);
 }
 
@@ -55,10 +55,7 @@ Screen::Size Screen::size() const {
   return {.rows = window.ws_row, .columns = window.ws_col};
 }
 
-void Screen::Flush() {
-  Send(buffer_);
-  buffer_.clear();
-}
+void Screen::Flush() { Send({buffer_.get(), std::exchange(held_, 0)}); }
 
 void Screen::AppendLarge(absl::string_view bytes) {
   Flush();

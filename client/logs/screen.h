@@ -2,6 +2,8 @@
 // rows below them.
 #pragma once
 
+#include <algorithm>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -31,13 +33,14 @@ class Screen {
     if (!rows_.empty() || open_for_ != nullptr) Clear();
   }
   void Append(absl::string_view bytes) {
-    if (buffer_.size() + bytes.size() > kBufferBytes) return AppendLarge(bytes);
-    buffer_.append(bytes.data(), bytes.size());
+    if (held_ + bytes.size() >= kBufferBytes) return AppendLarge(bytes);
+    std::copy(bytes.begin(), bytes.end(), &buffer_[held_]);
+    held_ += bytes.size();
   }
   void EndLine() {
-    buffer_.push_back('\n');
+    buffer_[held_++] = '\n';
     open_for_ = nullptr;
-    if (buffer_.size() >= kFlushBytes) Flush();
+    if (held_ >= kFlushBytes) Flush();
   }
   // The line is left unfinished, and `owner` may go on with it while it is open.
   void LeaveOpen(const void* owner) { open_for_ = owner; }
@@ -71,7 +74,9 @@ class Screen {
   const bool colour_;
   bool live_ = false;
   absl::Status status_;
-  std::string buffer_;
+  // Not a string, whose appends take a third of the time that a line costs.
+  const std::unique_ptr<char[]> buffer_{new char[kBufferBytes]};
+  size_t held_ = 0;
   const void* open_for_ = nullptr;
   std::vector<std::string> rows_;
 };

@@ -24,10 +24,11 @@ namespace {
 
 using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
 
-// How many calls gRPC can hand over between two looks at the queue.
+// How many calls gRPC can hand over in one batch.
 constexpr int kCallsAskedFor = 8;
-// Bounds how long a reply waits for the end of its batch.
-constexpr int kMaxBatchEvents = 256;
+// Bounds how long a reply waits for the end of its batch. A count would not,
+// since one event may bring a megabyte of output.
+constexpr absl::Duration kLongestBatch = absl::Microseconds(500);
 // A write that stalls is no event, so a stopping loop looks again this often.
 constexpr absl::Duration kWindDownStep = absl::Milliseconds(50);
 
@@ -49,6 +50,10 @@ void Configure(grpc::ServerBuilder& builder) {
            {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
            {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kMinPingIntervalMs},
            {GRPC_ARG_ENABLE_CHANNELZ, 0},
+           // Each filter slows every connection and call. No reply is compressed, and a
+           // client cancels its own call at the deadline.
+           {GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0},
+           {GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0},
        }) {
     builder.AddChannelArgument(name, value);
   }
@@ -103,6 +108,8 @@ class GrpcLoop final : public CallLoop {
   void AddConnection(Fd connection, bool tls) override {
     Acceptor::NewConnectionParameters parameters;
     parameters.fd = connection.Release();
+    // Current releases refuse a connection without one, but only pass it on.
+    parameters.listener_fd = parameters.fd;
     (tls ? tls_ : plain_)->HandleNewConnection(&parameters);
   }
 
@@ -134,14 +141,17 @@ class GrpcLoop final : public CallLoop {
     return found == calls_.end() ? nullptr : found->second.get();
   }
 
-  void AskForCall() {
-    const CallId id = ++last_id_;
-    asked_.emplace(id, std::make_unique<GrpcCall>(id, generic_, queue_.get()));
+  // It comes after a batch's replies, which need not wait for it.
+  void AskForCalls() {
+    for (; unasked_ > 0; --unasked_) {
+      const CallId id = ++last_id_;
+      asked_.emplace(id, std::make_unique<GrpcCall>(id, generic_, queue_.get()));
+    }
   }
 
   // Ends when gRPC's server has shut down, and has returned every tag.
   void Run() {
-    for (int i = 0; i < kCallsAskedFor; ++i) AskForCall();
+    AskForCalls();
     absl::Duration wait = absl::ZeroDuration();
     while (!asked_.empty() || !calls_.empty()) {
       void* tag = nullptr;
@@ -152,11 +162,12 @@ class GrpcLoop final : public CallLoop {
       };
       bool more = next(wait);
       if (service_ != nullptr) service_->BeginBatch();
-      for (int count = 1; more; ++count) {
+      for (const absl::Duration end = Now() + kLongestBatch; more;) {
         Dispatch(tag, ok);
-        more = count < kMaxBatchEvents && next(absl::ZeroDuration());
+        more = Now() < end && next(absl::ZeroDuration());
       }
       wait = service_ == nullptr ? absl::InfiniteDuration() : service_->EndBatch();
+      AskForCalls();
       if (service_ != nullptr && stop_by_.has_value()) wait = std::min(wait, WindDown());
     }
   }
@@ -172,7 +183,7 @@ class GrpcLoop final : public CallLoop {
     auto entry = asked_.extract(call->id());
     if (!ok) return;
     calls_.insert(std::move(entry));
-    AskForCall();
+    ++unasked_;
     call->Begin(service_ == nullptr ? Stopping() : service_->Accept(call->Describe()));
   }
 
@@ -210,6 +221,7 @@ class GrpcLoop final : public CallLoop {
   // Null once it has stopped.
   Service* service_ = nullptr;
   CallId last_id_ = 0;
+  int unasked_ = kCallsAskedFor;
   absl::flat_hash_map<CallId, std::unique_ptr<GrpcCall>> asked_;
   absl::flat_hash_map<CallId, std::unique_ptr<GrpcCall>> calls_;
   std::optional<absl::Duration> stop_by_;

@@ -24,6 +24,9 @@ constexpr std::chrono::milliseconds kStayWhenCrowded(500);
 constexpr std::chrono::milliseconds kCrowdedPause(20);
 constexpr int kFullRoundsBeforeComplaint = 50;
 constexpr int kShedEveryMs = 1000;
+// A Unix socket's buffer does not grow by itself. A response of output that does
+// not fit is written in parts, which gRPC passes between threads.
+constexpr int kLocalSendBytes = 1 << 20;
 
 int RaiseDescriptorLimit() {
   rlimit limit{};
@@ -121,6 +124,8 @@ bool Doorman::Accept(const Listener& listener) {
     Guest& guest = guests_.emplace_back(Guest{JoinHostPort(peer.host, peer.port), Clock::now(),
                                               connection.get(), SocketInode(connection.get())});
     by_peer_[guest.peer] = &guest;
+  } else {
+    setsockopt(connection.get(), SOL_SOCKET, SO_SNDBUF, &kLocalSendBytes, sizeof kLocalSendBytes);
   }
   admit_(listener, std::move(connection));
   return true;

@@ -1,4 +1,6 @@
 // muster serve: a standing server for many jobs.
+#include <malloc.h>
+
 #include <csignal>
 
 #include "base/address.h"
@@ -59,6 +61,8 @@ class ServeCommand : public Command {
 
   absl::StatusOr<int> Run() override {
     const sigset_t signals = BlockServeSignals();
+    // Or a thread's heap grows by a system call for each page, several for each connection.
+    mallopt(M_TOP_PAD, 64 << 20);
     ASSIGN_OR_RETURN(const StateDir state, StateDir::Make(locator_.state_dir_option()));
     ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Standing(state, options_));
     RETURN_IF_ERROR(server->Start());
