@@ -5,6 +5,7 @@ where the user sits, share a bridge that has no route out, and one private PID n
 namespace ends, with all that is in it, on close() or when this Python process dies.
 """
 
+import contextlib
 import ctypes
 import os
 import re
@@ -247,12 +248,17 @@ class Cluster:
     def close(self) -> None:
         members = {proc.pid for proc in procfs.in_namespace("pid", self.head.holder)}
         unshare, *others = self._machinery
-        # The namespace outlives its first process until we have reaped our children in it.
-        for popen in [*others, *(p.popen for p in self.sandbox.started)]:
-            if popen.poll() is None and popen.pid in members:
+        children = [*others, *(p.popen for p in self.sandbox.started)]
+        for popen in children:
+            if popen.pid in members:
                 popen.kill()
-                popen.wait()
-        unshare.communicate()
+        # The namespace outlives its first process until we have reaped our children in it. One
+        # whose threads are still ending is no member any more, and cannot be reaped yet.
+        while unshare.returncode is None:
+            for popen in children:
+                popen.poll()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                unshare.communicate(timeout=0.02)
 
     def _write_etc(self, names: bool) -> None:
         etc = self.directory / "etc"

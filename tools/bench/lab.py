@@ -6,6 +6,7 @@ So no peer reaches a real network, and whatever one leaves behind ends with the 
 import contextlib
 import itertools
 import json
+import os
 import shlex
 import shutil
 import tempfile
@@ -114,12 +115,15 @@ class Lab:
     def leave_nothing(self) -> Iterator[None]:
         """Afterwards kills all that began meanwhile, so that no run disturbs the next."""
         before = self.cluster.processes()
+        killed: set[int] = set()
 
         def kill_new() -> bool:
             new = self.processes_since(before)
             for proc in new:
                 proc.kill()
-            return not new
+                killed.add(proc.pid)
+            # A process counts as gone while its other threads still free memory and sockets.
+            return not new and not any(_has_other_threads(pid) for pid in killed)
 
         try:
             yield
@@ -130,6 +134,13 @@ class Lab:
     def forget_jobs(self) -> None:
         """Deletes the logs that `muster run` stored, before the kernel spends time on them."""
         shutil.rmtree(self.muster.state_dir, ignore_errors=True)
+
+
+def _has_other_threads(pid: int) -> bool:
+    try:
+        return len(os.listdir(f"/proc/{pid}/task")) > 1
+    except OSError:
+        return False
 
 
 def load(mode: str, **settings: object) -> Command:

@@ -124,11 +124,11 @@ def _until_stopped(lab: Lab, *work: str) -> Sample:
     _await_times(launcher, notes / "started", TASKS)
     time.sleep(0.5)
     expect("there is output", (notes / "output").stat().st_size > 0, work[0] != "sleep")
-    began_at = lab.time(["muster", "stop", "--no-wait"]).began_at
+    order = lab.time(["muster", "stop", "--no-wait"])
     stopped = _await_times(launcher, notes / "stopped", TASKS)
     launcher.wait(128 + 15)
     lab.forget_jobs()
-    return {"time": max(stopped) - began_at}
+    return {"time": max(stopped) - order.began_at}
 
 
 def _stop(lab: Lab) -> Contest:

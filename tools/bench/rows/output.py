@@ -14,6 +14,8 @@ from launchers import LAUNCHERS, Job, where
 
 # 83 bytes with its newline.
 LINE = "x" * 82
+# Until each task's CPU and memory have been measured for the first time, which ends its start.
+SETTLING = 2.0
 PREFIXES = {
     "Muster": rb"\[worker:\d+\] ",
     "Hydra": rb"\[\d+\] ",
@@ -105,6 +107,7 @@ def _one_loud(lab: Lab, quiet: int, lines: int) -> Sample:
         return lab.output.read_bytes().count(b" up\n") == quiet + 1
 
     wait_until(all_up, "the tasks to start")
+    time.sleep(lab.size(SETTLING, 0.0))
     size = lab.output.stat().st_size + lines * len(f"[worker:0] {LINE}\n")
     with gate.open("w") as word:
         start = time.monotonic()
