@@ -12,12 +12,13 @@
 namespace muster {
 
 absl::StatusOr<v1::Verdict> RunAgent(AgentPlan plan, const AgentOptions& options) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<Premises> premises, Premises::Take(plan));
+  ASSIGN_OR_RETURN(std::unique_ptr<Premises> premises, Premises::Take(plan));
   if (options.gate) RETURN_IF_ERROR(options.gate(plan));
   ASSIGN_OR_RETURN(Ticket ticket, ParseTicket(plan.ticket()));
-  // Never deleted: its threads may be blocked in gRPC or on a terminal.
+  // Never deleted: its threads may be blocked in gRPC or on a terminal. It vacates the
+  // premises, and the disk frees their directory during the exit, which others need not await.
   static AgentLoop* loop = nullptr;
-  loop = new AgentLoop(std::move(plan), options, std::move(ticket), *premises);
+  loop = new AgentLoop(std::move(plan), options, std::move(ticket), *premises.release());
   return loop->Run();
 }
 

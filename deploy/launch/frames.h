@@ -29,6 +29,8 @@ enum class FrameKind : char {
   // Text: something to tell the user, and why the sender is about to exit.
   kNotice = 'N',
   kError = 'E',
+  // A local agent has cleaned up, and exits with 0.
+  kLeaving = 'L',
 
   // See tunnel.h.
   kOpen = 'o',

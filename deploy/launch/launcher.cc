@@ -63,7 +63,9 @@ absl::Status Launcher::StartLocal(int node_rank) {
   const auto run = [&](int fd) {
     // The agent's threads use it until the process ends.
     static LauncherLink link(-1, fd);
-    return RunLaunchedAgent(MakeOrders(node_rank), link);
+    const int status = RunLaunchedAgent(MakeOrders(node_rank), link);
+    if (status == 0) link.Send(FrameKind::kLeaving);
+    return status;
   };
   const auto on_exit = [this, node_rank, &agent](int status) {
     agent.pid = 0;
@@ -76,6 +78,7 @@ absl::Status Launcher::StartLocal(int node_rank) {
   agent.out.emplace(loop_, std::move(child.out), [this, &agent](absl::string_view bytes) {
     agent.frames.Feed(bytes, [&](FrameKind kind, const std::string& text) {
       if (kind == FrameKind::kError) agent.error = text;
+      if (kind == FrameKind::kLeaving) agent.leaving = true;
       if (kind == FrameKind::kNotice) hooks_.on_notice(text);
     });
   });
@@ -158,9 +161,19 @@ void Launcher::GiveUpOn(int node_rank) {
 }
 
 bool Launcher::AllGone() const {
-  return std::ranges::all_of(local_, [](const auto& agent) { return agent.second.pid == 0; }) &&
+  return std::ranges::all_of(
+             local_,
+             [](const auto& agent) { return agent.second.pid == 0 || agent.second.leaving; }) &&
          std::ranges::all_of(remote_,
                              [](const auto& agent) { return agent.second.session->gone(); });
+}
+
+std::vector<pid_t> Launcher::Leaving() const {
+  std::vector<pid_t> pids;
+  for (const auto& [rank, agent] : local_) {
+    if (agent.pid != 0 && agent.leaving) pids.push_back(agent.pid);
+  }
+  return pids;
 }
 
 void Launcher::Finish(absl::Duration patience) {

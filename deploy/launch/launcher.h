@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -43,6 +44,9 @@ class Launcher {
   // The job has ended: starts no more agents, reports no more failures, and runs the
   // loop until all have gone. It gives up on those that outstay `patience`.
   void Finish(absl::Duration patience);
+  // Local agents that count as gone, since the kernel is only taking them apart. They
+  // have yet to be reaped.
+  std::vector<pid_t> Leaving() const;
 
  private:
   struct LocalAgent {
@@ -50,6 +54,7 @@ class Launcher {
     std::optional<ByteSource> out;
     FrameDecoder frames;
     std::string error;
+    bool leaving = false;
   };
   struct RemoteAgent {
     std::optional<Session> session;

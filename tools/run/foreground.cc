@@ -11,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/signals.h"
@@ -82,7 +83,7 @@ absl::StatusOr<int> Foreground::Run() {
     if (dry_run) {
       ASSIGN_OR_RETURN(report, ConcludeDryRun());
     } else {
-      AwaitSupervisor();
+      DismissSupervisor();
     }
   } else if (lifeline_.broken()) {
     ASSIGN_OR_RETURN(verdict, OutliveSupervisor());
@@ -92,6 +93,7 @@ absl::StatusOr<int> Foreground::Run() {
     FinishOutput(verdict);
   }
   Conclude(verdict, report);
+  ReapSupervisor();
   return verdict.exit_code();
 }
 
@@ -142,6 +144,9 @@ void Foreground::OnSupervisorFrame(FrameKind kind, const std::string& payload) {
   if (kind == FrameKind::kNotice) narrator_.Say(payload);
   if (kind == FrameKind::kActivity) narrator_.SetActivity(payload);
   if (kind == FrameKind::kError) server_error_ = payload;
+  if (pid_t agent = 0; kind == FrameKind::kLeaving && absl::SimpleAtoi(payload, &agent)) {
+    leaving_agents_.push_back(agent);
+  }
 }
 
 void Foreground::OnSignal(int signal) {
@@ -270,12 +275,21 @@ absl::StatusOr<std::string> Foreground::ConcludeDryRun() {
   return job->verdict().exit_code() == 0 ? FormatAllocation(*job, Style::Of(STDOUT_FILENO)) : "";
 }
 
-int Foreground::AwaitSupervisor() {
+void Foreground::DismissSupervisor() {
   lifeline_.HangUp();
   impatient_ = false;
   loop_.RunUntil([this] { return lifeline_.broken() || impatient_; });
+}
+
+int Foreground::AwaitSupervisor() {
+  DismissSupervisor();
+  return ReapSupervisor();
+}
+
+int Foreground::ReapSupervisor() {
   int status = 0;
   waitpid(supervisor_, &status, lifeline_.broken() ? 0 : WNOHANG);
+  for (const pid_t agent : std::exchange(leaving_agents_, {})) waitpid(agent, nullptr, 0);
   return ShellStatus(status);
 }
 

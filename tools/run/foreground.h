@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/work_queue.h"
@@ -52,9 +53,12 @@ class Foreground {
   absl::StatusOr<v1::Verdict> OutliveSupervisor();
   void FinishOutput(v1::Verdict& verdict);
   absl::StatusOr<std::string> ConcludeDryRun();
-  // Lets the supervisor go, and returns its status as a shell reports it. A further
-  // stop signal ends the wait.
+  // Lets the supervisor go, and waits until it has only to exit. A further stop signal
+  // ends the wait.
+  void DismissSupervisor();
+  // Does that, and returns its status as a shell reports it.
   int AwaitSupervisor();
+  int ReapSupervisor();
   void Conclude(const v1::Verdict& verdict, const std::string& report);
 
   const Launch& launch_;
@@ -71,6 +75,7 @@ class Foreground {
 
   // Why the embedded server did not start.
   std::string server_error_;
+  std::vector<pid_t> leaving_agents_;
   // The tasks have been placed.
   bool started_ = false;
   std::optional<v1::Verdict> verdict_;

@@ -78,6 +78,11 @@ class RunSupervisor {
     AwaitAgents();
     loop_.RunUntil([this] { return lifeline_.broken(); });
     if (launch_.server != nullptr) launch_.server->Shutdown();
+    // Each exit takes the kernel a while, so that of the agent, this one and `run`'s last words
+    // overlap.
+    for (const pid_t agent : launcher_.Leaving())
+      lifeline_.Send(FrameKind::kLeaving, absl::StrCat(agent));
+    lifeline_.HangUp();
     return 0;
   }
 

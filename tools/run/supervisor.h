@@ -8,7 +8,8 @@
 //   kEnded     The job has ended, with this Verdict::Cause.
 //   the end    After kEnded: `run` needs the server no more. Before it, and before
 //              kReleased: `run` has died, so stop the job.
-// Frames to `run`: kCreated once the server is up, or else kError; kNotice and kActivity.
+// Frames to `run`: kCreated once the server is up, or else kError; kNotice and kActivity; at the
+// end kLeaving, with the pid of each agent that `run` inherits and must reap.
 #pragma once
 
 #include "base/file.h"
