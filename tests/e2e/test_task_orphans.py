@@ -119,3 +119,22 @@ def test_a_process_that_cannot_be_killed_is_named_and_left(muster, sandbox):
     sandbox.write("over", "")
     assert f"pid {pid} (sleep, state Z) outlived SIGKILL" in run.wait(0).err
     assert "tidied" in run.out
+
+
+def test_scratch_goes_when_an_idle_agent_is_killed(server, sandbox, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    server.join("j", "-n", 4, "--task", "worker:3", "--", "sleep", 600)
+    wait_until(lambda: named(sandbox, "task-keeper"), "the first agent's keeper")
+    others = {proc.pid for proc in sandbox.processes()}
+    tasks = [word for index in range(3) for word in ("--task", f"worker:{index}")]
+    early = server.with_env(TMPDIR=scratch).join("j", "-n", 4, *tasks, "--", "echo", "up")
+    early.wait_for("up", count=3)
+
+    def keepers():
+        return [proc for proc in named(sandbox, "task-keeper") if proc.pid not in others]
+
+    wait_until(lambda: len(keepers()) == 1, "all but one of its keepers to leave")
+    assert list(scratch.iterdir())
+    early.kill()
+    wait_until(lambda: not list(scratch.iterdir()), "the scratch directory to go")
