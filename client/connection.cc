@@ -151,7 +151,8 @@ Try CallOnce(Dialer& dialer, const std::string& path, const grpc::ByteBuffer& re
              MessageLite& response, absl::Time connect_by) {
   const auto channel = dialer.Dial();
   if (!channel.ok()) return {channel.status()};
-  grpc::CompletionQueue queue;
+  // Each call leaves it empty.
+  thread_local grpc::CompletionQueue queue;
   grpc::ClientContext context;
   dialer.Authorize(context);
   grpc::ByteBuffer bytes;

@@ -17,6 +17,10 @@ constexpr absl::Duration kShortfallPeriodPerTask = absl::Microseconds(20);
 // Agents are told once nobody has come for this long.
 constexpr absl::Duration kShortfallSteady = absl::Seconds(1);
 
+absl::Duration ShortfallPeriod(const Shortfall& shortfall) {
+  return std::max(kShortfallPeriod, shortfall.wanted * kShortfallPeriodPerTask);
+}
+
 }  // namespace
 
 Job::Job(Context& context, record::Job record)
@@ -118,9 +122,7 @@ void Job::StatusChanged() {
 
 void Job::RosterChanged() {
   if (live_->lifecycle.gatherer() == nullptr || shortfall_stale_.pending()) return;
-  shortfall_stale_.Set(
-      context_.now() + std::max(kShortfallPeriod, shortfall_.wanted * kShortfallPeriodPerTask),
-      [this] { UpdateShortfall(); });
+  shortfall_stale_.Set(context_.now() + ShortfallPeriod(shortfall_), [this] { UpdateShortfall(); });
 }
 
 void Job::UpdateShortfall() {
@@ -130,8 +132,10 @@ void Job::UpdateShortfall() {
   if (before.text == shortfall_.text) return;
   StatusChanged();
   live_->streams.SetWaitingFor(shortfall_.text, false);
-  shortfall_steady_.Set(context_.now() + kShortfallSteady,
-                        [this] { live_->streams.SetWaitingFor(shortfall_.text, true); });
+  // Longer than between two updates, or a large job would tell all its agents of each.
+  shortfall_steady_.Set(
+      context_.now() + std::max(kShortfallSteady, 2 * ShortfallPeriod(shortfall_)),
+      [this] { live_->streams.SetWaitingFor(shortfall_.text, true); });
 }
 
 void Job::Placed() {

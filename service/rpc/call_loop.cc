@@ -153,6 +153,7 @@ class GrpcLoop final : public CallLoop {
   void Run() {
     AskForCalls();
     absl::Duration wait = absl::ZeroDuration();
+    bool idle = true;
     while (!asked_.empty() || !calls_.empty()) {
       void* tag = nullptr;
       bool ok = false;
@@ -162,10 +163,15 @@ class GrpcLoop final : public CallLoop {
       };
       bool more = next(wait);
       if (service_ != nullptr) service_->BeginBatch();
-      for (const absl::Duration end = Now() + kLongestBatch; more;) {
+      // A server that was idle answers its first request without looking for more.
+      for (const absl::Duration end = Now() + kLongestBatch; more;
+           more = next(absl::ZeroDuration())) {
+        const bool prompt = idle && tag != &wake_ &&
+                            static_cast<GrpcCall::Tag*>(tag)->event == GrpcCall::Event::kRead;
         Dispatch(tag, ok);
-        more = Now() < end && next(absl::ZeroDuration());
+        if (prompt || Now() >= end) break;
       }
+      idle = !more;
       wait = service_ == nullptr ? absl::InfiniteDuration() : service_->EndBatch();
       AskForCalls();
       if (service_ != nullptr && stop_by_.has_value()) wait = std::min(wait, WindDown());
