@@ -93,3 +93,11 @@ def test_prefixes_are_coloured_only_on_a_terminal_that_wants_it(muster):
     )
     for env in ({"NO_COLOR": "1"}, {"TERM": "dumb"}):
         assert muster.terminal("logs", env=env).wait().out == "[worker:0] hi\r\n"
+
+
+def test_floods_among_many_quiet_tasks_arrive_whole(muster):
+    task = 'muster barrier up; [ "$RANK" -ge 2 ] || seq 1000000; muster barrier done'
+    printed = muster("run", "-n", 64, "sh", "-c", task).tasks
+    numbers = [str(number) for number in range(1, 1_000_001)]
+    assert sorted(printed) == ["worker:0", "worker:1"]
+    assert all(lines == numbers for lines in printed.values())

@@ -131,6 +131,17 @@ class Lab:
             wait_until(kill_new, "killed processes to end")
             self.output.unlink(missing_ok=True)
 
+    def warm_memory(self, size: int) -> None:
+        """Uses and frees so much page cache.
+
+        A virtual machine may hand its free pages back to the host, and whoever needs them next
+        then waits for the host, for as long as the last turn happens to have left them unused.
+        """
+        block = bytes(1 << 20)
+        with tempfile.TemporaryFile(dir=self.sandbox.root) as file:
+            for _ in range(size // len(block)):
+                file.write(block)
+
     def forget_jobs(self) -> None:
         """Deletes the logs that `muster run` stored, before the kernel spends time on them."""
         shutil.rmtree(self.muster.state_dir, ignore_errors=True)

@@ -40,6 +40,7 @@ def _whole_lines(file: Path, launcher: str, line: str) -> list[int]:
 
 def _carry(lab: Lab, launcher: str, job: Job, line: str, lines: int) -> Sample:
     """Each task prints `line` so many times."""
+    lab.warm_memory(3 * job.tasks * lines * (len(line) + 1))
     seconds = lab.time(LAUNCHERS[launcher](lab, job), timeout=20).seconds
     lab.forget_jobs()
     whole = _whole_lines(lab.output, launcher, line)
@@ -52,7 +53,8 @@ def _carry(lab: Lab, launcher: str, job: Job, line: str, lines: int) -> Sample:
     return {"time": seconds, "broken lines": job.tasks * lines - sum(whole)}
 
 
-def _floor(lab: Lab, job: Job) -> Sample:
+def _floor(lab: Lab, job: Job, line: str, lines: int) -> Sample:
+    lab.warm_memory(3 * job.tasks * lines * (len(line) + 1))
     return {"time": lab.time(job.command, copies=job.tasks).seconds}
 
 
@@ -69,9 +71,9 @@ def _flood(peers: list[str], lab: Lab) -> Contest:
     carriers = {name: partial(_carry, lab, name, job, LINE, lines) for name in ["Muster", *peers]}
     return Contest(
         f"{job.tasks} tasks {where(lab)} print {lines:,} lines of 83 bytes each",
-        {"floor: no launcher": partial(_floor, lab, job), **carriers},
+        {"floor: no launcher": partial(_floor, lab, job, LINE, lines), **carriers},
         [faster("Muster", 4, *peers), at_most("Muster", "broken lines", 0)],
-        budget=5,
+        budget=9,
     )
 
 
@@ -88,7 +90,7 @@ def _line_lengths(lab: Lab) -> Contest:
                 job = _repeat(lab, line, lines)
             names.append(f"{lines:,} lines of {len(line) + 1:,} bytes each")
             contest.contestants[names[-1]] = partial(_carry, lab, "Muster", job, line, lines)
-        contest.contestants[f"floor: {names[-1]}"] = partial(_floor, lab, job)
+        contest.contestants[f"floor: {names[-1]}"] = partial(_floor, lab, job, line, lines)
         contest.targets.append(linear(*names))
     return contest
 
