@@ -1,7 +1,7 @@
 #include "service/core/shortfall.h"
 
 #include <algorithm>
-#include <deque>
+#include <optional>
 
 #include "absl/strings/str_join.h"
 #include "proto/limits.h"
@@ -11,13 +11,6 @@
 
 namespace muster {
 namespace {
-
-v1::Offer OpenOffer(std::string name, int slots) {
-  v1::Offer offer;
-  offer.set_name(std::move(name));
-  for (int i = 0; i < slots; ++i) offer.add_slots();
-  return offer;
-}
 
 int WantedTasks(const v1::Shape& shape) {
   int tasks = 0;
@@ -32,12 +25,19 @@ struct FullHouse {
   void Add(const v1::Offer& offer, bool is_missing) {
     offers.push_back(&offer);
     missing.push_back(is_missing);
+    if (is_missing && !offer.name().empty()) missing_hosts.push_back(offer.name());
   }
-  void Imagine(v1::Offer offer) { Add(imagined.emplace_back(std::move(offer)), true); }
+  // All that are imagined have as many slots, and there may be very many, so they share an offer.
+  void Imagine(int slots) {
+    if (!imagined) imagined.emplace();
+    while (imagined->slots_size() < slots) imagined->add_slots();
+    Add(*imagined, true);
+  }
 
   std::vector<const v1::Offer*> offers;
   std::vector<bool> missing;
-  std::deque<v1::Offer> imagined;
+  std::vector<std::string> missing_hosts;
+  std::optional<v1::Offer> imagined;
 };
 
 // Agents that join by themselves are unknown until they do, but their node ranks are not.
@@ -50,7 +50,8 @@ void FillWithJoins(const v1::Shape& shape, const std::vector<const Member*>& pre
   int next_rank = 0;
   const auto imagine_up_to = [&](int rank) {
     for (; next_rank < std::min(rank, nodes); ++next_rank) {
-      house.Imagine(OpenOffer(absl::StrCat("node ", next_rank), slots));
+      house.Imagine(slots);
+      house.missing_hosts.push_back(absl::StrCat("node ", next_rank));
     }
   };
   for (const Member* member : present) {
@@ -81,7 +82,7 @@ Shortfall FindShortfall(const record::Job& job, const Roster& roster) {
     }
   } else {
     FillWithJoins(shape, AvailableInOrder(roster, {}), house);
-    if (house.imagined.empty()) house.Imagine(OpenOffer("", WantedTasks(shape)));
+    if (!house.imagined) house.Imagine(WantedTasks(shape));
     for (v1::Role& role : *shape.mutable_roles()) {
       role.set_strategy(v1::Role::PACK);
       role.clear_hosts();
@@ -90,27 +91,27 @@ Shortfall FindShortfall(const record::Job& job, const Roster& roster) {
   shape.clear_min_nodes();
   shape.clear_max_nodes();
 
-  std::vector<std::string> hosts;
-  for (size_t i = 0; i < house.offers.size(); ++i) {
-    const std::string& name = house.offers[i]->name();
-    if (house.missing[i] && !name.empty()) hosts.push_back(name);
-  }
+  const std::vector<std::string>& hosts = house.missing_hosts;
   const absl::StatusOr<Seating> seating = Place(shape, house.offers, {});
   const bool slots_known =
       std::none_of(house.offers.begin(), house.offers.end(),
                    [](const v1::Offer* offer) { return offer->slots().empty(); });
   Shortfall shortfall;
-  std::vector<v1::TaskId> missing;
+  // For each role that lacks any, such as "worker:6-7".
+  std::vector<std::string> missing;
   if (seating.ok() && slots_known) {
+    shortfall.registered = shortfall.wanted = SeatedTasks(shape, *seating);
     for (int role = 0; role < shape.roles_size(); ++role) {
       if (shape.roles(role).kind() == v1::Role::SIDECAR) continue;
-      for (size_t index = 0; index < (*seating)[role].size(); ++index) {
-        if (!house.missing[(*seating)[role][index].offer]) continue;
-        missing.push_back(MakeTaskId(shape.roles(role).name(), static_cast<int>(index)));
+      std::vector<int> indices;
+      for (int index = 0; index < std::ssize((*seating)[role]); ++index) {
+        if (house.missing[(*seating)[role][index].offer]) indices.push_back(index);
       }
+      if (indices.empty()) continue;
+      shortfall.registered -= static_cast<int>(indices.size());
+      missing.push_back(
+          absl::StrCat(shape.roles(role).name(), ":", FormatIndices(std::move(indices))));
     }
-    shortfall.wanted = SeatedTasks(shape, *seating);
-    shortfall.registered = shortfall.wanted - static_cast<int>(missing.size());
   } else {
     shortfall.wanted = WantedTasks(shape);
     shortfall.registered =
@@ -124,7 +125,7 @@ Shortfall FindShortfall(const record::Job& job, const Roster& roster) {
       by_nodes ? absl::StrCat(std::min(roster.available(), nodes), "/", nodes, " hosts registered")
                : absl::StrCat(shortfall.registered, "/", shortfall.wanted, " registered");
   if (!missing.empty()) {
-    absl::StrAppend(&shortfall.text, ", missing: ", FormatTasks(missing));
+    absl::StrAppend(&shortfall.text, ", missing: ", absl::StrJoin(missing, ","));
     if (!hosts.empty()) absl::StrAppend(&shortfall.text, " (", NameHosts(hosts), ")");
   } else if (!hosts.empty()) {
     absl::StrAppend(&shortfall.text, ", missing: ", NameHosts(hosts));
