@@ -79,7 +79,7 @@ def binary(session_dir, build_dir):
 
 
 @pytest.fixture
-def sandbox(request, session_dir):
+def sandbox(request, session_dir, binary):
     """Runs any program. The test fails if it leaves a process behind."""
     root = Path(tempfile.mkdtemp(prefix="", dir=session_dir))
     root.chmod(0o755)
