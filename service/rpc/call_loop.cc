@@ -53,7 +53,9 @@ void Configure(grpc::ServerBuilder& builder) {
            // Each filter slows every connection and call. No reply is compressed, and a
            // client cancels its own call at the deadline.
            {GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0},
+#ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS  // Current releases have no such filter.
            {GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0},
+#endif
        }) {
     builder.AddChannelArgument(name, value);
   }
