@@ -17,6 +17,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kRefreshPeriod(50);
 
+}  // namespace
+
 // Counts the time spent waiting for output. While the process is suspended, or
 // blocked by a slow reader, the tasks have not been silent, and a line that is
 // unfinished must not be taken for a prompt.
@@ -34,8 +36,6 @@ class WaitingClock {
   absl::Time now_ = absl::UnixEpoch();
   std::chrono::steady_clock::time_point resumed_at_;
 };
-
-}  // namespace
 
 // The printer's lock, and the thread that refreshes it while lines are waiting.
 class Renderer::State {
