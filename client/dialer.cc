@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/address.h"
+#include "base/lookup.h"
 #include "base/status.h"
 #include "grpc/grpc.h"
 #include "grpcpp/create_channel.h"
@@ -30,22 +31,20 @@ absl::StatusOr<std::string> ResolveTarget(const std::string& address) {
     return address;
   }
   ASSIGN_OR_RETURN(const HostPort server, SplitHostPort(address));
-  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(server.host.c_str(), nullptr, &hints, &found); error != 0) {
+  const absl::StatusOr<AddressList> found = LookUp(server);
+  if (!found.ok()) {
     return absl::UnavailableError(absl::StrCat(
-        "cannot look up the server's host '", server.host, "' (", gai_strerror(error),
+        "cannot look up the server's host '", server.host, "' (", found.status().message(),
         "); check this host's DNS, or give the server an IP address with --advertise"));
   }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
 
   // A target has one family. gRPC dials mapped IPv4 addresses even without IPv6.
   bool ipv6 = false;
-  for (const addrinfo* one = found; one != nullptr; one = one->ai_next) {
+  for (const addrinfo* one = found->get(); one != nullptr; one = one->ai_next) {
     ipv6 |= one->ai_family == AF_INET6;
   }
   std::vector<std::string> addresses;
-  for (const addrinfo* one = found; one != nullptr; one = one->ai_next) {
+  for (const addrinfo* one = found->get(); one != nullptr; one = one->ai_next) {
     std::array<char, NI_MAXHOST> host = {};
     getnameinfo(one->ai_addr, one->ai_addrlen, host.data(), host.size(), nullptr, 0,
                 NI_NUMERICHOST);

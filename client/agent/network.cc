@@ -17,6 +17,7 @@
 #include "absl/strings/str_split.h"
 #include "base/address.h"
 #include "base/file.h"
+#include "base/lookup.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -94,11 +95,10 @@ RouteEnds RouteToServer(const std::string& address) {
     return {.source = "127.0.0.1"};
   }
   const absl::StatusOr<HostPort> server = SplitHostPort(address);
-  const addrinfo hints = {.ai_socktype = SOCK_DGRAM};
-  addrinfo* first = nullptr;
-  if (!server.ok() || getaddrinfo(server->host.c_str(), "9", &hints, &first) != 0) return {};
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
-  for (const addrinfo* one = first; one != nullptr; one = one->ai_next) {
+  if (!server.ok()) return {};
+  const absl::StatusOr<AddressList> found = LookUp({server->host, /*port=*/9});
+  if (!found.ok()) return {};
+  for (const addrinfo* one = found->get(); one != nullptr; one = one->ai_next) {
     const Fd probe(socket(one->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     sockaddr_in6 storage{};
     auto* source = reinterpret_cast<sockaddr*>(&storage);

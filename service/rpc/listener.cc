@@ -15,6 +15,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "base/lookup.h"
 #include "base/random_id.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -63,14 +64,12 @@ bool IsPlainPath(const std::string& path) {
 }
 
 absl::StatusOr<Listener> ListenOnHost(const std::string& host, int port) {
-  const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
-    return InvalidArgument("cannot listen on ", Quoted(host), ": ", gai_strerror(error));
+  const absl::StatusOr<AddressList> found = LookUp({host, port});
+  if (!found.ok()) {
+    return InvalidArgument("cannot listen on ", Quoted(host), ": ", found.status().message());
   }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
   Fd fd;
-  for (const addrinfo* one = found; one != nullptr && !fd.valid(); one = one->ai_next) {
+  for (const addrinfo* one = found->get(); one != nullptr && !fd.valid(); one = one->ai_next) {
     fd = BindAndListen(one->ai_addr, one->ai_addrlen);
     if (!fd.valid() && errno == EADDRINUSE) {
       return absl::AlreadyExistsError(absl::StrCat("port ", port, " is in use"));
