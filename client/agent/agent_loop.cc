@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "client/agent/task_spec.h"
+#include "client/own_verdict.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 
@@ -34,16 +35,6 @@ constexpr double kFarewellS = 5;
 constexpr int kOutOfTouch = -1;
 
 std::string HumanSeconds(double seconds) { return HumanDuration(absl::Seconds(seconds)); }
-
-v1::Verdict OwnVerdict(v1::Verdict::Cause cause, int exit_code, const std::string& summary) {
-  v1::Verdict verdict;
-  verdict.set_result(cause == v1::Verdict::STOP_REQUESTED ? v1::Verdict::STOPPED
-                                                          : v1::Verdict::FAILED);
-  verdict.set_cause(cause);
-  verdict.set_exit_code(exit_code);
-  verdict.set_summary(Printable(summary));
-  return verdict;
-}
 
 // Whether the server itself said no, and would again.
 bool IsRefusal(const absl::Status& status) {

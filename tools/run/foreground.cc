@@ -17,6 +17,7 @@
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "client/own_verdict.h"
 #include "client/report/allocation.h"
 #include "client/report/verdict.h"
 #include "deploy/launch/children.h"
@@ -29,16 +30,6 @@ namespace {
 // After a stop signal, output that is blocked or far behind gets this long.
 constexpr absl::Duration kOutputPatience = absl::Seconds(3);
 constexpr absl::Duration kLastWordsPatience = absl::Seconds(1);
-
-v1::Verdict OwnVerdict(v1::Verdict::Cause cause, int exit_code, absl::string_view summary) {
-  v1::Verdict verdict;
-  verdict.set_result(cause == v1::Verdict::STOP_REQUESTED ? v1::Verdict::STOPPED
-                                                          : v1::Verdict::FAILED);
-  verdict.set_cause(cause);
-  verdict.set_exit_code(exit_code);
-  verdict.set_summary(std::string(summary));
-  return verdict;
-}
 
 v1::Verdict LostServerVerdict(absl::string_view summary) {
   return OwnVerdict(v1::Verdict::SERVER_LOST, kExitGaveUp, summary);
