@@ -3,10 +3,8 @@ find_package(GTest REQUIRED)
 # muster_test(NAME DEPENDENCIES...) makes the test NAME_test from unit/NAME.
 function(muster_test name)
   muster_program(${name}_test unit/${name} ${ARGN} GTest::gmock GTest::gtest_main)
-  if(TARGET ${name}_test)
-    add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 900)
-  endif()
+  add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
 muster_test(base muster_proto)
