@@ -26,6 +26,10 @@ absl::StatusOr<HostPort> SplitHostPort(absl::string_view text) {
   return HostPort{std::string(host), port};
 }
 
+bool IsUnixAddress(absl::string_view address) {
+  return absl::StartsWith(address, "unix:") || absl::StartsWith(address, "unix-abstract:");
+}
+
 bool IsLoopback(absl::string_view host) {
   absl::ConsumePrefix(&host, "::ffff:");
   return absl::StartsWith(host, "127.") || host == "::1" || host == "localhost";

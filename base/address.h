@@ -17,6 +17,8 @@ struct HostPort {
 // Brackets an IPv6 host.
 std::string JoinHostPort(absl::string_view host, int port);
 absl::StatusOr<HostPort> SplitHostPort(absl::string_view text);
+// Whether the address, as a ticket holds it, is unix:PATH or unix-abstract:NAME.
+bool IsUnixAddress(absl::string_view address);
 // 127.0.0.0/8, ::1 or "localhost".
 bool IsLoopback(absl::string_view host);
 

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
 namespace muster {
@@ -59,6 +60,20 @@ std::string ShellQuote(absl::string_view bytes) {
 
 std::string Plural(int64_t count, absl::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string ListSome(const std::vector<std::string>& items, size_t most, size_t total,
+                     absl::string_view separator) {
+  const size_t shown = std::min(items.size(), most);
+  const size_t left_out = std::max(total, items.size()) - shown;
+  std::string list = absl::StrJoin(items.data(), items.data() + shown, separator);
+  if (left_out > 0) absl::StrAppend(&list, " ", AndMore(left_out));
+  return list;
+}
+
+std::string AndMore(int64_t count, absl::string_view noun) {
+  if (noun.empty()) return absl::StrCat("and ", count, " more");
+  return "and " + Plural(count, absl::StrCat("more ", noun));
 }
 
 }  // namespace muster

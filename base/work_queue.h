@@ -1,30 +1,35 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
+
+#include "base/mutex.h"
 
 namespace muster {
 
-// Runs functions in order on a thread that the first Post() starts. Thread-safe.
+// Runs functions one after another on a thread of its own, which the first Post() starts. Use it
+// for work that may block, and EventLoop::Post() to hand the result back. Thread-safe.
+//
+// The thread has every signal blocked, and so has any thread that the work starts.
 class WorkQueue {
  public:
-  // Runs what is queued first.
+  // Runs what is still queued, and joins the thread. Interrupt work that may block for ever first.
   ~WorkQueue();
 
   void Post(std::function<void()> work);
-  // Blocks until all that was posted is done.
+  // Blocks until everything that was posted before this call is done.
   void Drain();
 
  private:
   void Run();
 
-  std::mutex mutex_;
-  std::condition_variable posted_;
-  std::deque<std::function<void()>> queue_;
-  bool closing_ = false;
+  Mutex mutex_;
+  CondVar changed_;
+  // The first entry stays here while it runs.
+  std::deque<std::function<void()>> queue_ ABSL_GUARDED_BY(mutex_);
+  uint64_t finished_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

@@ -47,10 +47,10 @@ void FillIn(Request& request, const Caller& caller) {
 // Reads a server stream until it ends or `on_response` returns false. That
 // keeps `request` at the place from which to resume after a lost connection.
 template <typename Response, typename Request, typename OnResponse>
-absl::Status Follow(const Client& client, absl::string_view method, const Request& request,
-                    OnResponse on_response) {
+absl::Status Follow(const Client& client, rpc::ServerStream<Request, Response> method,
+                    const Request& request, OnResponse on_response) {
   for (Backoff backoff;; absl::SleepFor(backoff.Next())) {
-    const std::unique_ptr<Stream> stream = client.connection()->Open(method);
+    const auto stream = client.connection()->Open(method);
     stream->Write(request);
     for (Response response; stream->Read(response);) {
       if (!on_response(response)) return absl::OkStatus();
@@ -97,15 +97,12 @@ Client Client::ForJob(std::string job) const {
   return {connection_, {.job = std::move(job), .patience = caller_.patience}};
 }
 
-template <typename Response, typename Request>
-absl::StatusOr<Response> Client::Ask(absl::string_view method, Request request,
+template <typename Request, typename Response>
+absl::StatusOr<Response> Client::Ask(rpc::Unary<Request, Response> method, Request request,
                                      absl::Duration timeout) const {
   FillIn(request, caller_);
   if constexpr (requires { request.timeout_s(); }) request.set_timeout_s(TimeoutSeconds(timeout));
-  Response response;
-  RETURN_IF_ERROR(
-      connection_->Call(method, request, response, std::min(caller_.patience, timeout)));
-  return response;
+  return connection_->Call(method, request, std::min(caller_.patience, timeout));
 }
 
 absl::StatusOr<v1::RegisterResponse> Client::Register(v1::RegisterRequest request) {
@@ -113,7 +110,7 @@ absl::StatusOr<v1::RegisterResponse> Client::Register(v1::RegisterRequest reques
   if (agent_id_.empty()) agent_id_ = RandomId();
   request.set_agent_id(agent_id_);
   request.set_protocol(kProtocolVersion);
-  auto response = Ask<v1::RegisterResponse>("Register", std::move(request));
+  auto response = Ask(rpc::kRegister, std::move(request));
   if (response.ok()) caller_.job = response->job_id();
   return response;
 }
@@ -122,8 +119,7 @@ absl::StatusOr<v1::Placement> Client::AwaitPlacement(absl::Duration timeout) {
   caller_.attempt.reset();
   v1::GetClusterSpecRequest request;
   request.set_agent_id(agent_id_);
-  ASSIGN_OR_RETURN(auto response,
-                   Ask<v1::GetClusterSpecResponse>("GetClusterSpec", std::move(request), timeout));
+  ASSIGN_OR_RETURN(auto response, Ask(rpc::kGetClusterSpec, std::move(request), timeout));
   const auto& assignments = response.placement().assignments();
   caller_.job = response.job_id();
   caller_.attempt = response.attempt();
@@ -136,14 +132,14 @@ absl::Status Client::Leave(int exit_code, absl::string_view message) const {
   request.set_agent_id(agent_id_);
   request.set_exit_code(exit_code);
   request.set_message(Printable(message));
-  return Ask<v1::LeaveResponse>("Leave", std::move(request)).status();
+  return Ask(rpc::kLeave, std::move(request)).status();
 }
 
 absl::StatusOr<v1::GetClusterSpecResponse> Client::Spec(absl::Duration timeout) const {
   v1::GetClusterSpecRequest request;
   request.set_agent_id(agent_id_);
   request.set_whole(true);
-  return Ask<v1::GetClusterSpecResponse>("GetClusterSpec", std::move(request), timeout);
+  return Ask(rpc::kGetClusterSpec, std::move(request), timeout);
 }
 
 absl::Status Client::Broadcast(absl::string_view key, std::string value) const {
@@ -156,7 +152,7 @@ absl::Status Client::Broadcast(absl::string_view key, std::string value) const {
 absl::StatusOr<v1::BroadcastResponse> Client::Broadcast(std::vector<v1::Change> changes) const {
   v1::BroadcastRequest request;
   for (v1::Change& change : changes) *request.add_changes() = std::move(change);
-  return Ask<v1::BroadcastResponse>("Broadcast", std::move(request));
+  return Ask(rpc::kBroadcast, std::move(request));
 }
 
 absl::StatusOr<std::string> Client::Wait(absl::string_view key, absl::Duration timeout) const {
@@ -168,7 +164,7 @@ absl::StatusOr<std::vector<std::string>> Client::WaitAll(const std::vector<std::
                                                          absl::Duration timeout) const {
   v1::WaitRequest request;
   for (const std::string& key : keys) request.add_keys(key);
-  ASSIGN_OR_RETURN(auto response, Ask<v1::WaitResponse>("Wait", std::move(request), timeout));
+  ASSIGN_OR_RETURN(auto response, Ask(rpc::kWait, std::move(request), timeout));
   auto& values = *response.mutable_values();
   if (std::cmp_not_equal(values.size(), keys.size())) {
     return absl::InternalError("the server did not answer with one value for each key");
@@ -178,7 +174,7 @@ absl::StatusOr<std::vector<std::string>> Client::WaitAll(const std::vector<std::
 }
 
 absl::StatusOr<v1::ReadResponse> Client::Read(v1::ReadRequest request) const {
-  return Ask<v1::ReadResponse>("Read", std::move(request));
+  return Ask(rpc::kRead, std::move(request));
 }
 
 absl::Status Client::Barrier(absl::string_view name, absl::Duration timeout,
@@ -188,7 +184,7 @@ absl::Status Client::Barrier(absl::string_view name, absl::Duration timeout,
   request.set_name(std::string(name));
   *request.mutable_task() = *caller_.task;
   *request.mutable_participants() = participants;
-  return Ask<v1::BarrierResponse>("Barrier", std::move(request), timeout).status();
+  return Ask(rpc::kBarrier, std::move(request), timeout).status();
 }
 
 absl::Status Client::Watch(absl::string_view prefix,
@@ -199,7 +195,7 @@ absl::Status Client::Watch(absl::string_view prefix,
   request.set_job(job.id());
   request.set_prefix(std::string(prefix));
   FillIn(request, caller_);
-  return Follow<v1::WatchResponse>(*this, "Watch", request, [&](const v1::WatchResponse& response) {
+  return Follow(*this, rpc::kWatch, request, [&](const v1::WatchResponse& response) {
     request.set_attempt(response.attempt());
     request.set_after_revision(response.revision());
     return std::all_of(response.entries().begin(), response.entries().end(), std::cref(on_entry));
@@ -210,26 +206,26 @@ absl::StatusOr<std::string> Client::CreateJob(v1::CreateJobRequest request) cons
   if (request.id().empty()) request.set_id(RandomId(/*bytes=*/6));
   if (request.launcher_id().empty()) request.set_launcher_id(RandomId());
   std::string id = request.id();
-  RETURN_IF_ERROR(Ask<v1::CreateJobResponse>("CreateJob", std::move(request)).status());
+  RETURN_IF_ERROR(Ask(rpc::kCreateJob, std::move(request)).status());
   return id;
 }
 
 absl::Status Client::ReportHost(v1::ReportHostRequest request) const {
-  return Ask<v1::ReportHostResponse>("ReportHost", std::move(request)).status();
+  return Ask(rpc::kReportHost, std::move(request)).status();
 }
 
 absl::Status Client::SendInput(v1::SendInputRequest request) const {
-  return Ask<v1::SendInputResponse>("SendInput", std::move(request)).status();
+  return Ask(rpc::kSendInput, std::move(request)).status();
 }
 
 absl::StatusOr<v1::JobStatus> Client::GetJob(bool brief) const {
   v1::GetJobRequest request;
   request.set_brief(brief);
-  return Ask<v1::JobStatus>("GetJob", std::move(request));
+  return Ask(rpc::kGetJob, std::move(request));
 }
 
 absl::StatusOr<std::vector<v1::JobStatus>> Client::ListJobs() const {
-  ASSIGN_OR_RETURN(auto response, Ask<v1::ListJobsResponse>("ListJobs", v1::ListJobsRequest()));
+  ASSIGN_OR_RETURN(auto response, Ask(rpc::kListJobs, v1::ListJobsRequest()));
   auto& jobs = *response.mutable_jobs();
   return std::vector<v1::JobStatus>(std::make_move_iterator(jobs.begin()),
                                     std::make_move_iterator(jobs.end()));
@@ -240,7 +236,7 @@ absl::StatusOr<v1::JobStatus> Client::AwaitEnd(
   v1::WatchJobRequest request;
   FillIn(request, caller_);
   v1::JobStatus last;
-  RETURN_IF_ERROR(Follow<v1::JobStatus>(*this, "WatchJob", request, [&](v1::JobStatus& job) {
+  RETURN_IF_ERROR(Follow(*this, rpc::kWatchJob, request, [&](v1::JobStatus& job) {
     last = std::move(job);
     request.set_job(last.id());
     if (on_change) on_change(last);
@@ -251,7 +247,7 @@ absl::StatusOr<v1::JobStatus> Client::AwaitEnd(
 }
 
 absl::StatusOr<std::string> Client::Stop(v1::StopJobRequest request) const {
-  ASSIGN_OR_RETURN(const auto response, Ask<v1::StopJobResponse>("StopJob", std::move(request)));
+  ASSIGN_OR_RETURN(const auto response, Ask(rpc::kStopJob, std::move(request)));
   return response.job_id();
 }
 
@@ -259,11 +255,11 @@ absl::Status Client::Signal(int signal, const TaskRanges& tasks) const {
   v1::SignalJobRequest request;
   request.set_signal(signal);
   *request.mutable_tasks() = tasks;
-  return Ask<v1::SignalJobResponse>("SignalJob", std::move(request)).status();
+  return Ask(rpc::kSignalJob, std::move(request)).status();
 }
 
 absl::Status Client::Remove() const {
-  return Ask<v1::RemoveJobResponse>("RemoveJob", v1::RemoveJobRequest()).status();
+  return Ask(rpc::kRemoveJob, v1::RemoveJobRequest()).status();
 }
 
 }  // namespace muster

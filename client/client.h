@@ -112,8 +112,8 @@ class Client {
   static constexpr absl::Duration kForever = absl::InfiniteDuration();
 
  private:
-  template <typename Response, typename Request>
-  absl::StatusOr<Response> Ask(absl::string_view method, Request request,
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Ask(rpc::Unary<Request, Response> method, Request request,
                                absl::Duration timeout = kForever) const;
 
   std::shared_ptr<Connection> connection_;

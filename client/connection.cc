@@ -73,7 +73,7 @@ class SharedQueue {
   bool polled_ = false;
 };
 
-class GrpcStream final : public Stream {
+class GrpcStream final : public internal::UntypedStream {
  public:
   GrpcStream(Dialer& dialer, std::string path) : dialer_(dialer), path_(std::move(path)) {
     dialer_.Authorize(context_);
@@ -187,8 +187,8 @@ Connection::Connection(const Ticket& ticket) : channel_(new Channel{Dialer(ticke
 
 Connection::~Connection() = default;
 
-absl::Status Connection::Call(absl::string_view method, const MessageLite& request,
-                              MessageLite& response, absl::Duration patience) {
+absl::Status Connection::CallByName(absl::string_view method, const MessageLite& request,
+                                    MessageLite& response, absl::Duration connect_timeout) {
   const grpc::ByteBuffer bytes = Encode(request);
   if (const auto size = static_cast<int64_t>(bytes.Length()); size > kMaxMessageBytes) {
     return absl::OutOfRangeError(absl::StrCat("a call of ", HumanBytes(size),
@@ -196,7 +196,7 @@ absl::Status Connection::Call(absl::string_view method, const MessageLite& reque
                                               HumanBytes(kMaxMessageBytes), "; split it"));
   }
   const std::string path = absl::StrCat(kServicePath, method);
-  absl::Time give_up = absl::Now() + patience;
+  absl::Time give_up = absl::Now() + connect_timeout;
   Backoff backoff;
   while (true) {
     const absl::Time start = absl::Now();
@@ -206,7 +206,7 @@ absl::Status Connection::Call(absl::string_view method, const MessageLite& reque
     const absl::Time now = absl::Now();
     // Time spent blocked at a live server uses up no patience.
     if (outcome.connected && now - start > Backoff::kLongest) {
-      give_up = now + patience;
+      give_up = now + connect_timeout;
       backoff.Reset();
     }
     if (now >= give_up) return outcome.status;
@@ -214,7 +214,7 @@ absl::Status Connection::Call(absl::string_view method, const MessageLite& reque
   }
 }
 
-std::unique_ptr<Stream> Connection::Open(absl::string_view method) {
+std::unique_ptr<internal::UntypedStream> Connection::OpenByName(absl::string_view method) {
   return std::make_unique<GrpcStream>(channel_->dialer, absl::StrCat(kServicePath, method));
 }
 

@@ -1,30 +1,50 @@
-// Calls to a Muster server by RPC name, with no gRPC header in sight.
+// Calls to a Muster server by the methods of proto/methods.h. Callers need no gRPC header.
 #pragma once
 
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
 #include "google/protobuf/message_lite.h"
+#include "proto/methods.h"
 #include "proto/ticket.h"
 
 namespace muster {
 
-// A streaming call. One thread may read while another writes, and any thread
-// may cancel. Destroying an unfinished stream cancels it.
-class Stream {
- public:
-  virtual ~Stream() = default;
+namespace internal {
 
-  // Both block, and return false once the call is over.
+// What Stream is built on. It has the same methods, for messages of any type.
+class UntypedStream {
+ public:
+  virtual ~UntypedStream() = default;
   virtual bool Write(const google::protobuf::MessageLite& message) = 0;
   virtual bool Read(google::protobuf::MessageLite& message) = 0;
-  // Why it is over. Call it from the reading thread, after Read() has failed.
   virtual absl::Status Finish() = 0;
-  // Makes blocked and later reads and writes fail.
   virtual void Cancel() = 0;
+};
+
+}  // namespace internal
+
+// A streaming call. One thread may read while another writes, and any thread may cancel.
+// Destroying an unfinished stream cancels it.
+template <typename Request, typename Response>
+class Stream {
+ public:
+  explicit Stream(std::unique_ptr<internal::UntypedStream> call) : call_(std::move(call)) {}
+
+  // Both block, and return false once the call is over.
+  bool Write(const Request& request) { return call_->Write(request); }
+  bool Read(Response& response) { return call_->Read(response); }
+  // Returns why the call is over. Call it from the reading thread, after Read() has failed.
+  absl::Status Finish() { return call_->Finish(); }
+  // Makes blocked and later reads and writes fail.
+  void Cancel() { call_->Cancel(); }
+
+ private:
+  std::unique_ptr<internal::UntypedStream> call_;
 };
 
 // One connection to the server that a ticket names. It connects on first use,
@@ -35,19 +55,33 @@ class Connection {
   explicit Connection(const Ticket& ticket);
   ~Connection();
 
-  // Makes a unary call, such as "Register". While the server cannot be reached
-  // it repeats the call, and gives up with UNAVAILABLE after `patience` without
+  // Makes a unary call, such as rpc::kRegister. While the server cannot be reached
+  // it repeats the call, and gives up with UNAVAILABLE after `connect_timeout` without
   // a connection. A call that has reached the server blocks for as long as the
   // server takes, provided that it answers pings.
-  absl::Status Call(absl::string_view method, const google::protobuf::MessageLite& request,
-                    google::protobuf::MessageLite& response, absl::Duration patience);
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(rpc::Unary<Request, Response> method, const Request& request,
+                                absl::Duration connect_timeout) {
+    Response response;
+    absl::Status status = CallByName(method.name, request, response, connect_timeout);
+    if (!status.ok()) return status;
+    return response;
+  }
 
   // Starts a streaming call, without blocking. For a server stream, write its
   // one request. It is not repeated: if the server cannot be reached, the stream
   // finishes with UNAVAILABLE. It must not outlive the connection.
-  std::unique_ptr<Stream> Open(absl::string_view method);
+  template <typename Request, typename Response, bool kManyRequests>
+  std::unique_ptr<Stream<Request, Response>> Open(
+      rpc::Method<Request, Response, kManyRequests, true> method) {
+    return std::make_unique<Stream<Request, Response>>(OpenByName(method.name));
+  }
 
  private:
+  absl::Status CallByName(absl::string_view method, const google::protobuf::MessageLite& request,
+                          google::protobuf::MessageLite& response, absl::Duration connect_timeout);
+  std::unique_ptr<internal::UntypedStream> OpenByName(absl::string_view method);
+
   struct Channel;
   std::unique_ptr<Channel> channel_;
 };

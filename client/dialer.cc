@@ -1,8 +1,6 @@
 #include "client/dialer.h"
 
-#include <netdb.h>
-
-#include <array>
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/address.h"
-#include "base/lookup.h"
+#include "base/socket.h"
 #include "base/status.h"
 #include "grpc/grpc.h"
 #include "grpcpp/create_channel.h"
@@ -27,11 +25,9 @@ constexpr int kConnectTimeoutMs = 20'000;
 
 // gRPC's name for the addresses that `address` has now.
 absl::StatusOr<std::string> ResolveTarget(const std::string& address) {
-  if (absl::StartsWith(address, "unix:") || absl::StartsWith(address, "unix-abstract:")) {
-    return address;
-  }
+  if (IsUnixAddress(address)) return address;
   ASSIGN_OR_RETURN(const HostPort server, SplitHostPort(address));
-  const absl::StatusOr<AddressList> found = LookUp(server);
+  const auto found = LookUp(server);
   if (!found.ok()) {
     return absl::UnavailableError(absl::StrCat(
         "cannot look up the server's host '", server.host, "' (", found.status().message(),
@@ -39,17 +35,12 @@ absl::StatusOr<std::string> ResolveTarget(const std::string& address) {
   }
 
   // A target has one family. gRPC dials mapped IPv4 addresses even without IPv6.
-  bool ipv6 = false;
-  for (const addrinfo* one = found->get(); one != nullptr; one = one->ai_next) {
-    ipv6 |= one->ai_family == AF_INET6;
-  }
+  const bool ipv6 = std::ranges::count(*found, AF_INET6, &SocketAddress::family) > 0;
   std::vector<std::string> addresses;
-  for (const addrinfo* one = found->get(); one != nullptr; one = one->ai_next) {
-    std::array<char, NI_MAXHOST> host = {};
-    getnameinfo(one->ai_addr, one->ai_addrlen, host.data(), host.size(), nullptr, 0,
-                NI_NUMERICHOST);
-    const char* mapping = ipv6 && one->ai_family == AF_INET ? "::ffff:" : "";
-    addresses.push_back(JoinHostPort(absl::StrCat(mapping, host.data()), server.port));
+  for (const SocketAddress& one : *found) {
+    const std::string host = one.ToHostPort().host;
+    const bool map = ipv6 && !absl::StrContains(host, ':');
+    addresses.push_back(JoinHostPort(map ? "::ffff:" + host : host, server.port));
   }
   return absl::StrCat(ipv6 ? "ipv6:" : "ipv4:",
                       absl::StrReplaceAll(absl::StrJoin(addresses, ","), {{"%", "%25"}}));

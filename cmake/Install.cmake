@@ -40,7 +40,7 @@ install(TARGETS muster_client muster_proto muster_messages muster_base
   DESTINATION ${muster_library_dir} COMPONENT dev)
 install(FILES client/client.h client/connection.h
   DESTINATION ${muster_include_dir}/client COMPONENT dev)
-install(FILES proto/limits.h proto/tasks.h proto/ticket.h
+install(FILES proto/limits.h proto/methods.h proto/tasks.h proto/ticket.h
   DESTINATION ${muster_include_dir}/proto COMPONENT dev)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/generated/muster
   DESTINATION ${muster_include_dir} COMPONENT dev FILES_MATCHING PATTERN *.pb.h)

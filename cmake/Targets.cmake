@@ -5,6 +5,7 @@ function(muster_configure_target target)
     $<$<BOOL:${MUSTER_WERROR}>:-Werror>)
   # g++ 12 sees overlapping copies in std::string where there are none.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
   if(MUSTER_UNITY)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
   elseif(target STREQUAL "muster_base")
@@ -14,8 +15,14 @@ function(muster_configure_target target)
   endif()
 endfunction()
 
+# A directory's subdirectories belong to it, except that those of a top-level directory (".") are
+# targets of their own.
 function(muster_sources variable directory)
-  file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${directory}/*.cc)
+  set(glob GLOB_RECURSE)
+  if(directory STREQUAL ".")
+    set(glob GLOB)
+  endif()
+  file(${glob} sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${directory}/*.cc)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 

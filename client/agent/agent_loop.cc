@@ -69,7 +69,7 @@ AgentLoop::AgentLoop(AgentPlan plan, AgentOptions options, Ticket ticket, Premis
       input_(options_.own_stdin),
       connection_(ticket_),
       link_(connection_, wakeup_, ticket_.address, Registration()),
-      lease_(MonotonicNow() + WithDefaults(plan_.policy()).register_timeout_s()) {}
+      lease_(MonotonicSeconds() + WithDefaults(plan_.policy()).register_timeout_s()) {}
 
 v1::RegisterRequest AgentLoop::Registration() const {
   v1::RegisterRequest request;
@@ -138,16 +138,16 @@ void AgentLoop::Turn() {
 bool AgentLoop::Finished() {
   if (!result_ || (crew_ && crew_->busy())) return false;
   if (!connected_at_) return true;
-  if (!farewell_until_) farewell_until_ = MonotonicNow() + kFarewellS;
+  if (!farewell_until_) farewell_until_ = MonotonicSeconds() + kFarewellS;
   poller_.WakeAt(*farewell_until_);
-  return link_.settled() || MonotonicNow() >= *farewell_until_;
+  return link_.settled() || MonotonicSeconds() >= *farewell_until_;
 }
 
 // Like any program it waits for a slow reader of its output, until told not to.
 void AgentLoop::FinishShowing() {
   const auto shown = [&] { return announcer_.finished() && (!echo_ || echo_->finished()); };
-  const double deadline = requests_to_leave_ > 0 ? MonotonicNow() + kFarewellS : kNever;
-  while (!shown() && MonotonicNow() < deadline &&
+  const double deadline = requests_to_leave_ > 0 ? MonotonicSeconds() + kFarewellS : kNever;
+  while (!shown() && MonotonicSeconds() < deadline &&
          std::ranges::none_of(signals_.Take(), AsksToLeave)) {
     wakeup_.Watch(poller_);
     signals_.Watch(poller_);
@@ -185,7 +185,7 @@ void AgentLoop::Settle(const v1::RegisterResponse& response) {
   if (crew_ && failed_streams_ > 1) Tell("the server is back");
   failed_streams_ = 0;
   last_failure_ = absl::OkStatus();
-  connected_at_ = MonotonicNow();
+  connected_at_ = MonotonicSeconds();
   job_ = response;
   ScheduleHeartbeat();
   if (crew_) return;
@@ -220,7 +220,7 @@ void AgentLoop::LoseStream(const absl::Status& why) {
   // One failure may be no more than a broken connection.
   if (failed_streams_ != 2) return;
   Tell(absl::StrCat(crew_ ? "tasks go on without the server" : "waiting", " for up to ",
-                    HumanSeconds(lease_.until() - MonotonicNow()), ": ", why.message()));
+                    HumanSeconds(lease_.until() - MonotonicSeconds()), ": ", why.message()));
 }
 
 void AgentLoop::ActOnSignal(int signal) {
@@ -239,13 +239,14 @@ void AgentLoop::NoticeSuspension() {
   if (!lease_.DeductSuspension() || !crew_) return;
   // The server slept too, as when a laptop is closed on a job of its own.
   if (crew_->alone()) return lease_.Renew(until);
-  resumed_at_ = MonotonicNow();
+  resumed_at_ = MonotonicSeconds();
   heartbeat_at_ = 0;
   crew_->SetLease(lease_.until());
 }
 
 void AgentLoop::CheckLease() {
-  if (result_ || (MonotonicNow() < lease_.until() && !(crew_ && crew_->lease_expired()))) return;
+  if (result_ || (MonotonicSeconds() < lease_.until() && !(crew_ && crew_->lease_expired())))
+    return;
   const std::string why = last_failure_.ok() ? "" : absl::StrCat(": ", last_failure_.message());
   if (crew_) {
     return GiveUp(absl::StrCat(premises_.facts.name, " had no answer from the server for ",
@@ -277,7 +278,7 @@ void AgentLoop::GiveUp(const std::string& why) {
 
 void AgentLoop::LimitDraining() {
   if (connected_at_) {
-    const bool hurry = crew_->forced() || MonotonicNow() > lease_.until();
+    const bool hurry = crew_->forced() || MonotonicSeconds() > lease_.until();
     crew_->LimitDraining(std::max(*connected_at_, uploader_->progress_at()),
                          hurry ? kFarewellS : kDrainPatienceS, "the server did not take it in time",
                          poller_);
@@ -287,12 +288,12 @@ void AgentLoop::LimitDraining() {
 }
 
 void AgentLoop::ScheduleHeartbeat() {
-  heartbeat_at_ = MonotonicNow() + job_.heartbeat_s();
+  heartbeat_at_ = MonotonicSeconds() + job_.heartbeat_s();
   measure_at_ = heartbeat_at_ - std::min(kMeasureLeadS, job_.heartbeat_s() / 2);
 }
 
 void AgentLoop::Report() {
-  const double now = MonotonicNow();
+  const double now = MonotonicSeconds();
   if (now >= measure_at_) {
     measure_at_ = kNever;
     crew_->Measure();

@@ -35,8 +35,8 @@ void AgentSignals::Read() {
   for (const int received : signals_.Take()) {
     const int signal = mapping_.contains(received) ? mapping_.at(received) : received;
     if (AsksToLeave(signal)) {
-      if (received != SIGINT && MonotonicNow() < asked_to_leave_at_ + kSameRequestS) continue;
-      asked_to_leave_at_ = MonotonicNow();
+      if (received != SIGINT && MonotonicSeconds() < asked_to_leave_at_ + kSameRequestS) continue;
+      asked_to_leave_at_ = MonotonicSeconds();
     }
     arrived_.push_back(signal);
   }

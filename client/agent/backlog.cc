@@ -36,7 +36,7 @@ bool Backlog::full() const {
 void Backlog::Push(v1::LogChunk chunk) {
   const std::lock_guard lock(mutex_);
   bytes_ += ChunkCost(chunk);
-  memory_.push_back({std::move(chunk), MonotonicNow()});
+  memory_.push_back({std::move(chunk), MonotonicSeconds()});
   readable_.notify_one();
   if (!IsFull()) return;
   if (!spiller_.joinable()) spiller_ = std::thread([this] { SpillWhenStuck(); });
@@ -94,7 +94,8 @@ void Backlog::SpillWhenStuck() {
   while (!closing_) {
     if (!IsFull()) {
       filled_.wait(lock);
-    } else if (const double left_s = memory_.front().since + limits_.patience_s - MonotonicNow();
+    } else if (const double left_s =
+                   memory_.front().since + limits_.patience_s - MonotonicSeconds();
                left_s > 0 && !stuck_) {
       filled_.wait_for(lock, std::chrono::duration<double>(left_s));
     } else {
@@ -135,7 +136,7 @@ void Backlog::DropOldest() {
     gap = std::move(chunk);
   }
   for (auto gap = gaps.rbegin(); gap != gaps.rend(); ++gap) {
-    PutBack({std::move(gap->second), MonotonicNow()});
+    PutBack({std::move(gap->second), MonotonicSeconds()});
   }
 }
 

@@ -54,7 +54,7 @@ std::optional<int64_t> CgroupMemoryLimit() {
   return lowest;
 }
 
-OomWitness::OomWitness() : newer_at_(MonotonicNow()) {
+OomWitness::OomWitness() : newer_at_(MonotonicSeconds()) {
   std::vector<std::string> files = MemoryFiles("memory.oom_control", "memory.events");
   files.emplace_back(kHostCounters);
   for (std::string& file : files) {
@@ -72,9 +72,9 @@ std::optional<int64_t> OomWitness::Count() const {
 
 void OomWitness::Tick() {
   constexpr double kMemoryS = 60;
-  if (MonotonicNow() < newer_at_ + kMemoryS) return;
+  if (MonotonicSeconds() < newer_at_ + kMemoryS) return;
   older_ = std::exchange(newer_, Count().value_or(newer_));
-  newer_at_ = MonotonicNow();
+  newer_at_ = MonotonicSeconds();
 }
 
 std::string OomWitness::Evidence() const {

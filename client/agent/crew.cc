@@ -47,7 +47,7 @@ void Crew::LimitDraining(double progress_at, double patience_s, const std::strin
     if (!slot.draining()) continue;
     const double deadline = std::max(progress_at, slot.since()) + patience_s;
     poller.WakeAt(deadline);
-    if (MonotonicNow() >= deadline) slot.GiveUpDraining(why);
+    if (MonotonicSeconds() >= deadline) slot.GiveUpDraining(why);
   }
 }
 
@@ -59,7 +59,7 @@ void Crew::Watch(Poller& poller) {
   const bool read_output = sink_.WantsMore(poller);
   for (Slot& slot : slots_) {
     slot.Watch(poller, read_output);
-    if (slot.orphaned()) poller.WakeAt(MonotonicNow() + kKillRoundS);
+    if (slot.orphaned()) poller.WakeAt(MonotonicSeconds() + kKillRoundS);
   }
   if (attempt_ == wanted_.attempt() || !busy()) poller.WakeAt(follow_at_);
 }
@@ -67,7 +67,7 @@ void Crew::Watch(Poller& poller) {
 void Crew::Advance() {
   BuryOrphans();
   if (ports_released_ && !busy()) RenewPorts();
-  if (MonotonicNow() < follow_at_) return;
+  if (MonotonicSeconds() < follow_at_) return;
   if (attempt_ != wanted_.attempt()) {
     // The server has given up on these, and two attempts must never run at once.
     for (Slot& slot : slots_) {
@@ -88,7 +88,7 @@ void Crew::Advance() {
 
 void Crew::BeginAttempt() {
   attempt_ = wanted_.attempt();
-  attempt_at_ = MonotonicNow();
+  attempt_at_ = MonotonicSeconds();
   next_launch_at_ = 0;
   delivered_signals_.clear();
   premises_.facts.interface.clear();
@@ -126,11 +126,11 @@ void Crew::Launch(const v1::Assignment& assignment, v1::Assignment::Want want) {
 }
 
 v1::Assignment::Want Crew::ClearToRun(const v1::Assignment& assignment) {
-  if (MonotonicNow() < next_launch_at_) {
+  if (MonotonicSeconds() < next_launch_at_) {
     follow_at_ = next_launch_at_;
     return v1::Assignment::INIT;
   }
-  next_launch_at_ = MonotonicNow() + plan_.launch_delay_s();
+  next_launch_at_ = MonotonicSeconds() + plan_.launch_delay_s();
   if (plan_.release_port()) {
     premises_.ports[assignment.slot()].Release();
     if (assignment.has_rank() && assignment.rank() == 0) premises_.ports.back().Release();
@@ -152,7 +152,7 @@ void Crew::BuryOrphans() {
   if (std::ranges::none_of(slots_, &Slot::orphaned)) return;
   const std::vector<Process> left = premises_.KillOrphans();
   for (Slot& slot : slots_) {
-    if (slot.orphaned() && (left.empty() || MonotonicNow() > slot.since() + kKillPatienceS)) {
+    if (slot.orphaned() && (left.empty() || MonotonicSeconds() > slot.since() + kKillPatienceS)) {
       slot.EndOrphans(left);
     }
   }

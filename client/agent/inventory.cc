@@ -29,7 +29,7 @@ constexpr int kQueryPatienceS = 30;
 bool ReadUntil(int fd, double deadline, std::string& text) {
   Poller poller;
   bool ended = false;
-  while (!ended && MonotonicNow() < deadline) {
+  while (!ended && MonotonicSeconds() < deadline) {
     poller.Watch(fd, POLLIN, [&] {
       std::array<char, 4096> buffer;
       const ssize_t count = read(fd, buffer.data(), buffer.size());
@@ -59,7 +59,7 @@ absl::StatusOr<std::string> QueryNvidiaSmi(const char* query) {
   pipe.write.Reset();
 
   std::string text;
-  if (!ReadUntil(pipe.read.get(), MonotonicNow() + kQueryPatienceS, text)) {
+  if (!ReadUntil(pipe.read.get(), MonotonicSeconds() + kQueryPatienceS, text)) {
     // With a wedged driver it cannot die either, so it is not awaited.
     kill(pid, SIGKILL);
     return absl::DeadlineExceededError(

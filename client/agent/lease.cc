@@ -15,7 +15,7 @@ double SuspendedSeconds() {
   timespec since_boot{};
   clock_gettime(CLOCK_BOOTTIME, &since_boot);
   // In this order a pause between the two looks like less, never like a suspension.
-  return absl::ToDoubleSeconds(absl::DurationFromTimespec(since_boot)) - MonotonicNow();
+  return absl::ToDoubleSeconds(absl::DurationFromTimespec(since_boot)) - MonotonicSeconds();
 }
 
 Lease::Lease(double until, std::function<double()> suspended)
@@ -27,7 +27,7 @@ Lease::Lease(double until, std::function<double()> suspended)
 
 void Lease::Renew(double until) {
   until_ = until;
-  const itimerspec left = {.it_value = absl::ToTimespec(absl::Seconds(until - MonotonicNow()))};
+  const itimerspec left = {.it_value = absl::ToTimespec(absl::Seconds(until - MonotonicSeconds()))};
   timerfd_settime(alarm_.get(), 0, &left, nullptr);
 }
 

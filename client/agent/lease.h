@@ -8,7 +8,7 @@
 
 namespace muster {
 
-// How long this host has been suspended since it booted. MonotonicNow() leaves that out.
+// How long this host has been suspended since it booted. MonotonicSeconds() leaves that out.
 double SuspendedSeconds();
 
 // Other hosts' clocks go on while this one is suspended, so that time counts too.
@@ -16,7 +16,7 @@ class Lease {
  public:
   explicit Lease(double until, std::function<double()> suspended = SuspendedSeconds);
 
-  // As MonotonicNow() tells time.
+  // As MonotonicSeconds() tells time.
   double until() const { return until_; }
   void Renew(double until);
 

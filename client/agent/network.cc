@@ -1,35 +1,21 @@
 #include "client/agent/network.h"
 
 #include <arpa/inet.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netdb.h>
-#include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
-#include <memory>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/address.h"
 #include "base/file.h"
-#include "base/lookup.h"
+#include "base/socket.h"
 #include "base/status.h"
 #include "base/text.h"
 
 namespace muster {
 namespace {
-
-// Empty for another family than IP's.
-std::string AddressText(const sockaddr* address) {
-  std::array<char, NI_MAXHOST> text{};
-  getnameinfo(address, sizeof(sockaddr_in6), text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-  return text.data();
-}
 
 // 4 or 16 bytes, or none if it is no address.
 std::string AddressBytes(const std::string& text) {
@@ -55,23 +41,6 @@ bool InBlock(const std::string& address, absl::string_view block) {
 
 }  // namespace
 
-std::vector<InterfaceAddress> InterfaceAddresses() {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) return {};
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
-  std::vector<InterfaceAddress> addresses;
-  for (const int family : {AF_INET, AF_INET6}) {
-    for (const ifaddrs* one = first; one != nullptr; one = one->ifa_next) {
-      if (one->ifa_addr == nullptr || one->ifa_addr->sa_family != family) continue;
-      std::string text = AddressText(one->ifa_addr);
-      if ((one->ifa_flags & IFF_UP) != 0 && !absl::StrContains(text, '%')) {
-        addresses.push_back({one->ifa_name, std::move(text)});
-      }
-    }
-  }
-  return addresses;
-}
-
 absl::StatusOr<std::string> PickAddress(const std::vector<InterfaceAddress>& addresses,
                                         absl::string_view iface) {
   std::vector<std::string> known;
@@ -91,21 +60,15 @@ std::string InterfaceWith(absl::string_view address) {
 }
 
 RouteEnds RouteToServer(const std::string& address) {
-  if (absl::StartsWith(address, "unix:") || absl::StartsWith(address, "unix-abstract:")) {
-    return {.source = "127.0.0.1"};
-  }
+  if (IsUnixAddress(address)) return {.source = "127.0.0.1"};
   const absl::StatusOr<HostPort> server = SplitHostPort(address);
   if (!server.ok()) return {};
-  const absl::StatusOr<AddressList> found = LookUp({server->host, /*port=*/9});
+  const auto found = LookUp({server->host, /*port=*/9});
   if (!found.ok()) return {};
-  for (const addrinfo* one = found->get(); one != nullptr; one = one->ai_next) {
-    const Fd probe(socket(one->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    sockaddr_in6 storage{};
-    auto* source = reinterpret_cast<sockaddr*>(&storage);
-    socklen_t size = sizeof storage;
-    if (connect(probe.get(), one->ai_addr, one->ai_addrlen) == 0 &&
-        getsockname(probe.get(), source, &size) == 0) {
-      return {.source = AddressText(source), .server = AddressText(one->ai_addr)};
+  for (const SocketAddress& one : *found) {
+    if (const absl::StatusOr<Fd> probe = Connect(one, SOCK_DGRAM); probe.ok()) {
+      return {.source = SocketAddress::Of(*probe).ToHostPort().host,
+              .server = one.ToHostPort().host};
     }
   }
   return {};

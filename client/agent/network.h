@@ -6,16 +6,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "base/interfaces.h"
 
 namespace muster {
 
-struct InterfaceAddress {
-  std::string interface;
-  std::string address;
-};
-
-// The addresses of the interfaces that are up, IPv4 first, without link-local IPv6.
-std::vector<InterfaceAddress> InterfaceAddresses();
 // The first of `addresses` on the interface, or in the CIDR block, that `iface` names.
 absl::StatusOr<std::string> PickAddress(const std::vector<InterfaceAddress>& addresses,
                                         absl::string_view iface);

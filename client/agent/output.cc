@@ -51,8 +51,8 @@ std::string AsLeftOnScreen(absl::string_view bytes) {
 }  // namespace
 
 void OutputSink::FollowFloods() {
-  const double until = MonotonicNow() + std::exchange(watched_, 0) * kFollowForATaskS;
-  while (!floods_.empty() && MonotonicNow() + kFollowStepS < until) {
+  const double until = MonotonicSeconds() + std::exchange(watched_, 0) * kFollowForATaskS;
+  while (!floods_.empty() && MonotonicSeconds() + kFollowStepS < until) {
     absl::SleepFor(absl::Seconds(kFollowStepS));
     std::erase_if(floods_, [this](const auto& read) { return HasRoom() && !read(); });
   }
@@ -61,7 +61,7 @@ void OutputSink::FollowFloods() {
 
 bool OutputSink::WantsMore(Poller& poller) {
   FollowFloods();
-  const double now = MonotonicNow();
+  const double now = MonotonicSeconds();
   if (const int64_t largest = std::exchange(largest_, -1); largest >= 0) {
     rest_until_ = largest < kFloodBytes ? now + kRestS : 0;
   }

@@ -1,70 +1,46 @@
 #include "client/agent/ports.h"
 
-#include <netinet/in.h>
 #include <sys/random.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstring>
 #include <string>
 #include <utility>
 
+#include "base/socket.h"
 #include "base/status.h"
 
 namespace muster {
 namespace {
 
-// Binds or connects a new socket to a name in the abstract namespace, which has no
-// files and no permissions, and forgets a name when its holder dies.
-template <typename Call>
-absl::StatusOr<Fd> OpenLock(absl::string_view name, Call call) {
-  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  const std::string path = absl::StrCat("muster/", name).substr(0, sizeof address.sun_path - 1);
-  std::memcpy(&address.sun_path[1], path.data(), path.size());
-  Fd lock(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  const socklen_t size = offsetof(sockaddr_un, sun_path) + 1 + path.size();
-  if (lock.valid() && call(lock.get(), reinterpret_cast<sockaddr*>(&address), size) == 0) {
-    return lock;
-  }
-  if (errno == EADDRINUSE) return absl::AlreadyExistsError("this job or another holds it");
-  return ErrnoError("cannot lock ", name);
-}
-
-void SetSocketOption(const Fd& socket, int level, int option, int value) {
-  setsockopt(socket.get(), level, option, &value, sizeof value);
+// A lock is a socket's name in the abstract namespace, which has no files and no permissions, and
+// forgets a name when its holder dies.
+SocketAddress LockAddress(absl::string_view name) {
+  constexpr size_t kLongestName = 100;
+  return *SocketAddress::Parse(absl::StrCat("unix-abstract:muster/", name.substr(0, kLongestName)));
 }
 
 // Binds `port`, and sets it if it was 0.
 absl::StatusOr<Fd> BindWildcard(int& port) {
-  // Zeroed, it is the wildcard in both families, whose ports lie at the same place.
-  sockaddr_in6 address{.sin6_family = AF_INET6, .sin6_port = htons(port)};
-  Fd holder(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (holder.valid()) {
-    SetSocketOption(holder, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  } else {
-    address.sin6_family = AF_INET;
-    holder.Reset(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  }
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof address;
-  if (!holder.valid() || bind(holder.get(), generic, size) != 0 ||
-      getsockname(holder.get(), generic, &size) != 0) {
-    return ErrnoError("port ", port);
-  }
+  absl::StatusOr<Fd> bound = BindEveryAddress(port, /*reuse_address=*/false);
+  if (!bound.ok()) return Annotate(bound.status(), absl::StrCat("port ", port));
+  Fd holder = *std::move(bound);
   // Only now: set before the bind, these would admit a second holder.
   SetSocketOption(holder, SOL_SOCKET, SO_REUSEADDR, 1);
   SetSocketOption(holder, SOL_SOCKET, SO_REUSEPORT, 1);
-  port = ntohs(address.sin6_port);
+  port = SocketAddress::Of(holder).ToHostPort().port;
   return holder;
 }
 
 }  // namespace
 
-absl::StatusOr<Fd> TakeHostLock(absl::string_view name) { return OpenLock(name, bind); }
+absl::StatusOr<Fd> TakeHostLock(absl::string_view name) {
+  absl::StatusOr<Fd> lock = Bind(LockAddress(name), /*reuse_address=*/false, SOCK_DGRAM);
+  if (lock.ok()) return lock;
+  if (absl::IsAlreadyExists(lock.status()))
+    return absl::AlreadyExistsError("this job or another holds it");
+  return Annotate(lock.status(), absl::StrCat("cannot lock ", name));
+}
 
-bool IsHostLocked(absl::string_view name) { return OpenLock(name, connect).ok(); }
+bool IsHostLocked(absl::string_view name) { return Connect(LockAddress(name), SOCK_DGRAM).ok(); }
 
 absl::StatusOr<HeldPort> HeldPort::Reserve(int first, int last) {
   const auto try_port = [](int port) -> absl::StatusOr<HeldPort> {

@@ -68,12 +68,12 @@ void ServerLink::Publish(LinkEvent event) {
 
 void ServerLink::Run() {
   for (Backoff backoff;; absl::SleepFor(backoff.Next())) {
-    const double began = MonotonicNow();
+    const double began = MonotonicSeconds();
     FindRoute();
-    const std::unique_ptr<Stream> stream = connection_.Open("Control");
+    const auto stream = connection_.Open(rpc::kControl);
     if (ReadOrders(*stream)) return;
     Publish({.ended = stream->Finish()});
-    if (absl::Seconds(MonotonicNow() - began) > Backoff::kLongest) backoff.Reset();
+    if (absl::Seconds(MonotonicSeconds() - began) > Backoff::kLongest) backoff.Reset();
   }
 }
 
@@ -86,7 +86,7 @@ void ServerLink::FindRoute() {
   if (offer.server_host().empty()) offer.set_server_host(route.server);
 }
 
-bool ServerLink::ReadOrders(Stream& stream) {
+bool ServerLink::ReadOrders(Stream<v1::AgentReport, v1::AgentOrder>& stream) {
   std::unique_lock lock(mutex_);
   stream_over_ = reopen_ = false;
   sent_at_.clear();
@@ -122,7 +122,7 @@ bool ServerLink::ReadOrders(Stream& stream) {
   return had_verdict;
 }
 
-void ServerLink::WriteReports(Stream& stream) {
+void ServerLink::WriteReports(Stream<v1::AgentReport, v1::AgentOrder>& stream) {
   while (true) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return unsent_ || stream_over_; });
@@ -148,7 +148,7 @@ v1::AgentReport ServerLink::TakeReport() {
   unsent_ = false;
   if (std::exchange(acknowledge_, false)) {
     report.set_serial(++serial_);
-    sent_at_[serial_] = MonotonicNow();
+    sent_at_[serial_] = MonotonicSeconds();
   }
   return report;
 }

@@ -48,8 +48,8 @@ class ServerLink {
   void Run();
   void FindRoute();
   // Returns whether it had the verdict.
-  bool ReadOrders(Stream& stream);
-  void WriteReports(Stream& stream);
+  bool ReadOrders(Stream<v1::AgentReport, v1::AgentOrder>& stream);
+  void WriteReports(Stream<v1::AgentReport, v1::AgentOrder>& stream);
   v1::AgentReport TakeReport();
   void Publish(LinkEvent event);
 

@@ -79,7 +79,8 @@ void Slot::Demand(v1::Assignment::Want want, int stop_signal) {
   order.set_stop_signal(stop_signal);
   Order(order);
   if (want < v1::Assignment::STOP) return;
-  obey_by_ = MonotonicNow() + (want == v1::Assignment::STOP ? grace_s_ : 0) + 3 * kKillPatienceS;
+  obey_by_ =
+      MonotonicSeconds() + (want == v1::Assignment::STOP ? grace_s_ : 0) + 3 * kKillPatienceS;
 }
 
 void Slot::Signal(int signal) {
@@ -102,14 +103,14 @@ void Slot::Measure() {
 }
 
 void Slot::Watch(Poller& poller, bool read_output) {
-  if (MonotonicNow() >= measure_at_) {
+  if (MonotonicSeconds() >= measure_at_) {
     measure_at_ = kNever;
     Measure();
   }
   poller.WakeAt(measure_at_);
   const bool finalizing = state_.phase() == v1::TaskState::FINALIZING && has_finalizer_;
   if (stage_ == Stage::kKept && (!finalizing || want_ == v1::Assignment::ABANDON)) {
-    if (MonotonicNow() >= obey_by_) LoseKeeper("its keeper did not answer, and was killed");
+    if (MonotonicSeconds() >= obey_by_) LoseKeeper("its keeper did not answer, and was killed");
     poller.WakeAt(obey_by_);
   }
   if (!keeper_.socket.open() || keeper_has_left()) return;
@@ -166,7 +167,7 @@ void Slot::LoseKeeper(const std::string& how) {
   // From here on it is one of the orphans, and dies with them.
   ForgetKeeper();
   stage_ = Stage::kOrphaned;
-  stage_at_ = MonotonicNow();
+  stage_at_ = MonotonicSeconds();
   v1::Exit exit;
   exit.set_code(kExitGaveUp);
   if (state_.phase() < v1::TaskState::FINALIZING) {
@@ -198,7 +199,7 @@ void Slot::BeginDraining() {
   state_.clear_cpu_percent();
   state_.clear_memory();
   stage_ = Stage::kDraining;
-  stage_at_ = MonotonicNow();
+  stage_at_ = MonotonicSeconds();
   unstored_streams_ = output_.End();
   if (unstored_streams_ == 0) Enter(v1::TaskState::ENDED);
 }
@@ -225,7 +226,7 @@ void Slot::Enter(v1::TaskState::Phase phase) {
   if (phase <= state_.phase()) return;
   state_.set_phase(phase);
   Announce(News::kSoon);
-  const double elapsed_s = MonotonicNow() - start_.attempt_at;
+  const double elapsed_s = MonotonicSeconds() - start_.attempt_at;
   if (phase == v1::TaskState::RUNNING) {
     state_.set_running_s(elapsed_s);
     // The same moment for a host's tasks, so that they share a report.

@@ -54,7 +54,7 @@ void Uploader::Run() {
     changed_.notify_one();
   };
   for (Backoff backoff;; absl::SleepFor(backoff.Next())) {
-    const std::unique_ptr<Stream> stream = connection_.Open("UploadLogs");
+    const auto stream = connection_.Open(rpc::kUploadLogs);
     set_broken(false);
     std::thread writer([&] { WriteRequests(*stream); });
     int64_t acknowledged = 0;
@@ -74,7 +74,7 @@ void Uploader::Run() {
   }
 }
 
-void Uploader::WriteRequests(Stream& stream) {
+void Uploader::WriteRequests(Stream<v1::UploadLogsRequest, v1::UploadLogsResponse>& stream) {
   std::unique_lock lock(mutex_);
   std::deque<Sent> again = unacknowledged_;
   lock.unlock();
@@ -101,7 +101,7 @@ std::shared_ptr<const v1::UploadLogsRequest> Uploader::NextRequest() {
   request->set_host(host_name_);
   const auto bytes = static_cast<int64_t>(request->ByteSizeLong());
   const std::lock_guard lock(mutex_);
-  unacknowledged_.push_back({request, bytes, MonotonicNow()});
+  unacknowledged_.push_back({request, bytes, MonotonicSeconds()});
   unacknowledged_bytes_ += bytes;
   return request;
 }
@@ -118,7 +118,7 @@ void Uploader::AcknowledgeOldest() {
     wakeup_.Ring();
   }
   unacknowledged_bytes_ -= unacknowledged_.front().bytes;
-  progress_at_ = MonotonicNow();
+  progress_at_ = MonotonicSeconds();
   const bool prompt = progress_at_ - unacknowledged_.front().at < kPromptAnswerS;
   window_ = std::clamp(prompt ? window_ + kWindowStep : window_ / 2, kLeastWindow, kMostWindow);
   unacknowledged_.pop_front();

@@ -47,7 +47,7 @@ class Uploader {
   };
 
   [[noreturn]] void Run();
-  void WriteRequests(Stream& stream);
+  void WriteRequests(Stream<v1::UploadLogsRequest, v1::UploadLogsResponse>& stream);
   std::shared_ptr<const v1::UploadLogsRequest> NextRequest();
   void AcknowledgeOldest();
 

@@ -12,7 +12,7 @@
 namespace muster {
 
 // Seconds on the monotonic clock, which all of a host's processes share.
-double MonotonicNow();
+double MonotonicSeconds();
 inline constexpr double kNever = std::numeric_limits<double>::infinity();
 
 // Each round says afresh what it waits for, so there is nothing to cancel.

@@ -52,7 +52,7 @@ void Post::Wait(double deadline) {
 
   for (KeeperOrder order; socket_.Receive(order);) Obey(order);
   if (demands_.want >= v1::Assignment::STOP) return;
-  demands_.lease_expired = MonotonicNow() >= demands_.lease_until;
+  demands_.lease_expired = MonotonicSeconds() >= demands_.lease_until;
   if (demands_.lease_expired || demands_.terminated || !socket_.open()) Stop(SIGTERM);
 }
 
@@ -75,7 +75,7 @@ void Post::Stop(int signal) {
   demands_.stop_signal = signal == 0 ? SIGTERM : signal;
   // The server counts the grace from the end of the lease, and then starts the next attempt. A
   // keeper that wakes late must not let its task save a checkpoint over that one's.
-  demands_.stopped_at = std::min(MonotonicNow(), demands_.lease_until);
+  demands_.stopped_at = std::min(MonotonicSeconds(), demands_.lease_until);
 }
 
 void Post::Follow(pid_t pid) {
@@ -112,15 +112,15 @@ std::vector<Process> Post::Tree() const {
 bool Post::TreeIsGone() const { return survivors_.empty() ? !has_children_ : Tree().empty(); }
 
 std::vector<Process> Post::KillTree() {
-  const double give_up_at = MonotonicNow() + kKillPatienceS;
+  const double give_up_at = MonotonicSeconds() + kKillPatienceS;
   while (!TreeIsGone()) {
     std::vector<Process> tree = Tree();
     KillProcesses(tree);
-    if (MonotonicNow() >= give_up_at) {
+    if (MonotonicSeconds() >= give_up_at) {
       for (const Process& process : tree) survivors_.insert(process.pid);
       return tree;
     }
-    Wait(MonotonicNow() + kKillRoundS);
+    Wait(MonotonicSeconds() + kKillRoundS);
   }
   return {};
 }

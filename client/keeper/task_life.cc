@@ -71,7 +71,7 @@ class TaskLife {
     if (!exit && AwaitPeers()) exit = RunCommand();
     if (exit) *state_.mutable_exit() = *std::move(exit);
     if (!post_.TreeIsGone() || !spec_.finalizer().empty()) Enter(v1::TaskState::FINALIZING);
-    StopLeftovers(v1::Assignment::KILL, std::min(demands_.stopped_at, MonotonicNow()));
+    StopLeftovers(v1::Assignment::KILL, std::min(demands_.stopped_at, MonotonicSeconds()));
     if (!spec_.finalizer().empty()) Finalize();
     Enter(v1::TaskState::ENDED);
     RemoveScratch(spec_.scratch());
@@ -159,7 +159,7 @@ class TaskLife {
         if (is_command) kill(-*pid, signal);
       }
       const double kill_at = demands_.stopped_at + spec_.grace_s();
-      const bool forced = demands_.want >= v1::Assignment::KILL || MonotonicNow() >= kill_at;
+      const bool forced = demands_.want >= v1::Assignment::KILL || MonotonicSeconds() >= kill_at;
       if (Stopping() && !forced && !induced) {
         stopped_group_ = *pid;
         AskToStop(-*pid, demands_.stop_signal);
@@ -181,8 +181,8 @@ class TaskLife {
   // Slurm and systemd stop a job by sending SIGTERM to all its processes in turn, so a
   // step may die of it just before its keeper hears. That is no failure of the task.
   bool SharesSigterm(const v1::Exit& exit) {
-    const double deadline = exit.code() == kExitSignalBase + SIGTERM ? MonotonicNow() + 0.1 : 0;
-    while (!demands_.terminated && MonotonicNow() < deadline) Wait(deadline);
+    const double deadline = exit.code() == kExitSignalBase + SIGTERM ? MonotonicSeconds() + 0.1 : 0;
+    while (!demands_.terminated && MonotonicSeconds() < deadline) Wait(deadline);
     return demands_.terminated;
   }
 
@@ -210,26 +210,27 @@ class TaskLife {
   // Sends SIGTERM to each once, and SIGKILL when the grace that began at `since` is
   // over or `forcing` is demanded.
   void StopLeftovers(v1::Assignment::Want forcing, double since) {
-    const double ask_at = Stopping() ? 0 : MonotonicNow() + kLeftoverRoundS;
-    while (!post_.TreeIsGone() && MonotonicNow() < ask_at) Wait(ask_at);
+    const double ask_at = Stopping() ? 0 : MonotonicSeconds() + kLeftoverRoundS;
+    while (!post_.TreeIsGone() && MonotonicSeconds() < ask_at) Wait(ask_at);
 
     const double kill_at = since + spec_.grace_s();
     std::set<pid_t> asked;
     for (bool first = true; !post_.TreeIsGone(); first = false) {
-      if (demands_.want >= forcing || MonotonicNow() >= kill_at) return Kill();
+      if (demands_.want >= forcing || MonotonicSeconds() >= kill_at) return Kill();
       for (const Process& process : post_.Tree()) {
         // What a leftover starts in order to clean up is its own to stop.
         const bool due = (first || process.parent == getpid()) && !WasAskedToStop(process);
         if (due && asked.insert(process.pid).second) AskToStop(process.pid, SIGTERM);
       }
-      Wait(std::min(kill_at, MonotonicNow() + kLeftoverRoundS));
+      Wait(std::min(kill_at, MonotonicSeconds() + kLeftoverRoundS));
     }
   }
 
   // Keeps the finalizer's words out of the verdict. A paused agent is not awaited.
   void AwaitTailTaken() {
-    const double deadline = MonotonicNow() + 2;
-    while (!demands_.tail_taken && post_.agent_alive() && MonotonicNow() < deadline) Wait(deadline);
+    const double deadline = MonotonicSeconds() + 2;
+    while (!demands_.tail_taken && post_.agent_alive() && MonotonicSeconds() < deadline)
+      Wait(deadline);
   }
 
   void Finalize() {
@@ -245,7 +246,7 @@ class TaskLife {
     v1::Exit exit = RunFinalizer();
     if (exit.code() != 0) *state_.mutable_finalizer() = std::move(exit);
     stopped_group_ = 0;
-    StopLeftovers(v1::Assignment::ABANDON, MonotonicNow());
+    StopLeftovers(v1::Assignment::ABANDON, MonotonicSeconds());
   }
 
   v1::Exit RunFinalizer() {
@@ -261,8 +262,8 @@ class TaskLife {
     post_.Follow(*pid);
 
     const double limit = spec_.finalizer_timeout_s();
-    const double deadline = limit > 0 ? MonotonicNow() + limit : kNever;
-    while (!post_.status() && !abandoned() && MonotonicNow() < deadline) Wait(deadline);
+    const double deadline = limit > 0 ? MonotonicSeconds() + limit : kNever;
+    while (!post_.status() && !abandoned() && MonotonicSeconds() < deadline) Wait(deadline);
     if (post_.status()) return Outcome(v1::Exit::FINALIZER);
     Kill();
     if (abandoned()) return cut_short("it was killed, because the stop was forced");

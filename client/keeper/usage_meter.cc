@@ -33,14 +33,14 @@ int64_t ResidentMemory(const std::vector<Process>& tree) {
 UsageMeter::UsageMeter(const Post& post, int64_t limit)
     : post_(post),
       limit_(limit),
-      sampled_at_(MonotonicNow()),
+      sampled_at_(MonotonicSeconds()),
       cpu_s_(ReapedCpuSeconds()),
       next_check_(limit > 0 ? sampled_at_ + kLimitCheckS : kNever) {}
 
 void UsageMeter::Sample(v1::TaskState& state) {
   const std::vector<Process> tree = post_.Tree();
   state.set_memory(ResidentMemory(tree));
-  const double now = MonotonicNow();
+  const double now = MonotonicSeconds();
   // The kernel counts in ticks of 10 ms, which a short interval would magnify.
   if (now - sampled_at_ < 0.2) return;
   double cpu_s = ReapedCpuSeconds();
@@ -52,13 +52,14 @@ void UsageMeter::Sample(v1::TaskState& state) {
 }
 
 std::string UsageMeter::CheckLimit() {
-  const double began = MonotonicNow();
+  const double began = MonotonicSeconds();
   if (began < next_check_) return "";
   const std::vector<Process> tree = post_.Tree();
   int64_t used = ResidentMemory(tree);
   // Forked data loaders share most of their parent's pages, which count once.
   if (used > limit_ && tree.size() > 1) used = ProportionalMemory(tree);
-  next_check_ = began + std::clamp((MonotonicNow() - began) / kLimitCheckLoad, kLimitCheckS, 5.0);
+  next_check_ =
+      began + std::clamp((MonotonicSeconds() - began) / kLimitCheckLoad, kLimitCheckS, 5.0);
   if (used <= limit_) return "";
   return absl::StrCat("it held ", HumanBytes(used), ", over its memory limit of ",
                       HumanBytes(limit_));

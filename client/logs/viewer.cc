@@ -63,7 +63,7 @@ absl::Status Viewer::ReadCall() {
   {
     const std::lock_guard lock(mutex_);
     if (cancelled_) return absl::CancelledError();
-    stream_ = connection_.Open("ReadLogs");
+    stream_ = connection_.Open(rpc::kReadLogs);
   }
   stream_->Write(request_);
   v1::ReadLogsResponse response;

@@ -54,7 +54,7 @@ class Viewer {
   std::mutex mutex_;
   std::condition_variable cancellation_;
   bool cancelled_ = false;
-  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Stream<v1::ReadLogsRequest, v1::ReadLogsResponse>> stream_;
 };
 
 }  // namespace muster

@@ -38,13 +38,6 @@ Cell JobState(const v1::JobStatus& job) {
                                                                                     : Tone::kOdd};
 }
 
-// "n1, n2, n3 and 40 more".
-std::string ListSome(const std::vector<std::string>& items) {
-  const size_t shown = std::min(items.size(), kMostListed);
-  const std::string list = absl::StrJoin(items.data(), items.data() + shown, ", ");
-  return shown == items.size() ? list : absl::StrCat(list, " and ", items.size() - shown, " more");
-}
-
 std::string TasksLine(const v1::JobStatus& job) {
   if (job.tasks().empty()) return absl::StrCat("roles: ", DescribeShape(job.shape()), "\n");
   std::set<int> hosts;
@@ -59,7 +52,7 @@ std::string TasksLine(const v1::JobStatus& job) {
     states.push_back(absl::StrCat(count, code ? " with " : " ", state));
   }
   return absl::StrCat(Plural(job.tasks_size(), "task"), " on ", Plural(std::ssize(hosts), "host"),
-                      ": ", ListSome(states), "\n");
+                      ": ", ListSome(states, kMostListed), "\n");
 }
 
 // A line for each state that is not a working host's, and one for each loss.
@@ -79,7 +72,8 @@ std::string HostLines(const v1::JobStatus& job, const Style& style) {
   std::string lines;
   const auto add = [&](v1::HostStatus::State state, absl::string_view label, Tone tone) {
     if (names[state].empty()) return;
-    absl::StrAppend(&lines, style.Paint(tone, label), ": ", ListSome(names[state]), "\n");
+    absl::StrAppend(&lines, style.Paint(tone, label), ": ", ListSome(names[state], kMostListed),
+                    "\n");
   };
   add(v1::HostStatus::EXPECTED, "hosts not heard from", Tone::kOdd);
   add(v1::HostStatus::SPARE, "spare hosts", Tone::kPlain);

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "base/event_loop.h"
 #include "base/file.h"
-#include "deploy/launch/event_loop.h"
 
 namespace muster {
 

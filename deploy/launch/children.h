@@ -9,9 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/event_loop.h"
 #include "base/file.h"
-#include "deploy/launch/event_loop.h"
-#include "deploy/launch/signal_watch.h"
 
 namespace muster {
 

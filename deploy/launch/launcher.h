@@ -11,9 +11,9 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "base/event_loop.h"
 #include "deploy/launch/byte_streams.h"
 #include "deploy/launch/children.h"
-#include "deploy/launch/event_loop.h"
 #include "deploy/launch/server_access.h"
 #include "deploy/launch/session.h"
 #include "deploy/launch/tunnel.h"

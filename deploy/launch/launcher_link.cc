@@ -8,11 +8,11 @@
 #include <csignal>
 #include <thread>
 
+#include "base/event_loop.h"
 #include "base/file.h"
 #include "base/random_id.h"
 #include "base/status.h"
 #include "deploy/launch/byte_streams.h"
-#include "deploy/launch/event_loop.h"
 #include "deploy/launch/sockets.h"
 #include "deploy/launch/tunnel.h"
 
@@ -53,10 +53,10 @@ absl::StatusOr<std::string> LauncherLink::Await(FrameKind kind) {
 }
 
 absl::StatusOr<std::string> LauncherLink::Greet() {
-  const absl::Duration start = SteadyTime();
+  const absl::Time start = MonotonicNow();
   Send(FrameKind::kHello);
   absl::StatusOr<std::string> orders = Await(FrameKind::kOrders);
-  round_trip_ = SteadyTime() - start;
+  round_trip_ = MonotonicNow() - start;
   return orders;
 }
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "absl/time/time.h"
-#include "deploy/launch/event_loop.h"
+#include "base/event_loop.h"
 
 namespace muster {
 

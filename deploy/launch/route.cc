@@ -9,32 +9,10 @@
 #include "absl/strings/strip.h"
 #include "base/address.h"
 #include "base/getenv.h"
-#include "client/agent/network.h"
+#include "base/interfaces.h"
 #include "deploy/launch/sockets.h"
 
 namespace muster {
-namespace {
-
-// Networks for a host's own containers and machines, and that of its BMC.
-bool IsHostOnly(absl::string_view interface, absl::string_view address) {
-  for (const char* prefix : {"docker", "br-", "virbr", "veth", "cni", "podman", "lxc", "lxd"}) {
-    if (absl::StartsWith(interface, prefix)) return true;
-  }
-  return absl::StartsWith(address, "169.254.");
-}
-
-}  // namespace
-
-std::vector<std::string> OwnAddresses() {
-  std::vector<std::string> addresses;
-  std::vector<std::string> unlikely;
-  for (const auto& [interface, address] : InterfaceAddresses()) {
-    if (IsLoopback(address)) continue;
-    (IsHostOnly(interface, address) ? unlikely : addresses).push_back(address);
-  }
-  addresses.insert(addresses.end(), unlikely.begin(), unlikely.end());
-  return addresses;
-}
 
 Whereabouts Whereabouts::Here() { return {OwnAddresses(), GetEnv("SSH_CONNECTION")}; }
 

@@ -7,12 +7,10 @@
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
+#include "base/interfaces.h"
 #include "deploy/launch/launch.pb.h"
 
 namespace muster {
-
-// This host's IP addresses that another might reach, the likeliest first.
-std::vector<std::string> OwnAddresses();
 
 // What a host knows of its place in the network.
 struct Whereabouts {

@@ -161,7 +161,7 @@ void Session::OnShellExit(int status) {
   } else if (const auto pause = RetryPause(complaints_, tries_)) {
     // Spread out, so that those refused together do not return together.
     constexpr int kSteps = 101;
-    const int64_t step = absl::ToInt64Microseconds(SteadyTime()) % kSteps;
+    const int64_t step = absl::ToUnixMicros(MonotonicNow()) % kSteps;
     stage_ = Stage::kConnecting;
     timer_ = spawner_.loop.After(*pause / 2 + *pause * step / kSteps, [this] { AwaitLogin(); });
   } else {

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/event_loop.h"
 #include "deploy/launch/byte_streams.h"
 #include "deploy/launch/children.h"
-#include "deploy/launch/event_loop.h"
 #include "deploy/launch/frames.h"
 #include "deploy/launch/own_binary.h"
 #include "deploy/launch/pacer.h"

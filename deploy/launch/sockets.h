@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "base/file.h"
+#include "base/socket.h"
 
 namespace muster {
 
@@ -18,8 +18,6 @@ absl::StatusOr<Fd> ListenAt(const std::string& address);
 // On every IPv4 and IPv6 address, even over a port that is held. 0: any port.
 absl::StatusOr<Fd> ListenOnPort(int port);
 int BoundPort(const Fd& socket);
-
-bool IsIpAddress(const std::string& host);
 
 // Tries all the TCP addresses at once, and tells which accepted a connection
 // within `patience`. If only the best is wanted, which is the earliest, it hardly

@@ -5,9 +5,9 @@
 #include <memory>
 #include <string>
 
+#include "base/event_loop.h"
 #include "base/file.h"
 #include "deploy/launch/byte_streams.h"
-#include "deploy/launch/event_loop.h"
 #include "deploy/launch/frames.h"
 
 namespace muster {

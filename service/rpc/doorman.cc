@@ -119,7 +119,7 @@ bool Doorman::Accept(const Listener& listener) {
   if (listener.port != 0) {
     const int on = 1;
     setsockopt(connection.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    const HostPort peer = NumericAddress(*address);
+    const HostPort peer = SocketAddress(address, sizeof(sockaddr_in6)).ToHostPort();
     const std::lock_guard lock(mutex_);
     Guest& guest = guests_.emplace_back(Guest{JoinHostPort(peer.host, peer.port), Clock::now(),
                                               connection.get(), SocketInode(connection.get())});

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/address.h"
-#include "base/file.h"
+#include "base/socket.h"
 
 namespace muster {
 
@@ -31,8 +31,5 @@ absl::StatusOr<Listener> ListenOnTcp(const HostPort& where);
 absl::StatusOr<Listener> ListenPrivately(const std::string& path);
 // For clients in this process. It needs no file.
 absl::StatusOr<Listener> ListenInProcess();
-
-// In digits, with a mapped IPv4 address as IPv4. Empty for other families.
-HostPort NumericAddress(const sockaddr& address);
 
 }  // namespace muster

@@ -1,16 +1,13 @@
 #include "service/rpc/standing_address.h"
 
-#include <ifaddrs.h>
-#include <net/if.h>
-
 #include <algorithm>
 #include <memory>
 #include <random>
-#include <tuple>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "base/interfaces.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -39,26 +36,10 @@ absl::StatusOr<Listener> ListenOnFreePort(const std::string& host) {
 }  // namespace
 
 std::string LikeliestOwnAddress(bool ipv4_only) {
-  std::string best = "127.0.0.1";
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) return best;
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
-  const std::string routes = ReadFile("/proc/net/route").value_or("");
-  std::tuple<bool, bool, bool, bool> best_merit;
-  for (const ifaddrs* one = first; one != nullptr; one = one->ifa_next) {
-    if (one->ifa_addr == nullptr || (one->ifa_flags & IFF_LOOPBACK) != 0) continue;
-    const std::string host = NumericAddress(*one->ifa_addr).host;
-    const bool ipv4 = one->ifa_addr->sa_family == AF_INET;
-    if (host.empty() || absl::StartsWith(host, "fe80:") || (ipv4_only && !ipv4)) continue;
-    const absl::string_view name = one->ifa_name;
-    const bool has_default_route =
-        absl::StrContains(routes, absl::StrCat("\n", name, "\t00000000\t"));
-    const bool host_only = absl::StartsWith(name, "docker") || absl::StartsWith(name, "virbr");
-    const std::tuple merit((one->ifa_flags & IFF_UP) != 0, has_default_route, !host_only, ipv4);
-    if (std::get<0>(merit) && merit > best_merit)
-      std::tie(best, best_merit) = std::tie(host, merit);
+  for (const std::string& address : OwnAddresses()) {
+    if (!ipv4_only || !absl::StrContains(address, ':')) return address;
   }
-  return best;
+  return "127.0.0.1";
 }
 
 absl::StatusOr<HostPort> ParseAdvertised(const std::string& text) {

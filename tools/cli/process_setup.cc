@@ -6,9 +6,8 @@
 #include <unistd.h>
 
 #include "absl/synchronization/mutex.h"
-#include "base/getenv.h"
+#include "base/diagnostics.h"
 #include "base/process.h"
-#include "glog/logging.h"
 #include "grpc/support/log.h"
 #include "grpcpp/version_info.h"
 #include "proto/limits.h"
@@ -56,11 +55,8 @@ void SetUpProcess() {
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
 
-  const bool silent = GetEnv("MUSTER_DEBUG").empty();
-  FLAGS_logtostderr = true;
-  FLAGS_minloglevel = silent ? google::GLOG_FATAL : google::GLOG_INFO;
-  google::InitGoogleLogging("muster");
-  if (silent) SilenceGrpc();
+  InitDiagnostics();
+  if (!IsDebugging()) SilenceGrpc();
 }
 
 }  // namespace muster

@@ -10,12 +10,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/event_loop.h"
 #include "base/work_queue.h"
 #include "client/client.h"
 #include "client/logs/renderer.h"
 #include "client/logs/viewer.h"
-#include "deploy/launch/event_loop.h"
-#include "deploy/launch/signal_watch.h"
 #include "tools/run/launch.h"
 #include "tools/run/lifeline.h"
 #include "tools/run/narrator.h"

@@ -5,9 +5,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "base/event_loop.h"
 #include "base/file.h"
 #include "deploy/launch/byte_streams.h"
-#include "deploy/launch/event_loop.h"
 #include "deploy/launch/frames.h"
 
 namespace muster {

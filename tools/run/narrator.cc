@@ -22,7 +22,7 @@ void Narrator::Update(const v1::JobStatus& job) {
   }
   waiting_for_ = job.waiting_for();
   if (tick_.active()) return;
-  waiting_since_ = SteadyTime();
+  waiting_since_ = MonotonicNow();
   tick_ =
       loop_.After(renderer_.live() ? kLiveInterval : kFirstLineAfter, [this] { ShowProgress(); });
 }
@@ -39,7 +39,7 @@ void Narrator::Stop() {
 
 void Narrator::ShowProgress() {
   tick_ = loop_.After(kLiveInterval, [this] { ShowProgress(); });
-  const absl::Duration now = SteadyTime();
+  const absl::Time now = MonotonicNow();
   const std::string state = absl::StrCat(waiting_for_, activity_.empty() ? "" : "; ", activity_);
   const absl::Duration interval = state == shown_ ? kReminderInterval : kLineInterval;
   if (state.empty() || (!renderer_.live() && !shown_.empty() && now - shown_at_ < interval)) return;

@@ -4,9 +4,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
+#include "base/event_loop.h"
 #include "base/work_queue.h"
 #include "client/logs/renderer.h"
-#include "deploy/launch/event_loop.h"
 #include "muster/v1/job.pb.h"
 
 namespace muster {
@@ -38,10 +38,10 @@ class Narrator {
 
   std::string waiting_for_;
   std::string activity_;
-  absl::Duration waiting_since_;
+  absl::Time waiting_since_;
   // The last progress shown in this wait, and when.
   std::string shown_;
-  absl::Duration shown_at_;
+  absl::Time shown_at_;
   EventLoop::Subscription tick_;
 };
 

@@ -112,7 +112,7 @@ TEST_F(ClientTest, AWatchResumesAfterARestartWithNoGapOrRepeat) {
 TEST_F(ClientTest, CancelEndsAStreamFromAnyThreadAtAnyTime) {
   const Client client = PlacedWorkers(1)[0];
   for (int reads_before = 0; reads_before < 2; ++reads_before) {
-    const std::unique_ptr<Stream> stream = client.connection()->Open("WatchJob");
+    const auto stream = client.connection()->Open(rpc::kWatchJob);
     v1::JobStatus status;
     if (reads_before > 0) {
       EXPECT_TRUE(stream->Write(v1::WatchJobRequest()) && stream->Read(status));

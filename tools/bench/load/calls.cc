@@ -57,7 +57,7 @@ TimedCall StatusCall(const Client& client, int tasks) {
 TimedCall LogsCall(const Client& client, v1::ReadLogsRequest request, int lines) {
   request.set_job(client.caller().job);
   return [&client, request, lines] {
-    const std::unique_ptr<Stream> stream = client.connection()->Open("ReadLogs");
+    const auto stream = client.connection()->Open(rpc::kReadLogs);
     stream->Write(request);
     int64_t got = 0;
     for (v1::ReadLogsResponse response; stream->Read(response);) {

@@ -27,7 +27,7 @@ int SimulatedAgent::Gather() {
 }
 
 bool SimulatedAgent::TryGather() {
-  stream_ = connection_.Open("Control");
+  stream_ = connection_.Open(rpc::kControl);
   stream_->Write(job_.Registration(index_, /*wants_spec=*/!addresses_.empty()));
   std::string job_id;
   for (v1::AgentOrder order; stream_->Read(order);) {
@@ -52,9 +52,9 @@ void SimulatedAgent::LearnAddresses(v1::ClusterSpec spec, const std::string& job
     v1::GetClusterSpecRequest request;
     request.set_job(job_id);
     request.set_whole(true);
-    v1::GetClusterSpecResponse response;
-    Must(connection_.Call("GetClusterSpec", request, response, absl::Seconds(10)));
-    spec = std::move(*response.mutable_spec());
+    auto response = connection_.Call(rpc::kGetClusterSpec, request, absl::Seconds(10));
+    Must(response.status());
+    spec = std::move(*response->mutable_spec());
   }
   CHECK_EQ(spec.roles_size(), 1);
   const auto& learnt = spec.roles(0).addresses();

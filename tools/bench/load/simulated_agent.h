@@ -43,7 +43,7 @@ class SimulatedAgent {
 
   // Guards these, and writes to the stream.
   std::mutex mutex_;
-  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Stream<v1::AgentReport, v1::AgentOrder>> stream_;
   int64_t serial_ = 1;
   // 0 until it has registered.
   double heartbeat_s_ = 0;
