@@ -29,7 +29,7 @@ absl::Status Viewer::Run() {
   // A restart of the server is usually over before this, and needs no word.
   constexpr absl::Duration kSilence = absl::Seconds(2);
   absl::Time lost_at = absl::Now();
-  absl::Duration patience = options_.first_patience;
+  absl::Duration patience = options_.connect_timeout;
   Backoff backoff;
   bool told = false;
   while (true) {
@@ -38,7 +38,7 @@ absl::Status Viewer::Run() {
     if (!IsBrokenCall(status)) return status;
     if (std::exchange(answered_, false)) {
       lost_at = absl::Now();
-      patience = options_.patience;
+      patience = options_.reconnect_timeout;
       backoff.Reset();
       told = false;
     }

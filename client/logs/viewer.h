@@ -20,8 +20,8 @@ class Viewer {
   struct Options {
     // How long to go on trying while the server cannot be reached: before its
     // first answer, and after one.
-    absl::Duration first_patience = absl::Seconds(5);
-    absl::Duration patience = absl::Minutes(5);
+    absl::Duration connect_timeout = absl::Seconds(5);
+    absl::Duration reconnect_timeout = absl::Minutes(5);
     // Return the renderer's out_status() when that fails. Otherwise go on, for
     // the sake of stderr.
     bool stop_with_stdout = false;

@@ -41,10 +41,10 @@ class Command {
 };
 
 // A command's file holds one of these as a constant:
-//   const Registration kWait = {"wait", "Block until keys exist", Make<WaitCommand>};
-struct Registration {
+//   const CommandEntry kWait = {"wait", "Block until keys exist", Make<WaitCommand>};
+struct CommandEntry {
   // An empty summary hides the command from --help.
-  Registration(const char* name, const char* summary, std::unique_ptr<Command> (*make)());
+  CommandEntry(const char* name, const char* summary, std::unique_ptr<Command> (*make)());
 
   const char* name;
   const char* summary;

@@ -8,9 +8,9 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "proto/limits.h"
-#include "tools/cli/help.h"
-#include "tools/cli/mistakes.h"
-#include "tools/cli/parser.h"
+#include "tools/cli/help/help.h"
+#include "tools/cli/parsing/parser.h"
+#include "tools/cli/parsing/suggestions.h"
 #include "tools/cli/process_setup.h"
 #include "tools/cli/registry.h"
 
@@ -48,7 +48,7 @@ absl::StatusOr<int> ParseAndRun(const std::string& name, Command& command,
     if (words.size() == 1) ExitProcess(PrintAndExitWith(0, STDOUT_FILENO, OverviewHelp()));
     words = {words[1], "--help"};
   }
-  const Registration* registration = FindCommand(words[0]);
+  const CommandEntry* registration = FindCommand(words[0]);
   if (registration == nullptr) ExitProcess(UnknownCommand(words));
   const std::unique_ptr<Command> command = registration->make();
   ExitProcess(ParseAndRun(words[0], *command, {words.begin() + 1, words.end()}));

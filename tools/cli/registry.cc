@@ -7,8 +7,8 @@
 namespace muster {
 namespace {
 
-std::vector<const Registration*>& Registrations() {
-  static std::vector<const Registration*> registrations;
+std::vector<const CommandEntry*>& Registrations() {
+  static std::vector<const CommandEntry*> registrations;
   return registrations;
 }
 
@@ -22,24 +22,24 @@ ptrdiff_t PlaceInHelp(absl::string_view name) {
 
 }  // namespace
 
-Registration::Registration(const char* name, const char* summary,
+CommandEntry::CommandEntry(const char* name, const char* summary,
                            std::unique_ptr<Command> (*make)())
     : name(name), summary(summary), make(make) {
   Registrations().push_back(this);
 }
 
-const Registration* FindCommand(absl::string_view name) {
-  for (const Registration* command : Registrations()) {
+const CommandEntry* FindCommand(absl::string_view name) {
+  for (const CommandEntry* command : Registrations()) {
     if (name == command->name) return command;
   }
   return nullptr;
 }
 
-std::vector<const Registration*> ListedCommands() {
-  std::vector<const Registration*> listed;
+std::vector<const CommandEntry*> ListedCommands() {
+  std::vector<const CommandEntry*> listed;
   std::copy_if(Registrations().begin(), Registrations().end(), std::back_inserter(listed),
-               [](const Registration* command) { return *command->summary != '\0'; });
-  std::stable_sort(listed.begin(), listed.end(), [](const Registration* a, const Registration* b) {
+               [](const CommandEntry* command) { return *command->summary != '\0'; });
+  std::stable_sort(listed.begin(), listed.end(), [](const CommandEntry* a, const CommandEntry* b) {
     return PlaceInHelp(a->name) < PlaceInHelp(b->name);
   });
   return listed;

@@ -9,8 +9,8 @@
 namespace muster {
 
 // Null if there is none of that name. It may be a hidden one.
-const Registration* FindCommand(absl::string_view name);
+const CommandEntry* FindCommand(absl::string_view name);
 // Those that --help lists, in the order in which a user meets them.
-std::vector<const Registration*> ListedCommands();
+std::vector<const CommandEntry*> ListedCommands();
 
 }  // namespace muster

@@ -47,7 +47,8 @@ Foreground::Foreground(const Launch& launch, SignalPolicy policy, pid_t supervis
       narrator_(loop_, renderer_),
       client_(launch.Connect()),
       viewer_(*client_.connection(), renderer_, launch.request.logs,
-              {.first_patience = launch.ReconnectWindow(), .patience = launch.ReconnectWindow()}) {}
+              {.connect_timeout = launch.ReconnectWindow(),
+               .reconnect_timeout = launch.ReconnectWindow()}) {}
 
 absl::StatusOr<int> Foreground::Run() {
   const Plan& plan = launch_.request.plan;

@@ -11,8 +11,8 @@
 #include "service/rpc/standing_address.h"
 #include "service/storage/identity.h"
 #include "tools/cli/command.h"
-#include "tools/cli/local_jobs.h"
-#include "tools/cli/locate.h"
+#include "tools/cli/job_lookup/local_jobs.h"
+#include "tools/cli/job_lookup/locator.h"
 
 namespace muster {
 namespace {
@@ -97,7 +97,7 @@ class TicketCommand : public Command {
   std::string output_;
 };
 
-const Registration kTicket = {"ticket", "Make a ticket for a server or one job",
+const CommandEntry kTicket = {"ticket", "Make a ticket for a server or one job",
                               Make<TicketCommand>};
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "tools/cli/parser.h"
+#include "tools/cli/parsing/parser.h"
 
 #include <algorithm>
 #include <map>
@@ -12,7 +12,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "tools/cli/mistakes.h"
+#include "tools/cli/parsing/suggestions.h"
 
 namespace muster {
 namespace {

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "client/client.h"
 #include "client/report/verdict.h"
-#include "tools/cli/locate.h"
+#include "tools/cli/job_lookup/locator.h"
 
 namespace muster {
 

@@ -1,4 +1,4 @@
-#include "tools/cli/locate.h"
+#include "tools/cli/job_lookup/locator.h"
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "client/client.h"
 #include "proto/shape.h"
-#include "tools/cli/local_jobs.h"
+#include "tools/cli/job_lookup/local_jobs.h"
 
 namespace muster {
 namespace {

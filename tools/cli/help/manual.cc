@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "tools/cli/command.h"
-#include "tools/cli/help.h"
+#include "tools/cli/help/help.h"
 #include "tools/cli/registry.h"
 
 namespace muster {
@@ -122,7 +122,7 @@ std::string ManualExamples(const Markup& markup, const std::vector<Syntax::Examp
   return lines.empty() ? "" : markup.Code("sh", lines);
 }
 
-std::string ManualSection(const Markup& markup, const Registration& registration) {
+std::string ManualSection(const Markup& markup, const CommandEntry& registration) {
   const std::unique_ptr<Command> command = registration.make();
   const Syntax syntax = command->Describe();
   const std::string name = absl::StrCat("muster ", registration.name);
@@ -142,7 +142,7 @@ std::string ManualSection(const Markup& markup, const Registration& registration
 std::string ManualPage(const Markup& markup) {
   std::vector<ManualTerm> commands;
   std::string sections;
-  for (const Registration* command : ListedCommands()) {
+  for (const CommandEntry* command : ListedCommands()) {
     commands.push_back({command->name, command->summary});
     sections += ManualSection(markup, *command);
   }
@@ -180,7 +180,7 @@ class ManualCommand : public Command {
   std::string format_;
 };
 
-const Registration kManual = {"manual", "", Make<ManualCommand>};
+const CommandEntry kManual = {"manual", "", Make<ManualCommand>};
 
 }  // namespace
 }  // namespace muster

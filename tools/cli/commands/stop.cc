@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "client/report/status.h"
 #include "tools/cli/command.h"
-#include "tools/cli/job_handle.h"
+#include "tools/cli/job_lookup/job_handle.h"
 
 namespace muster {
 namespace {
@@ -74,7 +74,7 @@ class StopCommand : public Command {
   bool no_wait_ = false;
 };
 
-const Registration kStopJob = {"stop", "Stop a job, and wait for its end", Make<StopCommand>};
+const CommandEntry kStopJob = {"stop", "Stop a job, and wait for its end", Make<StopCommand>};
 
 }  // namespace
 }  // namespace muster

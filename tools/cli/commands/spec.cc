@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "tools/cli/command.h"
-#include "tools/cli/job_handle.h"
+#include "tools/cli/job_lookup/job_handle.h"
 
 namespace muster {
 namespace {
@@ -79,7 +79,7 @@ class SpecCommand : public Command {
   absl::Duration timeout_ = Client::kForever;
 };
 
-const Registration kSpec = {"spec", "Print every task's address", Make<SpecCommand>};
+const CommandEntry kSpec = {"spec", "Print every task's address", Make<SpecCommand>};
 
 }  // namespace
 }  // namespace muster

@@ -19,9 +19,9 @@
 #include "proto/limits.h"
 #include "proto/shape.h"
 #include "proto/tasks.h"
-#include "tools/cli/await_ticket.h"
 #include "tools/cli/command.h"
-#include "tools/cli/locate.h"
+#include "tools/cli/job_lookup/await_ticket.h"
+#include "tools/cli/job_lookup/locator.h"
 
 namespace muster {
 namespace {
@@ -137,7 +137,7 @@ class JoinCommand : public Command {
   Locator locator_;
 };
 
-const Registration kJoin = {"join", "Run one host's part of a job, under any scheduler",
+const CommandEntry kJoin = {"join", "Run one host's part of a job, under any scheduler",
                             Make<JoinCommand>};
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "tools/cli/help.h"
+#include "tools/cli/help/help.h"
 
 #include <unistd.h>
 
@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/report/style.h"
-#include "tools/cli/parser.h"
+#include "tools/cli/parsing/parser.h"
 #include "tools/cli/registry.h"
 
 namespace muster {
@@ -89,7 +89,7 @@ std::vector<Syntax::Example> OverviewExamples() {
 
 std::string OverviewHelp() {
   std::string text = absl::StrCat(kTagline, "\n\nUsage: muster COMMAND [OPTIONS]\n\nCommands:\n");
-  for (const Registration* command : ListedCommands()) {
+  for (const CommandEntry* command : ListedCommands()) {
     absl::StrAppendFormat(&text, "  %-12s%s\n", command->name, command->summary);
   }
   return absl::StrCat(text, ExamplesHelp(OverviewExamples()),

@@ -10,8 +10,8 @@
 #include "client/report/status.h"
 #include "muster/v1/control.pb.h"
 #include "tools/cli/command.h"
+#include "tools/cli/job_lookup/locator.h"
 #include "tools/cli/json.h"
-#include "tools/cli/locate.h"
 
 namespace muster {
 namespace {
@@ -61,7 +61,7 @@ class JobsCommand : public Command {
   bool json_ = false;
 };
 
-const Registration kJobs = {"jobs", "List the jobs, running and ended", Make<JobsCommand>};
+const CommandEntry kJobs = {"jobs", "List the jobs, running and ended", Make<JobsCommand>};
 
 }  // namespace
 }  // namespace muster

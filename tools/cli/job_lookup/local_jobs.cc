@@ -1,4 +1,4 @@
-#include "tools/cli/local_jobs.h"
+#include "tools/cli/job_lookup/local_jobs.h"
 
 #include <unistd.h>
 

@@ -4,7 +4,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "proto/ticket.h"
-#include "tools/cli/locate.h"
+#include "tools/cli/job_lookup/locator.h"
 
 namespace muster {
 

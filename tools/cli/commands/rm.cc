@@ -12,7 +12,7 @@
 #include "base/units.h"
 #include "proto/limits.h"
 #include "tools/cli/command.h"
-#include "tools/cli/job_handle.h"
+#include "tools/cli/job_lookup/job_handle.h"
 
 namespace muster {
 namespace {
@@ -81,7 +81,7 @@ class RemoveCommand : public Command {
   std::optional<absl::Duration> age_;
 };
 
-const Registration kRemove = {"rm", "Delete ended jobs and their logs", Make<RemoveCommand>};
+const CommandEntry kRemove = {"rm", "Delete ended jobs and their logs", Make<RemoveCommand>};
 
 }  // namespace
 }  // namespace muster

@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "base/file.h"
 #include "tools/cli/command.h"
-#include "tools/cli/job_handle.h"
+#include "tools/cli/job_lookup/job_handle.h"
 
 namespace muster {
 namespace {
@@ -53,7 +53,7 @@ class WaitCommand : public Command {
   bool null_ = false;
 };
 
-const Registration kWait = {"wait", "Block until keys exist, and print their values",
+const CommandEntry kWait = {"wait", "Block until keys exist, and print their values",
                             Make<WaitCommand>};
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "tools/cli/mistakes.h"
+#include "tools/cli/parsing/suggestions.h"
 
 #include <algorithm>
 #include <string>
@@ -10,7 +10,7 @@
 #include "base/nearest.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "tools/cli/parser.h"
+#include "tools/cli/parsing/parser.h"
 #include "tools/cli/registry.h"
 
 namespace muster {
@@ -116,7 +116,7 @@ absl::Status UnknownCommand(const std::vector<std::string>& words) {
                            *later, "'");
   }
   std::vector<std::string> names = {"help"};
-  for (const Registration* command : ListedCommands()) names.emplace_back(command->name);
+  for (const CommandEntry* command : ListedCommands()) names.emplace_back(command->name);
   const char* habit = AdviceFor(kCommandHabits, word);
   const std::string meant = habit != nullptr ? habit : Nearest(word, names);
   if (habit == nullptr && (absl::StartsWith(word, "-") || meant.empty())) {

@@ -14,8 +14,8 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "tools/cli/command.h"
-#include "tools/cli/locate.h"
-#include "tools/cli/parser.h"
+#include "tools/cli/job_lookup/locator.h"
+#include "tools/cli/parsing/parser.h"
 #include "tools/cli/registry.h"
 
 namespace muster {
@@ -155,9 +155,9 @@ class CompleteCommand : public Command {
   Candidates Find() const {
     Candidates names;
     if (words_.size() == 1 || words_[0] == "help") {
-      for (const Registration* command : ListedCommands()) names.insert(command->name);
+      for (const CommandEntry* command : ListedCommands()) names.insert(command->name);
       if (absl::StartsWith(words_.back(), "-")) names = {"--help", "--version"};
-    } else if (const Registration* registration = FindCommand(words_[0])) {
+    } else if (const CommandEntry* registration = FindCommand(words_[0])) {
       const std::unique_ptr<Command> command = registration->make();
       names = ArgumentCandidates(command->Describe(), absl::MakeConstSpan(words_).subspan(1));
     }
@@ -167,9 +167,9 @@ class CompleteCommand : public Command {
   std::vector<std::string> words_;
 };
 
-const Registration kCompletion = {"completion", "Print a shell's completion script",
+const CommandEntry kCompletion = {"completion", "Print a shell's completion script",
                                   Make<CompletionCommand>};
-const Registration kComplete = {"complete", "", Make<CompleteCommand>};
+const CommandEntry kComplete = {"complete", "", Make<CompleteCommand>};
 
 }  // namespace
 }  // namespace muster

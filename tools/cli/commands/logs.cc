@@ -15,9 +15,9 @@
 #include "client/logs/since.h"
 #include "client/logs/viewer.h"
 #include "tools/cli/command.h"
-#include "tools/cli/job_handle.h"
-#include "tools/cli/locate.h"
-#include "tools/cli/view_options.h"
+#include "tools/cli/commands/view_options.h"
+#include "tools/cli/job_lookup/job_handle.h"
+#include "tools/cli/job_lookup/locator.h"
 
 namespace muster {
 namespace {
@@ -106,9 +106,9 @@ class LogsCommand : public Command {
     for (int servers = 1;; ++servers) {
       ASSIGN_OR_RETURN(const LocatedJob job, locator_.Find(request.job()));
       request.set_job(job.id);
-      Viewer::Options options = {.first_patience = job.patience, .stop_with_stdout = true};
+      Viewer::Options options = {.connect_timeout = job.patience, .stop_with_stdout = true};
       const bool embedded = job.patience == absl::ZeroDuration();
-      if (embedded) options.patience = absl::ZeroDuration();
+      if (embedded) options.reconnect_timeout = absl::ZeroDuration();
       Viewer viewer(*job.connection, renderer, request, options);
       absl::Status status = viewer.Run();
       if (!absl::IsUnavailable(status) || !embedded || servers == kMostServers) return status;
@@ -122,7 +122,7 @@ class LogsCommand : public Command {
   bool follow_ = false;
 };
 
-const Registration kLogsOfJob = {"logs", "Print or follow a job's output", Make<LogsCommand>};
+const CommandEntry kLogsOfJob = {"logs", "Print or follow a job's output", Make<LogsCommand>};
 
 }  // namespace
 }  // namespace muster

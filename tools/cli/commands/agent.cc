@@ -36,7 +36,7 @@ class AgentCommand : public Command {
   bool check_ = false;
 };
 
-const Registration kAgent = {"agent", "", Make<AgentCommand>};
+const CommandEntry kAgent = {"agent", "", Make<AgentCommand>};
 
 }  // namespace
 }  // namespace muster

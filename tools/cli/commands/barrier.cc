@@ -2,7 +2,7 @@
 #include <string>
 
 #include "tools/cli/command.h"
-#include "tools/cli/job_handle.h"
+#include "tools/cli/job_lookup/job_handle.h"
 
 namespace muster {
 namespace {
@@ -54,7 +54,7 @@ class BarrierCommand : public Command {
   absl::Duration timeout_ = Client::kForever;
 };
 
-const Registration kBarrier = {"barrier", "Block until the job's other tasks get here",
+const CommandEntry kBarrier = {"barrier", "Block until the job's other tasks get here",
                                Make<BarrierCommand>};
 
 }  // namespace

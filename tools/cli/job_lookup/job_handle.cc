@@ -1,4 +1,4 @@
-#include "tools/cli/job_handle.h"
+#include "tools/cli/job_lookup/job_handle.h"
 
 #include "base/units.h"
 

@@ -12,7 +12,7 @@
 #include "client/report/live_view.h"
 #include "client/report/timeline.h"
 #include "tools/cli/command.h"
-#include "tools/cli/job_handle.h"
+#include "tools/cli/job_lookup/job_handle.h"
 #include "tools/cli/json.h"
 
 namespace muster {
@@ -97,7 +97,7 @@ class StatusCommand : public Command {
   bool json_ = false;
 };
 
-const Registration kStatus = {"status", "Show what a job and its tasks are doing",
+const CommandEntry kStatus = {"status", "Show what a job and its tasks are doing",
                               Make<StatusCommand>};
 
 }  // namespace

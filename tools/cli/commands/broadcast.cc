@@ -12,7 +12,7 @@
 #include "base/units.h"
 #include "proto/limits.h"
 #include "tools/cli/command.h"
-#include "tools/cli/job_handle.h"
+#include "tools/cli/job_lookup/job_handle.h"
 
 namespace muster {
 namespace {
@@ -113,7 +113,7 @@ class BroadcastCommand : public Command {
   std::string operation_;
 };
 
-const Registration kBroadcast = {"broadcast", "Set a key for the job's other tasks",
+const CommandEntry kBroadcast = {"broadcast", "Set a key for the job's other tasks",
                                  Make<BroadcastCommand>};
 
 }  // namespace

@@ -11,7 +11,7 @@
 #include "service/rpc/server.h"
 #include "service/rpc/standing_address.h"
 #include "tools/cli/command.h"
-#include "tools/cli/locate.h"
+#include "tools/cli/job_lookup/locator.h"
 
 namespace muster {
 namespace {
@@ -88,7 +88,7 @@ class ServeCommand : public Command {
   Server::StandingOptions options_;
 };
 
-const Registration kServe = {"serve", "Run a standing server for many jobs", Make<ServeCommand>};
+const CommandEntry kServe = {"serve", "Run a standing server for many jobs", Make<ServeCommand>};
 
 }  // namespace
 }  // namespace muster

@@ -1,4 +1,4 @@
-#include "tools/cli/view_options.h"
+#include "tools/cli/commands/view_options.h"
 
 #include <string>
 

@@ -1,4 +1,4 @@
-#include "tools/cli/await_ticket.h"
+#include "tools/cli/job_lookup/await_ticket.h"
 
 #include <algorithm>
 #include <csignal>

@@ -47,7 +47,7 @@ class DoctorCommand : public Command {
   absl::Duration timeout_ = absl::Seconds(30);
 };
 
-const Registration kDoctor = {"doctor", "Check that hosts can run a job", Make<DoctorCommand>};
+const CommandEntry kDoctor = {"doctor", "Check that hosts can run a job", Make<DoctorCommand>};
 
 }  // namespace
 }  // namespace muster

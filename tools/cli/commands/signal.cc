@@ -2,7 +2,7 @@
 
 #include "base/signals.h"
 #include "tools/cli/command.h"
-#include "tools/cli/job_handle.h"
+#include "tools/cli/job_lookup/job_handle.h"
 
 namespace muster {
 namespace {
@@ -40,7 +40,7 @@ class SignalCommand : public Command {
   TaskRanges tasks_;
 };
 
-const Registration kSignalJob = {"signal", "Send a signal to a job's tasks", Make<SignalCommand>};
+const CommandEntry kSignalJob = {"signal", "Send a signal to a job's tasks", Make<SignalCommand>};
 
 }  // namespace
 }  // namespace muster

@@ -3,8 +3,8 @@
 #include "base/status.h"
 #include "deploy/plan/job_options.h"
 #include "tools/cli/command.h"
-#include "tools/cli/locate.h"
-#include "tools/cli/view_options.h"
+#include "tools/cli/commands/view_options.h"
+#include "tools/cli/job_lookup/locator.h"
 #include "tools/run/run_job.h"
 
 namespace muster {
@@ -54,7 +54,7 @@ class RunCommand : public Command {
   ViewOptions view_;
 };
 
-const Registration kRun = {"run", "Launch a job here or on other hosts", Make<RunCommand>};
+const CommandEntry kRun = {"run", "Launch a job here or on other hosts", Make<RunCommand>};
 
 }  // namespace
 }  // namespace muster
