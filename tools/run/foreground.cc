@@ -41,7 +41,7 @@ Foreground::Foreground(const Launch& launch, SignalPolicy policy, pid_t supervis
     : launch_(launch),
       supervisor_(supervisor),
       policy_(std::move(policy)),
-      signals_(loop_, policy_.Taken(), [this](int signal) { OnSignal(signal); }),
+      signals_(loop_, policy_.HeededSignals(IsIgnored), [this](int signal) { OnSignal(signal); }),
       lifeline_(loop_, std::move(lifeline), std::bind_front(&Foreground::OnSupervisorFrame, this)),
       renderer_(launch.request.render),
       narrator_(loop_, renderer_),
@@ -142,23 +142,30 @@ void Foreground::OnSupervisorFrame(FrameKind kind, const std::string& payload) {
 }
 
 void Foreground::OnSignal(int signal) {
-  const SignalPolicy::Reaction reaction = policy_.React(signal);
-  if (reaction.relay != 0) {
-    calls_.Post([this, relay = reaction.relay] {
+  using enum SignalPolicy::Action;
+  const SignalPolicy::Decision decision = policy_.Decide(signal, MonotonicNow());
+  if (decision.action == kIgnore) return;
+  if (decision.action == kRelay) {
+    calls_.Post([this, relay = decision.signal] {
       const absl::Status status =
           Annotate(client_.Signal(relay), SignalName(relay) + " was not sent");
       if (!status.ok())
         loop_.Post([this, status] { narrator_.Say(std::string(status.message())); });
     });
-  } else if (reaction.give_up || verdict_) {
+  } else if (decision.action == kGiveUp || verdict_) {
     impatient_ = true;
-  } else if (reaction.stop) {
-    Stop(*reaction.stop);
+  } else {
+    v1::StopJobRequest stop;
+    stop.set_signal(policy_.stop_signal());
+    stop.set_reason(absl::StrCat("by ", SignalName(signal)));
+    if (decision.action == kKill) stop.set_force(v1::StopJobRequest::KILL);
+    if (decision.action == kAbandon) stop.set_force(v1::StopJobRequest::ABANDON);
+    Stop(stop);
     if (signal != SIGINT) return;
-    if (reaction.stop->force() == v1::StopJobRequest::GRACEFUL) {
+    if (decision.action == kStop) {
       narrator_.Say(absl::StrCat("stopping; the tasks have ", HumanDuration(launch_.Grace()),
                                  ", or press Ctrl-C again to kill them"));
-    } else if (reaction.stop->force() == v1::StopJobRequest::KILL) {
+    } else if (decision.action == kKill) {
       narrator_.Say("killing the tasks; press Ctrl-C again to kill their finalizers too");
     }
   }

@@ -15,10 +15,10 @@
 #include "client/client.h"
 #include "client/logs/renderer.h"
 #include "client/logs/viewer.h"
+#include "client/signal_policy.h"
 #include "tools/run/launch.h"
 #include "tools/run/lifeline.h"
 #include "tools/run/narrator.h"
-#include "tools/run/signal_policy.h"
 
 namespace muster {
 

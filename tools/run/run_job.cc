@@ -10,9 +10,9 @@
 
 #include "base/signal_reader.h"
 #include "base/status.h"
+#include "client/signal_policy.h"
 #include "tools/run/foreground.h"
 #include "tools/run/lifeline.h"
-#include "tools/run/signal_policy.h"
 #include "tools/run/supervisor.h"
 
 namespace muster {
@@ -20,8 +20,9 @@ namespace muster {
 absl::StatusOr<int> RunJob(RunRequest request) {
   // A heap for each of gRPC's mostly idle threads would slow the start.
   mallopt(M_ARENA_MAX, 1);
-  const SignalPolicy policy(request.plan.common);
-  BlockSignals(policy.Taken());
+  const auto& mapping = request.plan.common.signal_map();
+  const SignalPolicy policy(SignalPolicy::Receiver::kRun, {mapping.begin(), mapping.end()});
+  BlockSignals(policy.HeededSignals(IsIgnored));
   signal(SIGPIPE, SIG_IGN);
   signal(SIGCHLD, SIG_DFL);
   ASSIGN_OR_RETURN(auto ends, Lifeline::MakeEnds());

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/time/time.h"
+
+namespace muster {
+
+// Decides what each signal means to the process that receives it, which is `muster run` or an
+// agent. It does no I/O and reads no clock. It is not thread-safe.
+//
+// A signal is first translated as --map-signal says. SIGTERM, SIGINT and SIGHUP then ask the
+// process to stop its tasks, and further requests escalate. Any other signal is relayed to them.
+class SignalPolicy {
+ public:
+  enum class Receiver {
+    // Only Ctrl-C escalates, because it comes from a person, whereas schedulers and shells often
+    // repeat the other signals. A signal that is mapped to SIGKILL stops the job with no grace.
+    kRun,
+    // Every further request escalates, up to kAbandon.
+    kAgent,
+  };
+
+  // The actions from kStop on are in the order in which they escalate.
+  enum class Action {
+    kIgnore,   // The signal belongs to a request that was just made.
+    kRelay,    // Pass the signal on to the tasks.
+    kStop,     // Send the tasks the signal, and give them their grace.
+    kKill,     // Kill the tasks, but run their finalizers.
+    kAbandon,  // Kill the finalizers too.
+    kGiveUp,   // Return without waiting for the job. An agent never does.
+  };
+
+  struct Decision {
+    Action action = Action::kIgnore;
+    // The signal after translation.
+    int signal = 0;
+
+    bool asks_to_stop() const { return action >= Action::kStop; }
+    // Returns a phrase for diagnostics, such as "relay SIGUSR1".
+    std::string ToString() const;
+  };
+
+  // `mapping` says which signal is to be treated as which other.
+  SignalPolicy(Receiver receiver, std::map<int, int> mapping)
+      : receiver_(receiver), mapping_(std::move(mapping)) {}
+
+  // Returns the signals that the process should block and read: the three that stop it, SIGUSR1,
+  // SIGUSR2 and the mapped ones. A signal that the process inherited as ignored, as it does SIGHUP
+  // under nohup, stays ignored and is left out. Outside tests, pass IsIgnored.
+  std::vector<int> HeededSignals(const std::function<bool(int signal)>& is_ignored) const;
+
+  // Call it once for each signal that arrives. `now` is on a monotonic clock. A request that does
+  // not escalate yields the same action as the request before it.
+  Decision Decide(int received, absl::Time now);
+
+  // Returns the translated signal of the first request to stop, or 0 if there has been none.
+  int stop_signal() const { return stop_signal_; }
+
+ private:
+  Receiver receiver_;
+  std::map<int, int> mapping_;
+  int stop_signal_ = 0;
+  Action level_ = Action::kStop;
+  absl::Time last_request_at_ = absl::InfinitePast();
+};
+
+}  // namespace muster
