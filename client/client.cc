@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "absl/time/clock.h"
 #include "base/getenv.h"
 #include "base/random_id.h"
 #include "base/status.h"
@@ -31,6 +30,8 @@ double TimeoutSeconds(absl::Duration timeout) {
   return absl::ToDoubleSeconds(std::max(timeout, absl::Microseconds(1)));
 }
 
+// Sets the job, the attempt and the request id, where the request has the field and leaves it
+// empty.
 template <typename Request>
 void FillIn(Request& request, const Caller& caller) {
   if constexpr (requires { request.job(); }) {
@@ -44,12 +45,13 @@ void FillIn(Request& request, const Caller& caller) {
   }
 }
 
-// Reads a server stream until it ends or `on_response` returns false. That
-// keeps `request` at the place from which to resume after a lost connection.
+// Reads a server stream until it ends or `on_response` returns false. `on_response` must keep
+// `request` at the place from which to resume after a lost connection.
 template <typename Response, typename Request, typename OnResponse>
 absl::Status Follow(const Client& client, rpc::ServerStream<Request, Response> method,
                     const Request& request, OnResponse on_response) {
-  for (Backoff backoff;; absl::SleepFor(backoff.Next())) {
+  Backoff backoff;
+  while (true) {
     const auto stream = client.connection()->Open(method);
     stream->Write(request);
     for (Response response; stream->Read(response);) {
@@ -57,7 +59,9 @@ absl::Status Follow(const Client& client, rpc::ServerStream<Request, Response> m
       backoff.Reset();
     }
     if (absl::Status status = stream->Finish(); !absl::IsUnavailable(status)) return status;
+    // A unary call waits for the server to return, for as long as the caller allows.
     RETURN_IF_ERROR(client.ForJob(request.job()).GetJob(/*brief=*/true).status());
+    RETURN_IF_ERROR(client.connection()->Sleep(backoff.Next()));
   }
 }
 
@@ -69,9 +73,9 @@ absl::StatusOr<Caller> Caller::FromEnvironment() {
   ASSIGN_OR_RETURN(const std::optional<int> index, NumberVariable("MUSTER_TASK_INDEX"));
   if (index) caller.task = MakeTaskId(GetEnv("MUSTER_ROLE"), *index);
   if (const std::string window = GetEnv("MUSTER_RECONNECT_WINDOW"); !window.empty()) {
-    const absl::StatusOr<absl::Duration> patience = ParseDuration(window);
-    RETURN_IF_ERROR(Annotate(patience.status(), "MUSTER_RECONNECT_WINDOW"));
-    caller.patience = *patience;
+    const absl::StatusOr<absl::Duration> timeout = ParseDuration(window);
+    RETURN_IF_ERROR(Annotate(timeout.status(), "MUSTER_RECONNECT_WINDOW"));
+    caller.patience = *timeout;
   }
   return caller;
 }
@@ -98,8 +102,8 @@ Client Client::ForJob(std::string job) const {
 }
 
 template <typename Request, typename Response>
-absl::StatusOr<Response> Client::Ask(rpc::Unary<Request, Response> method, Request request,
-                                     absl::Duration timeout) const {
+absl::StatusOr<Response> Client::Call(rpc::Unary<Request, Response> method, Request request,
+                                      absl::Duration timeout) const {
   FillIn(request, caller_);
   if constexpr (requires { request.timeout_s(); }) request.set_timeout_s(TimeoutSeconds(timeout));
   return connection_->Call(method, request, std::min(caller_.patience, timeout));
@@ -110,7 +114,7 @@ absl::StatusOr<v1::RegisterResponse> Client::Register(v1::RegisterRequest reques
   if (agent_id_.empty()) agent_id_ = RandomId();
   request.set_agent_id(agent_id_);
   request.set_protocol(kProtocolVersion);
-  auto response = Ask(rpc::kRegister, std::move(request));
+  auto response = Call(rpc::kRegister, std::move(request));
   if (response.ok()) caller_.job = response->job_id();
   return response;
 }
@@ -119,7 +123,7 @@ absl::StatusOr<v1::Placement> Client::AwaitPlacement(absl::Duration timeout) {
   caller_.attempt.reset();
   v1::GetClusterSpecRequest request;
   request.set_agent_id(agent_id_);
-  ASSIGN_OR_RETURN(auto response, Ask(rpc::kGetClusterSpec, std::move(request), timeout));
+  ASSIGN_OR_RETURN(auto response, Call(rpc::kGetClusterSpec, std::move(request), timeout));
   const auto& assignments = response.placement().assignments();
   caller_.job = response.job_id();
   caller_.attempt = response.attempt();
@@ -132,14 +136,14 @@ absl::Status Client::Leave(int exit_code, absl::string_view message) const {
   request.set_agent_id(agent_id_);
   request.set_exit_code(exit_code);
   request.set_message(Printable(message));
-  return Ask(rpc::kLeave, std::move(request)).status();
+  return Call(rpc::kLeave, std::move(request)).status();
 }
 
 absl::StatusOr<v1::GetClusterSpecResponse> Client::Spec(absl::Duration timeout) const {
   v1::GetClusterSpecRequest request;
   request.set_agent_id(agent_id_);
   request.set_whole(true);
-  return Ask(rpc::kGetClusterSpec, std::move(request), timeout);
+  return Call(rpc::kGetClusterSpec, std::move(request), timeout);
 }
 
 absl::Status Client::Broadcast(absl::string_view key, std::string value) const {
@@ -152,7 +156,7 @@ absl::Status Client::Broadcast(absl::string_view key, std::string value) const {
 absl::StatusOr<v1::BroadcastResponse> Client::Broadcast(std::vector<v1::Change> changes) const {
   v1::BroadcastRequest request;
   for (v1::Change& change : changes) *request.add_changes() = std::move(change);
-  return Ask(rpc::kBroadcast, std::move(request));
+  return Call(rpc::kBroadcast, std::move(request));
 }
 
 absl::StatusOr<std::string> Client::Wait(absl::string_view key, absl::Duration timeout) const {
@@ -164,7 +168,7 @@ absl::StatusOr<std::vector<std::string>> Client::WaitAll(const std::vector<std::
                                                          absl::Duration timeout) const {
   v1::WaitRequest request;
   for (const std::string& key : keys) request.add_keys(key);
-  ASSIGN_OR_RETURN(auto response, Ask(rpc::kWait, std::move(request), timeout));
+  ASSIGN_OR_RETURN(auto response, Call(rpc::kWait, std::move(request), timeout));
   auto& values = *response.mutable_values();
   if (std::cmp_not_equal(values.size(), keys.size())) {
     return absl::InternalError("the server did not answer with one value for each key");
@@ -174,7 +178,7 @@ absl::StatusOr<std::vector<std::string>> Client::WaitAll(const std::vector<std::
 }
 
 absl::StatusOr<v1::ReadResponse> Client::Read(v1::ReadRequest request) const {
-  return Ask(rpc::kRead, std::move(request));
+  return Call(rpc::kRead, std::move(request));
 }
 
 absl::Status Client::Barrier(absl::string_view name, absl::Duration timeout,
@@ -184,7 +188,7 @@ absl::Status Client::Barrier(absl::string_view name, absl::Duration timeout,
   request.set_name(std::string(name));
   *request.mutable_task() = *caller_.task;
   *request.mutable_participants() = participants;
-  return Ask(rpc::kBarrier, std::move(request), timeout).status();
+  return Call(rpc::kBarrier, std::move(request), timeout).status();
 }
 
 absl::Status Client::Watch(absl::string_view prefix,
@@ -206,26 +210,26 @@ absl::StatusOr<std::string> Client::CreateJob(v1::CreateJobRequest request) cons
   if (request.id().empty()) request.set_id(RandomId(/*bytes=*/6));
   if (request.launcher_id().empty()) request.set_launcher_id(RandomId());
   std::string id = request.id();
-  RETURN_IF_ERROR(Ask(rpc::kCreateJob, std::move(request)).status());
+  RETURN_IF_ERROR(Call(rpc::kCreateJob, std::move(request)).status());
   return id;
 }
 
 absl::Status Client::ReportHost(v1::ReportHostRequest request) const {
-  return Ask(rpc::kReportHost, std::move(request)).status();
+  return Call(rpc::kReportHost, std::move(request)).status();
 }
 
 absl::Status Client::SendInput(v1::SendInputRequest request) const {
-  return Ask(rpc::kSendInput, std::move(request)).status();
+  return Call(rpc::kSendInput, std::move(request)).status();
 }
 
 absl::StatusOr<v1::JobStatus> Client::GetJob(bool brief) const {
   v1::GetJobRequest request;
   request.set_brief(brief);
-  return Ask(rpc::kGetJob, std::move(request));
+  return Call(rpc::kGetJob, std::move(request));
 }
 
 absl::StatusOr<std::vector<v1::JobStatus>> Client::ListJobs() const {
-  ASSIGN_OR_RETURN(auto response, Ask(rpc::kListJobs, v1::ListJobsRequest()));
+  ASSIGN_OR_RETURN(auto response, Call(rpc::kListJobs, v1::ListJobsRequest()));
   auto& jobs = *response.mutable_jobs();
   return std::vector<v1::JobStatus>(std::make_move_iterator(jobs.begin()),
                                     std::make_move_iterator(jobs.end()));
@@ -247,7 +251,7 @@ absl::StatusOr<v1::JobStatus> Client::AwaitEnd(
 }
 
 absl::StatusOr<std::string> Client::Stop(v1::StopJobRequest request) const {
-  ASSIGN_OR_RETURN(const auto response, Ask(rpc::kStopJob, std::move(request)));
+  ASSIGN_OR_RETURN(const auto response, Call(rpc::kStopJob, std::move(request)));
   return response.job_id();
 }
 
@@ -255,11 +259,11 @@ absl::Status Client::Signal(int signal, const TaskRanges& tasks) const {
   v1::SignalJobRequest request;
   request.set_signal(signal);
   *request.mutable_tasks() = tasks;
-  return Ask(rpc::kSignalJob, std::move(request)).status();
+  return Call(rpc::kSignalJob, std::move(request)).status();
 }
 
 absl::Status Client::Remove() const {
-  return Ask(rpc::kRemoveJob, v1::RemoveJobRequest()).status();
+  return Call(rpc::kRemoveJob, v1::RemoveJobRequest()).status();
 }
 
 }  // namespace muster

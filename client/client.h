@@ -26,20 +26,21 @@
 
 namespace muster {
 
-// On whose behalf a Client calls.
+// Says on whose behalf a Client calls.
 struct Caller {
-  // A name or an id. Empty: the latest job that the ticket may see.
+  // The job's name or id. If it is empty, calls go to the latest job that the ticket may see.
   std::string job;
-  // Once this attempt is over, calls fail with ABORTED. Unset: the current one.
+  // Once this attempt is over, calls fail with ABORTED. If it is unset, calls go to the current
+  // attempt.
   std::optional<int> attempt;
-  // Barrier() needs it.
+  // The calling task, which only Barrier() needs.
   std::optional<v1::TaskId> task;
   // How long a call waits for a server that cannot be reached.
   absl::Duration patience = absl::Seconds(10);
 
-  // The task that this process belongs to, from the MUSTER_ variables. Its
-  // patience is its agent's, so it rides out a restart of the server. Outside a
-  // task, the defaults.
+  // Returns the task that this process belongs to, from the MUSTER_ variables. Its `patience` is
+  // the agent's reconnect window, so it rides out a restart of the server. Outside a task, it
+  // returns the defaults.
   static absl::StatusOr<Caller> FromEnvironment();
 };
 
@@ -50,18 +51,18 @@ class Client {
  public:
   explicit Client(const Ticket& ticket, Caller caller = {});
   Client(std::shared_ptr<Connection> connection, Caller caller);
-  // Inside a task: MUSTER_TICKET's server, and Caller::FromEnvironment().
+  // Inside a task, returns a client of MUSTER_TICKET's server for Caller::FromEnvironment().
   static absl::StatusOr<Client> FromEnvironment();
 
   const Caller& caller() const { return caller_; }
   const std::shared_ptr<Connection>& connection() const { return connection_; }
-  // The same connection and patience, for another job.
+  // Returns a handle on another job, with the same connection and `patience`.
   Client ForJob(std::string job) const;
 
   // Taking part without an agent.
 
   // Offers slots. Afterwards this handle stands for that agent in that run of
-  // the job; a second call renews its lease.
+  // the job; a second call counts as a heartbeat.
   absl::StatusOr<v1::RegisterResponse> Register(v1::RegisterRequest request);
   // Blocks until the spec is complete, and returns where the registered slots
   // were placed. Afterwards this handle stands for that attempt, and for the
@@ -81,9 +82,9 @@ class Client {
   absl::StatusOr<std::string> Wait(absl::string_view key, absl::Duration timeout = kForever) const;
   absl::StatusOr<std::vector<std::string>> WaitAll(const std::vector<std::string>& keys,
                                                    absl::Duration timeout = kForever) const;
-  // The keys that exist now. Does not block.
+  // Returns the keys that exist now, without waiting for any.
   absl::StatusOr<v1::ReadResponse> Read(v1::ReadRequest request) const;
-  // Blocks until the participants wait too. Empty: every worker.
+  // Blocks until the participants wait too. If none are given, they are all the workers.
   absl::Status Barrier(absl::string_view name, absl::Duration timeout = kForever,
                        const TaskRanges& participants = {}) const;
   // Passes every key under `prefix`, and then each change, to `on_entry` until
@@ -104,7 +105,7 @@ class Client {
   // connection.
   absl::StatusOr<v1::JobStatus> AwaitEnd(
       const std::function<void(const v1::JobStatus&)>& on_change = nullptr) const;
-  // Does not wait for the end. Returns the job's id.
+  // Asks the job to stop, and returns its id without waiting for the end.
   absl::StatusOr<std::string> Stop(v1::StopJobRequest request = {}) const;
   absl::Status Signal(int signal, const TaskRanges& tasks = {}) const;
   absl::Status Remove() const;
@@ -113,8 +114,8 @@ class Client {
 
  private:
   template <typename Request, typename Response>
-  absl::StatusOr<Response> Ask(rpc::Unary<Request, Response> method, Request request,
-                               absl::Duration timeout = kForever) const;
+  absl::StatusOr<Response> Call(rpc::Unary<Request, Response> method, Request request,
+                                absl::Duration timeout = kForever) const;
 
   std::shared_ptr<Connection> connection_;
   Caller caller_;

@@ -14,6 +14,8 @@
 
 namespace muster {
 
+class Dialer;
+
 namespace internal {
 
 // What Stream is built on. It has the same methods, for messages of any type.
@@ -77,13 +79,19 @@ class Connection {
     return std::make_unique<Stream<Request, Response>>(OpenByName(method.name));
   }
 
+  // Makes every call, stream and Sleep() of this connection fail with CANCELLED: at once those that
+  // are blocked, and all later ones. The threads that use the connection can then be joined. Only a
+  // DNS look-up that is under way cannot be interrupted.
+  void Close();
+  // Waits between the tries of a caller's own loop. Fails with CANCELLED on Close().
+  absl::Status Sleep(absl::Duration duration);
+
  private:
   absl::Status CallByName(absl::string_view method, const google::protobuf::MessageLite& request,
                           google::protobuf::MessageLite& response, absl::Duration connect_timeout);
   std::unique_ptr<internal::UntypedStream> OpenByName(absl::string_view method);
 
-  struct Channel;
-  std::unique_ptr<Channel> channel_;
+  std::unique_ptr<Dialer> dialer_;
 };
 
 }  // namespace muster

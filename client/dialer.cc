@@ -1,6 +1,7 @@
 #include "client/dialer.h"
 
 #include <algorithm>
+#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +10,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "base/address.h"
+#include "base/clock.h"
+#include "base/diagnostics.h"
 #include "base/socket.h"
 #include "base/status.h"
 #include "grpc/grpc.h"
@@ -20,10 +23,10 @@
 namespace muster {
 namespace {
 
-// Long enough for a server that is shaking hands with thousands of agents.
+// This is long enough for a server that is shaking hands with thousands of agents.
 constexpr int kConnectTimeoutMs = 20'000;
 
-// gRPC's name for the addresses that `address` has now.
+// Returns gRPC's name for the addresses that `address` has now.
 absl::StatusOr<std::string> ResolveTarget(const std::string& address) {
   if (IsUnixAddress(address)) return address;
   ASSIGN_OR_RETURN(const HostPort server, SplitHostPort(address));
@@ -87,36 +90,73 @@ absl::Status ExplainUnavailable(const std::string& address, absl::string_view me
 
 }  // namespace
 
+Dialer::Context::Context(Dialer& dialer) : dialer_(dialer) {
+  context_.AddMetadata(kSecretHeader, kSecretPrefix + dialer_.ticket_.secret);
+  const MutexLock lock(dialer_.mutex_);
+  dialer_.calls_.insert(&context_);
+}
+
+Dialer::Context::~Context() {
+  const MutexLock lock(dialer_.mutex_);
+  dialer_.calls_.erase(&context_);
+}
+
 Dialer::Dialer(Ticket ticket) : ticket_(std::move(ticket)) {
-  // Never undone, or dropping the only channel would shut gRPC down.
+  // This is never undone, or dropping the only channel would shut gRPC down.
   static std::once_flag started;
   std::call_once(started, grpc_init);
 }
 
+void Dialer::Close() {
+  const MutexLock lock(mutex_);
+  closed_ = true;
+  // gRPC remembers the cancellation of a call that has not started yet. A context that is made
+  // later needs none, since Dial() fails.
+  for (grpc::ClientContext* call : calls_) call->TryCancel();
+  closing_.NotifyAll();
+}
+
+absl::Status Dialer::CheckOpen() {
+  const MutexLock lock(mutex_);
+  return closed_ ? absl::CancelledError("the connection was closed") : absl::OkStatus();
+}
+
+absl::Status Dialer::Sleep(absl::Duration duration) {
+  const absl::Time end = MonotonicNow() + duration;
+  {
+    const MutexLock lock(mutex_);
+    while (!closed_ && MonotonicNow() < end) closing_.Wait(mutex_, end - MonotonicNow());
+  }
+  return CheckOpen();
+}
+
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Dialer::Dial() {
-  const std::lock_guard lock(mutex_);
+  RETURN_IF_ERROR(CheckOpen());
+  const MutexLock lock(channel_mutex_);
   if (channel_ == nullptr) {
-    ASSIGN_OR_RETURN(const std::string target, ResolveTarget(ticket_.address));
-    channel_ = grpc::CreateCustomChannel(target, CredentialsFor(ticket_), ClientArguments());
+    const absl::StatusOr<std::string> target = ResolveTarget(ticket_.address);
+    RETURN_IF_ERROR(CheckOpen());
+    RETURN_IF_ERROR(target.status());
+    VLOG(1) << "connecting to the server at " << *target;
+    channel_ = grpc::CreateCustomChannel(*target, CredentialsFor(ticket_), ClientArguments());
   }
   return channel_;
 }
 
-void Dialer::Authorize(grpc::ClientContext& context) const {
-  context.AddMetadata(kSecretHeader, kSecretPrefix + ticket_.secret);
-}
-
-absl::Status Dialer::Conclude(const std::shared_ptr<grpc::Channel>& channel,
-                              const grpc::Status& status) {
+absl::Status Dialer::OnCallEnded(const std::shared_ptr<grpc::Channel>& channel,
+                                 const grpc::Status& status) {
+  if (status.ok()) return absl::OkStatus();
+  RETURN_IF_ERROR(CheckOpen());
   if (status.error_code() != grpc::UNAVAILABLE) {
-    const absl::Status same(static_cast<absl::StatusCode>(status.error_code()),
-                            status.error_message());
-    const bool about_server = absl::IsUnauthenticated(same) || absl::IsUnimplemented(same);
-    return about_server ? Annotate(same, "the server at " + ticket_.address) : same;
+    const absl::Status converted(static_cast<absl::StatusCode>(status.error_code()),
+                                 status.error_message());
+    const bool about_server =
+        absl::IsUnauthenticated(converted) || absl::IsUnimplemented(converted);
+    return about_server ? Annotate(converted, "the server at " + ticket_.address) : converted;
   }
-  const grpc_connectivity_state state = channel->GetState(/*try_to_connect=*/false);
-  if (state != GRPC_CHANNEL_READY) {
-    const std::lock_guard lock(mutex_);
+  VLOG(1) << "the server at " << ticket_.address << " is unavailable: " << status.error_message();
+  if (channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY) {
+    const MutexLock lock(channel_mutex_);
     if (channel_ == channel) channel_ = nullptr;
   }
   return ExplainUnavailable(ticket_.address, status.error_message());

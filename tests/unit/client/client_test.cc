@@ -9,6 +9,7 @@
 
 #include "absl/synchronization/notification.h"
 #include "base/random_id.h"
+#include "base/socket.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "service/rpc/server.h"
@@ -121,6 +122,48 @@ TEST_F(ClientTest, CancelEndsAStreamFromAnyThreadAtAnyTime) {
     EXPECT_FALSE(stream->Read(status));
     EXPECT_TRUE(absl::IsCancelled(stream->Finish()));
     EXPECT_FALSE(stream->Write(v1::WatchJobRequest()));
+  }
+}
+
+TEST_F(ClientTest, CloseEndsBlockedAndLaterCallsOfThatConnectionOnly) {
+  const std::vector<Client> workers = PlacedWorkers(2);
+  const Client& client = workers[0];
+  absl::Notification watching;
+  std::jthread waiter([&] { EXPECT_TRUE(absl::IsCancelled(client.Wait("never").status())); });
+  std::jthread watcher([&] {
+    const auto end = client.AwaitEnd([&](const v1::JobStatus&) {
+      if (!watching.HasBeenNotified()) watching.Notify();
+    });
+    EXPECT_TRUE(absl::IsCancelled(end.status())) << end.status();
+  });
+  watching.WaitForNotification();
+  const auto unstarted = client.connection()->Open(rpc::kWatchJob);
+  client.connection()->Close();
+  waiter.join();
+  watcher.join();
+
+  EXPECT_FALSE(unstarted->Write(v1::WatchJobRequest()));
+  EXPECT_TRUE(absl::IsCancelled(unstarted->Finish()));
+  EXPECT_TRUE(absl::IsCancelled(client.GetJob().status()));
+  EXPECT_TRUE(absl::IsCancelled(client.connection()->Sleep(absl::InfiniteDuration())));
+  EXPECT_TRUE(workers[1].GetJob().ok());
+}
+
+TEST_F(ClientTest, CloseEndsTheWaitForAServerAtAnyMoment) {
+  server_.reset();
+  // The first refuses connections. The second takes them, and never answers.
+  const Fd silent = Listen(Bind(SocketAddress::Parse("127.0.0.1:0").value(), false)).value();
+  Ticket unanswered = ticket_;
+  unanswered.address = JoinHostPort("127.0.0.1", SocketAddress::Of(silent).ToHostPort().port);
+  for (const Ticket& ticket : {ticket_, unanswered}) {
+    for (const int delay_ms : {0, 1, 5, 30}) {
+      const Client client(ticket, {.patience = Client::kForever});
+      const std::jthread caller([&] { EXPECT_TRUE(absl::IsCancelled(client.GetJob().status())); });
+      const std::jthread reader(
+          [&] { EXPECT_TRUE(absl::IsCancelled(client.AwaitEnd().status())); });
+      EXPECT_TRUE(client.connection()->Sleep(absl::Milliseconds(delay_ms)).ok());
+      client.connection()->Close();
+    }
   }
 }
 
