@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/diagnostics.h"
 #include "base/units.h"
 #include "proto/shape.h"
 #include "service/core/job_table.h"
@@ -240,5 +241,7 @@ Effects Core::TakeEffects() {
   } while (state_->context.waiters.Flush());
   return state_->context.outbox.Take();
 }
+
+void Core::CheckInvariants() const { CHECK(NextDeadline() > state_->context.now()); }
 
 }  // namespace muster

@@ -94,6 +94,10 @@ class Core {
 
   Effects TakeEffects();
 
+  // Ends the process if the core's indexes, counters and timers disagree with each other. It costs
+  // O(everything), and is meant for tests. Call it after TakeEffects().
+  void CheckInvariants() const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;

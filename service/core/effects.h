@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "muster/v1/event.pb.h"
 
 namespace muster {
 
@@ -44,26 +45,16 @@ struct Write {
   Row row;
 };
 
-struct JobEvent {
-  enum Kind {
-    kCreated,
-    // The job has its verdict. On a durable server, that is on disk.
-    kEnded,
-    // Delete the job's files.
-    kRemoved,
-  };
-  Kind kind = kCreated;
-  std::string job_id;
-};
-
-// Apply `job_events` before `replies`: whoever learns that a job has ended may
-// look for its status file next.
+// What a batch of requests and timers has led to. Apply `events` before `replies`: whoever learns
+// that a job has ended may look for its status file next.
 struct Effects {
   // To be committed in order, and all or none of them.
   std::vector<Write> writes;
   // Names this batch of writes for Core::Committed().
   uint64_t serial = 0;
-  std::vector<JobEvent> job_events;
+  // In the order in which they happened. An event comes out only when every write before it is on
+  // disk. The shell also keeps a job's files by job_created, job_ended and job_removed.
+  std::vector<v1::Event> events;
   std::vector<Reply> replies;
 };
 

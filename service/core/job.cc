@@ -30,6 +30,14 @@ Job::Job(Context& context, record::Job record)
       shortfall_steady_(context.timers),
       status_changed_(context.timers) {}
 
+v1::Event Job::NewEvent() const {
+  v1::Event event;
+  event.set_at(ToSeconds(context_.now()));
+  event.set_job_id(record_.id());
+  event.set_attempt(attempt_);
+  return event;
+}
+
 void Job::NewAttempt(int attempt) {
   attempt_ = attempt;
   failure_ = absl::OkStatus();
@@ -41,7 +49,10 @@ void Job::NewAttempt(int attempt) {
 void Job::Begin(const google::protobuf::RepeatedPtrField<v1::ExpectedHost>& hosts) {
   context_.outbox.Put(RowKey(record_.id(), kJobRow), record_);
   status_gate_ = context_.outbox.gate();
-  context_.outbox.Announce({JobEvent::kCreated, record_.id()}, status_gate_);
+  v1::Event event = NewEvent();
+  event.mutable_job_created()->set_name(record_.name());
+  *event.mutable_job_created()->mutable_shape() = record_.shape();
+  context_.outbox.Emit(std::move(event));
   NewAttempt(0);
   live_ = std::make_unique<Live>(context_, record_, static_cast<Lifecycle::Observer&>(*this));
   live_->lifecycle.Begin(hosts);
@@ -77,7 +88,9 @@ void Job::Adopt(v1::JobStatus status) {
 void Job::Remove() {
   keys_->Close(absl::NotFoundError("the job was removed"));
   context_.outbox.ErasePrefix(RowKey(record_.id(), ""));
-  context_.outbox.Announce({JobEvent::kRemoved, record_.id()}, context_.outbox.gate());
+  v1::Event event = NewEvent();
+  event.mutable_job_removed();
+  context_.outbox.Emit(std::move(event));
 }
 
 std::vector<std::string> Job::AgentIds() const {
@@ -174,7 +187,9 @@ void Job::Ended(v1::Verdict verdict) {
   context_.outbox.ErasePrefix(RowKey(record_.id(), kLiveRows));
   context_.outbox.Put(RowKey(record_.id(), kEndRow), end_);
   status_gate_ = context_.outbox.gate();
-  context_.outbox.Announce({JobEvent::kEnded, record_.id()}, status_gate_);
+  v1::Event event = NewEvent();
+  *event.mutable_job_ended()->mutable_verdict() = brief_.verdict();
+  context_.outbox.Emit(std::move(event));
 
   live_->streams.End(brief_.verdict(), status_gate_);
   for (const CallId call : std::exchange(watchers_, {})) {

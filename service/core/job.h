@@ -71,6 +71,7 @@ class Job : private Lifecycle::Observer {
   void Restarting(const v1::Verdict& verdict) override;
   void Ended(v1::Verdict verdict) override;
 
+  v1::Event NewEvent() const;
   void NewAttempt(int attempt);
   void SetEnd(v1::JobStatus status);
   absl::Status AttemptOver(int attempt, absl::string_view why) const;

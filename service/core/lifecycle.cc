@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/limits.h"
+#include "proto/policy.h"
 #include "proto/shape.h"
 #include "service/core/seating.h"
 #include "service/core/verdict.h"
@@ -188,7 +189,7 @@ void Lifecycle::NoteOutput(int attempt, const v1::TaskId& task) {
 bool Lifecycle::WillRestart(const v1::Verdict& verdict) {
   if (verdict.result() == v1::Verdict::SUCCEEDED || journal_->stop_signal() != 0) return false;
   if (verdict.cause() == v1::Verdict::RESIZED) return true;
-  if (journal_->restarts() >= job_.policy().max_restarts() || roster_.all_left()) return false;
+  if (!HasRestartLeft(job_.policy(), journal_->restarts()) || roster_.all_left()) return false;
   return Replaceable(journal_->attempt() + 1) || !FindHopeless(job_, roster_);
 }
 

@@ -34,11 +34,11 @@ void Outbox::Fail(CallId call, absl::Status status, Gate gate) {
   Send({.call = call, .status = std::move(status)}, gate);
 }
 
-void Outbox::Announce(JobEvent event, Gate gate) {
-  if (gate <= committed_) {
-    effects_.job_events.push_back(std::move(event));
+void Outbox::Emit(v1::Event event) {
+  if (gate() <= committed_) {
+    effects_.events.push_back(std::move(event));
   } else {
-    held_.emplace(gate, std::move(event));
+    held_.emplace(gate(), std::move(event));
   }
 }
 
@@ -52,8 +52,8 @@ void Outbox::Committed(uint64_t serial) {
   committed_ = std::max(committed_, serial);
   while (!held_.empty() && held_.begin()->first <= committed_) {
     auto node = held_.extract(held_.begin());
-    if (auto* event = std::get_if<JobEvent>(&node.mapped())) {
-      effects_.job_events.push_back(std::move(*event));
+    if (auto* event = std::get_if<v1::Event>(&node.mapped())) {
+      effects_.events.push_back(std::move(*event));
       continue;
     }
     auto& reply = std::get<Reply>(node.mapped());

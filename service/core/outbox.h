@@ -33,7 +33,7 @@ class Outbox {
   void Send(Reply reply, Gate gate);
   void Answer(CallId call, const google::protobuf::MessageLite& response, Gate gate);
   void Fail(CallId call, absl::Status status, Gate gate = kNoGate);
-  void Announce(JobEvent event, Gate gate);
+  void Emit(v1::Event event);
   // Drops the replies that are held for a call.
   void Forget(CallId call) { held_calls_.erase(call); }
 
@@ -47,7 +47,7 @@ class Outbox {
   Effects effects_;
   uint64_t serial_ = 0;
   uint64_t committed_ = 0;
-  std::multimap<Gate, std::variant<Reply, JobEvent>> held_;
+  std::multimap<Gate, std::variant<Reply, v1::Event>> held_;
   struct HeldReplies {
     int count = 0;
     Gate gate = kNoGate;

@@ -80,7 +80,10 @@ void Engine::CatchUpFiles() {
     }
     const absl::StatusOr<StoredJob> stored = ReadStoredJob(state_, id, /*brief=*/true);
     if (!stored.ok() || stored->status.phase() != v1::JobStatus::ENDED) {
-      ApplyJobEvent({JobEvent::kEnded, id});
+      v1::Event ended;
+      ended.set_job_id(id);
+      ended.mutable_job_ended();
+      ApplyJobEvent(ended);
     }
   }
   for (const std::string& id : RemovalsToCatchUp(state_)) {
@@ -97,7 +100,7 @@ void Engine::CatchUpFiles() {
 absl::Status Engine::Create(const v1::CreateJobRequest& job) {
   core_.Handle({.id = own_call_--}, job);
   const Effects effects = core_.TakeEffects();
-  for (const JobEvent& event : effects.job_events) ApplyJobEvent(event);
+  for (const v1::Event& event : effects.events) ApplyJobEvent(event);
   return effects.replies.empty() ? absl::OkStatus() : effects.replies.front().status;
 }
 
@@ -110,7 +113,7 @@ void Engine::BeginBatch() { core_.Advance(Now()); }
 absl::Duration Engine::EndBatch() {
   Effects effects = core_.TakeEffects();
   if (committer_.has_value()) committer_->Submit(std::move(effects.writes), effects.serial);
-  for (const JobEvent& event : effects.job_events) ApplyJobEvent(event);
+  for (const v1::Event& event : effects.events) ApplyJobEvent(event);
   for (Reply& reply : effects.replies) SendOrHold(std::move(reply));
   const absl::Time next = std::min(core_.NextDeadline(), TakeDueSnapshots());
   return next - Now();
@@ -124,22 +127,24 @@ void Engine::SendOrHold(Reply reply) {
   }
 }
 
-void Engine::ApplyJobEvent(const JobEvent& event) {
+void Engine::ApplyJobEvent(const v1::Event& event) {
   if (mode_ == Mode::kReadOnly) return;
   // While a standing server runs, commands ask it and not its files, so these may
   // lag, and a slow disk holds up no job. An embedded server's job is found by its file.
   const bool now = mode_ == Mode::kEmbedded;
-  switch (event.kind) {
-    case JobEvent::kCreated:
-      PlanSnapshot(event.job_id, kFirstSnapshot);
-      logs_.Create(event.job_id);
-      return StoreStatus(event.job_id, now);
-    case JobEvent::kEnded:
-      live_jobs_.erase(event.job_id);
-      StoreStatus(event.job_id, now);
-      return logs_.End(event.job_id);
-    case JobEvent::kRemoved:
-      return RemoveFiles(event.job_id);
+  switch (event.kind_case()) {
+    case v1::Event::kJobCreated:
+      PlanSnapshot(event.job_id(), kFirstSnapshot);
+      logs_.Create(event.job_id());
+      return StoreStatus(event.job_id(), now);
+    case v1::Event::kJobEnded:
+      live_jobs_.erase(event.job_id());
+      StoreStatus(event.job_id(), now);
+      return logs_.End(event.job_id());
+    case v1::Event::kJobRemoved:
+      return RemoveFiles(event.job_id());
+    default:
+      return;
   }
 }
 

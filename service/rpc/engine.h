@@ -52,7 +52,7 @@ class Engine {
   absl::Time Now() const;
   LogStore::Options LogOptions();
   void CatchUpFiles();
-  void ApplyJobEvent(const JobEvent& event);
+  void ApplyJobEvent(const v1::Event& event);
   void SendOrHold(Reply reply);
   void StoreStatus(const std::string& job_id, bool now);
   void PlanSnapshot(const std::string& job_id, absl::Duration pause);

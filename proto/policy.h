@@ -1,0 +1,22 @@
+// Whether a job may have another attempt. The server, the launcher and the agent all ask here.
+#pragma once
+
+#include "muster/v1/job.pb.h"
+
+namespace muster {
+
+// Whether the number of nodes, and so of tasks, may differ from one attempt to the next.
+inline bool IsResizable(const v1::Shape& shape) { return shape.min_nodes() != shape.max_nodes(); }
+
+// Whether a failed attempt may be followed by another, once `restarts` have been spent.
+inline bool HasRestartLeft(const v1::Policy& policy, int restarts) {
+  return restarts < policy.max_restarts();
+}
+
+// Whether to be prepared for a second attempt at all: after a failure, or in order to grow, which
+// spends no restart. Only a launcher knows whether the job has spare hosts to grow onto.
+inline bool MayRestart(const v1::Shape& shape, const v1::Policy& policy, bool has_spares = false) {
+  return HasRestartLeft(policy, 0) || IsResizable(shape) || has_spares;
+}
+
+}  // namespace muster
