@@ -1,7 +1,8 @@
 """Seeded faults in real processes on three hosts.
 
 Whatever happens, the job must end, leave no process, run each finalizer once, and never run two
-attempts at once. A round's seed is in its name. MUSTER_ROUNDS=200 runs more.
+attempts at once. Its exit status must be one that the faults explain, and 0 if they were all
+shorter than the time-outs. A round's seed is in its name. MUSTER_ROUNDS=200 runs more.
 """
 
 import collections
@@ -31,6 +32,10 @@ TASK = """
 """
 FINALIZER = 'echo finalizing; echo "$MUSTER_ATTEMPT.$RANK" >>finalized'
 TASKS = 6
+# How long a fault lasts, in seconds: well below the time-outs, past the first, or past both.
+TIMEOUTS = ("--heartbeat-timeout", "6s", "--reconnect-window", "10s", "--register-timeout", "20s")
+BRIEF, LONG = (0.2, 0.5, 1.2), (8, 12)
+GAVE_UP, TASK_KILLED, COMMAND_KILLED = 125, 128 + signal.SIGKILL, -signal.SIGKILL
 
 
 def serve(server, head):
@@ -54,13 +59,18 @@ class Round:
         self.muster = muster.with_env(MUSTER_STATE_DIR=self.disk / "state")
         self.server = None
         self.keepers_killed = 0
+        self.restarts = self.random.randint(0, 2)
+        # The exit status that each fault explains. A restart mends those of the first list.
+        self.task_failures = []
+        self.host_failures = []
+        self.killed_fronts = set()
 
     def start(self, mode):
         options = [
-            *("--per-host", 2, "--max-restarts", self.random.randint(0, 2), "--grace", "1s"),
-            *("--heartbeat-timeout", "4s", "--reconnect-window", "8s", "--register-timeout", "15s"),
+            *("--per-host", 2, "--max-restarts", self.restarts, "--grace", "1s", *TIMEOUTS),
             *("--finalizer", FINALIZER, "--", "./task"),
         ]
+        self.mode = mode
         ticket = []
         if mode != "embedded":
             self.server = self.muster.serve(up=False)
@@ -79,16 +89,20 @@ class Round:
         path = self.cwd / name
         return path.read_text().split() if path.exists() else []
 
-    def linger(self):
-        """How long a fault lasts: sometimes past the time-outs, and sometimes not."""
-        time.sleep(self.random.choice([0.2, 1, 2, 6, 10]))
+    def linger(self, harmless=False):
+        """Lets a fault last. Past the time-outs, one that is not `harmless` may lose a host."""
+        seconds = self.random.choice(BRIEF + LONG)
+        time.sleep(seconds)
+        if seconds in LONG and not harmless:
+            self.host_failures.append(GAVE_UP)
 
     def pick(self, hosts, wanted):
         found = [proc for proc in self.cluster.processes(*hosts) if wanted(proc)]
         return self.random.choice(found) if found else None
 
     def task(self):
-        return self.pick(self.cluster, lambda proc: proc.name == "task")
+        keepers = {proc.pid for proc in self.cluster.processes() if proc.name == "task-keeper"}
+        return self.pick(self.cluster, lambda proc: proc.name == "task" and proc.parent in keepers)
 
     def keeper(self):
         return self.pick(self.cluster, lambda proc: proc.name == "task-keeper")
@@ -115,11 +129,18 @@ class Round:
         elif proc := getattr(self, victim)():
             proc.kill()
             self.keepers_killed += victim == "keeper"
+            self.killed_fronts |= {front for front in self.fronts if front.pid == proc.pid}
+            if victim in ("task", "keeper"):
+                self.task_failures.append(TASK_KILLED if victim == "task" else GAVE_UP)
+            else:
+                self.host_failures.append(GAVE_UP)
 
     def pause(self, victim):
         if proc := getattr(self, victim)():
             proc.kill(signal.SIGSTOP)
-            self.linger()
+            # What `run` leaves in the foreground only watches the job.
+            viewer = victim == "launcher" and self.mode != "joins"
+            self.linger(harmless=victim == "task" or viewer)
             proc.kill(signal.SIGCONT)
 
     def cut(self, _):
@@ -132,8 +153,18 @@ class Round:
         filler = self.cluster.head.path(self.disk / "filler")
         with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
             filler.write_bytes(bytes(25 << 20))
-        self.linger()
+        self.linger(harmless=True)
         filler.unlink()
+
+    def right_statuses(self, running):
+        """With what the commands may exit. `running`: the faults came after all tasks began."""
+        if self.host_failures:
+            return {0, *self.host_failures, *self.task_failures}
+        if len(self.task_failures) <= self.restarts:
+            return {0}
+        # Two faults may hit one attempt, and an early one a keeper that has no task yet.
+        certain = running and self.restarts == 0
+        return {*self.task_failures} | (set() if certain else {0})
 
 
 FAULTS = [
@@ -142,6 +173,8 @@ FAULTS = [
     ("cut", "network"),
     ("fill", "disk"),
 ]
+# No host is spare, so a job cannot go on without one of its agents.
+FATAL = [("kill", "agent"), ("kill", "launcher")]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MUSTER_ROUNDS", len(FAULTS)))))
@@ -149,7 +182,8 @@ def test_a_job_ends_cleanly_whatever_happens(cluster, muster, sandbox, seed):
     sandbox.write("task", TASK)
     job = Round(seed, cluster, muster)
     job.start(job.random.choice(["embedded", "standing", "joins"]))
-    if job.random.random() < 0.8:
+    running = job.random.random() < 0.8
+    if running:
         wait_until(lambda: len(job.lines("began")) >= TASKS, "the tasks to begin")
     else:
         time.sleep(job.random.uniform(0, 0.5))
@@ -158,7 +192,11 @@ def test_a_job_ends_cleanly_whatever_happens(cluster, muster, sandbox, seed):
         getattr(job, action)(victim)
     sandbox.write("over", "")
 
-    codes = {front.wait(ANY).code for front in job.fronts}
+    codes = {front.wait(ANY).code for front in job.fronts if front not in job.killed_fronts}
+    assert all(front.wait(ANY).code == COMMAND_KILLED for front in job.killed_fronts)
+    assert codes <= job.right_statuses(running), f"after {faults}"
+    if running and len(faults) == 1 and faults[0] in FATAL:
+        assert 0 not in codes
     spared = {job.server.process.pid} if job.server else set()
     wait_until(lambda: {proc.pid for proc in cluster.processes()} <= spared, "no orphan")
 
