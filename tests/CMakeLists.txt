@@ -1,8 +1,11 @@
 find_package(GTest REQUIRED)
 
+add_custom_target(unit_tests)
+
 # muster_test(NAME DEPENDENCIES...) makes the test NAME_test from unit/NAME.
 function(muster_test name)
   muster_program(${name}_test unit/${name} ${ARGN} GTest::gmock GTest::gtest_main)
+  add_dependencies(unit_tests ${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
 endfunction()
@@ -19,7 +22,7 @@ muster_test(plan muster_plan)
 muster_test(launch muster_launch)
 
 # Only tools/sanitize.sh can link the fuzzers. Other builds keep them compiling.
-if(MUSTER_SANITIZE)
+if(MUSTER_SANITIZE STREQUAL "address")
   muster_program(fuzz fuzz muster_core muster_launch)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 else()
