@@ -1,0 +1,56 @@
+"""A release and this checkout work with each other. tools/test-release.sh runs these."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import REPOSITORY, Muster
+
+PROGRAM = """
+    import muster
+    client = muster.Client()
+    client.add("count")
+    client.barrier("counted")
+    print(len(client.spec()["worker"]), client.wait("count").decode(), client.status().name)
+"""
+
+
+@pytest.fixture(params=["released clients", "released server"])
+def mixed(request, muster, sandbox):
+    """A server of one version, and the `muster` and Python package of the other."""
+    release = Path(os.environ["MUSTER_RELEASE"])
+    versions = [(Muster(release / "build/muster", sandbox), release), (muster, REPOSITORY)]
+    if request.param == "released server":
+        versions.reverse()
+    (client, source), (owner, _) = versions
+    server = owner.serve()
+    return server, client.with_env(MUSTER_TICKET=server.ticket, PYTHONPATH=source / "client/python")
+
+
+def test_agents_of_both_versions_and_the_python_client_share_a_job(mixed, sandbox):
+    server, client = mixed
+    package = {"PYTHONPATH": client.env["PYTHONPATH"]}
+    command = ["-n", 2, "--", "/usr/bin/python3", "-B", sandbox.write("program.py", PROGRAM)]
+    for join in [side.join("j", *command, env=package) for side in (server, client)]:
+        assert list(join.wait().tasks.values()) == [["2 2 j"]]
+    assert client("logs", "j").lines == ["[worker:0] 2 2 j", "[worker:1] 2 2 j"]
+
+
+def test_a_failure_is_restarted_and_judged(mixed):
+    _, client = mixed
+    task = 'if [ "$RANK" = 1 ]; then echo "bad $MUSTER_ATTEMPT" >&2; exit 7; fi; exec sleep 600'
+    join = client.join("j", "-n", 2, "--per-host", 2, "--max-restarts", 1, "sh", "-c", task)
+    assert "at fault: worker:1" in join.wait(7).err
+    assert "bad 1" in client.status("j")["verdict"]["culprits"][0]["state"]["exit"]["stderr_tail"]
+
+
+def test_a_job_outlives_a_restart_of_the_server_and_can_be_stopped(mixed):
+    server, client = mixed
+    join = client.join("j", "-n", 1, "sh", "-c", "echo up; muster wait go; exec sleep 600")
+    join.wait_for(r"\] up")
+    server.restart()
+    client("broadcast", "--job", "j", "go", "yes")
+    join.wait_for(r"\] yes")
+    client("stop", "j")
+    join.wait(143)
