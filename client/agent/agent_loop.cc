@@ -15,7 +15,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "client/agent/task_spec.h"
+#include "client/agent/task/task_spec.h"
 #include "client/own_verdict.h"
 #include "proto/limits.h"
 #include "proto/shape.h"

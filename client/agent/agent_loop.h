@@ -8,10 +8,10 @@
 #include "client/agent/agent.h"
 #include "client/agent/agent_signals.h"
 #include "client/agent/crew.h"
-#include "client/agent/echo.h"
 #include "client/agent/lease.h"
+#include "client/agent/output/echo.h"
+#include "client/agent/output/uploader.h"
 #include "client/agent/server_link.h"
-#include "client/agent/uploader.h"
 #include "client/connection.h"
 #include "proto/ticket.h"
 

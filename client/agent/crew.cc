@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/address.h"
-#include "client/agent/network.h"
-#include "client/agent/task_spec.h"
+#include "client/agent/host/network.h"
+#include "client/agent/task/task_spec.h"
 #include "proto/tasks.h"
 
 namespace muster {

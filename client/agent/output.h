@@ -9,8 +9,8 @@
 
 #include "absl/strings/string_view.h"
 #include "base/file.h"
-#include "client/agent/echo.h"
-#include "client/agent/uploader.h"
+#include "client/agent/output/echo.h"
+#include "client/agent/output/uploader.h"
 #include "client/keeper/poller.h"
 
 namespace muster {

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/agent/cgroup.h"
-#include "client/agent/devices.h"
-#include "client/agent/ports.h"
+#include "client/agent/host/cgroup.h"
+#include "client/agent/host/devices.h"
+#include "client/agent/host/ports.h"
 #include "client/agent/slot.h"
-#include "client/agent/task_context.h"
+#include "client/agent/task/task_context.h"
 
 namespace muster {
 

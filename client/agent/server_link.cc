@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "client/agent/network.h"
+#include "client/agent/host/network.h"
 #include "client/backoff.h"
 
 namespace muster {

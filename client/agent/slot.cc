@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "client/agent/frameworks.h"
+#include "client/agent/task/frameworks.h"
 #include "proto/limits.h"
 
 namespace muster {

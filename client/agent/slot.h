@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/agent/cgroup.h"
+#include "client/agent/host/cgroup.h"
 #include "client/agent/output.h"
-#include "client/agent/task_spec.h"
+#include "client/agent/task/task_spec.h"
 #include "client/keeper/keeper.h"
 #include "client/keeper/process_tree.h"
 

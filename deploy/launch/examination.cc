@@ -17,9 +17,9 @@
 #include "base/getenv.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "client/agent/inventory.h"
-#include "client/agent/network.h"
-#include "client/agent/ports.h"
+#include "client/agent/host/inventory.h"
+#include "client/agent/host/network.h"
+#include "client/agent/host/ports.h"
 #include "deploy/launch/route.h"
 #include "deploy/launch/sockets.h"
 

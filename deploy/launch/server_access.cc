@@ -6,7 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "base/address.h"
-#include "client/agent/network.h"
+#include "client/agent/host/network.h"
 #include "deploy/launch/route.h"
 #include "deploy/launch/sockets.h"
 

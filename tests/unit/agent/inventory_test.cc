@@ -1,7 +1,7 @@
-#include "client/agent/inventory.h"
+#include "client/agent/host/inventory.h"
 
 #include "base/random_id.h"
-#include "client/agent/devices.h"
+#include "client/agent/host/devices.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 

@@ -5,7 +5,7 @@
 #include <semaphore>
 #include <thread>
 
-#include "client/agent/backlog.h"
+#include "client/agent/output/backlog.h"
 #include "client/keeper/error_file.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"

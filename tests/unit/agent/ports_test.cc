@@ -1,9 +1,9 @@
-#include "client/agent/ports.h"
+#include "client/agent/host/ports.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "client/agent/network.h"
+#include "client/agent/host/network.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 

@@ -1,10 +1,10 @@
-#include "client/agent/task_spec.h"
+#include "client/agent/task/task_spec.h"
 
 #include <random>
 
 #include "absl/strings/str_split.h"
 #include "base/file.h"
-#include "client/agent/placeholders.h"
+#include "client/agent/task/placeholders.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "proto/tasks.h"

@@ -1,4 +1,4 @@
-#include "client/agent/cgroup.h"
+#include "client/agent/host/cgroup.h"
 
 #include <algorithm>
 #include <utility>

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/agent/task_context.h"
+#include "client/agent/task/task_context.h"
 #include "client/keeper/keeper.pb.h"
 
 namespace muster {

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <string>
 
-#include "client/agent/backlog.h"
+#include "client/agent/output/backlog.h"
 #include "client/agent/wakeup.h"
 
 namespace muster {

@@ -1,10 +1,10 @@
-#include "client/agent/devices.h"
+#include "client/agent/host/devices.h"
 
 #include <algorithm>
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "client/agent/ports.h"
+#include "client/agent/host/ports.h"
 #include "proto/limits.h"
 
 namespace muster {

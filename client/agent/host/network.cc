@@ -1,4 +1,4 @@
-#include "client/agent/network.h"
+#include "client/agent/host/network.h"
 
 #include <arpa/inet.h>
 

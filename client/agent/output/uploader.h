@@ -11,7 +11,7 @@
 #include <tuple>
 #include <vector>
 
-#include "client/agent/backlog.h"
+#include "client/agent/output/backlog.h"
 #include "client/agent/wakeup.h"
 #include "client/connection.h"
 

@@ -1,4 +1,4 @@
-#include "client/agent/placeholders.h"
+#include "client/agent/task/placeholders.h"
 
 #include <algorithm>
 #include <optional>

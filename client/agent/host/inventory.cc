@@ -1,4 +1,4 @@
-#include "client/agent/inventory.h"
+#include "client/agent/host/inventory.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -17,7 +17,7 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "client/agent/cgroup.h"
+#include "client/agent/host/cgroup.h"
 #include "client/keeper/poller.h"
 
 namespace muster {

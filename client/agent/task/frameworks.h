@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "client/agent/task_context.h"
+#include "client/agent/task/task_context.h"
 
 namespace muster {
 

@@ -1,4 +1,4 @@
-#include "client/agent/backlog.h"
+#include "client/agent/output/backlog.h"
 
 #include <chrono>
 #include <map>

@@ -1,4 +1,4 @@
-#include "client/agent/frameworks.h"
+#include "client/agent/task/frameworks.h"
 
 #include <algorithm>
 #include <array>
@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "base/address.h"
 #include "base/json.h"
-#include "client/agent/placeholders.h"
+#include "client/agent/task/placeholders.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/file.h"
-#include "client/agent/inventory.h"
+#include "client/agent/host/inventory.h"
 #include "muster/v1/agent.pb.h"
 
 namespace muster {

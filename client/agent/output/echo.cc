@@ -1,4 +1,4 @@
-#include "client/agent/echo.h"
+#include "client/agent/output/echo.h"
 
 #include <thread>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "client/agent/task_spec.h"
+#include "client/agent/task/task_spec.h"
 
 #include <algorithm>
 #include <csignal>
@@ -7,8 +7,8 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "client/agent/frameworks.h"
-#include "client/agent/placeholders.h"
+#include "client/agent/task/frameworks.h"
+#include "client/agent/task/placeholders.h"
 #include "client/keeper/spawn.h"
 #include "proto/shape.h"
 

@@ -1,4 +1,4 @@
-#include "client/agent/uploader.h"
+#include "client/agent/output/uploader.h"
 
 #include <algorithm>
 #include <thread>

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "client/agent/task_context.h"
+#include "client/agent/task/task_context.h"
 
 namespace muster {
 

@@ -1,4 +1,4 @@
-#include "client/agent/ports.h"
+#include "client/agent/host/ports.h"
 
 #include <sys/random.h>
 
