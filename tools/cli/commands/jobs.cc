@@ -9,9 +9,9 @@
 #include "base/status.h"
 #include "client/report/status.h"
 #include "muster/v1/control.pb.h"
+#include "proto/json.h"
 #include "tools/cli/command.h"
 #include "tools/cli/job_lookup/locator.h"
-#include "tools/cli/json.h"
 
 namespace muster {
 namespace {

@@ -11,9 +11,9 @@
 #include "client/report/allocation.h"
 #include "client/report/live_view.h"
 #include "client/report/timeline.h"
+#include "proto/json.h"
 #include "tools/cli/command.h"
 #include "tools/cli/job_lookup/job_handle.h"
-#include "tools/cli/json.h"
 
 namespace muster {
 namespace {

@@ -7,7 +7,7 @@
 
 namespace muster {
 
-// The message in protobuf's JSON mapping, ending in a newline. Fields have their
+// Returns the message in protobuf's JSON mapping, ending in a newline. Fields have their
 // names from the .proto files, and those at their defaults are printed too.
 absl::StatusOr<std::string> MessageJson(const google::protobuf::Message& message, bool indented);
 

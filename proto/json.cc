@@ -1,4 +1,4 @@
-#include "tools/cli/json.h"
+#include "proto/json.h"
 
 #include "absl/strings/match.h"
 #include "google/protobuf/util/json_util.h"
