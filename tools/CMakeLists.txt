@@ -1,4 +1,6 @@
-muster_library(run run muster_launch muster_rpc)
+muster_messages(run_messages ${PROJECT_SOURCE_DIR} tools/run/supervisor.proto)
+target_link_libraries(muster_run_messages PUBLIC muster_messages)
+muster_library(run run muster_run_messages muster_launch muster_rpc)
 muster_program(muster cli muster_rpc muster_run muster_report CLI11::CLI11)
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}"
   $<$<BOOL:${MUSTER_STATIC}>:MUSTER_STATIC>)

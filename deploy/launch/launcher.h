@@ -7,66 +7,65 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "base/event_loop.h"
-#include "deploy/launch/byte_streams.h"
-#include "deploy/launch/children.h"
-#include "deploy/launch/server_access.h"
-#include "deploy/launch/session.h"
-#include "deploy/launch/tunnel.h"
+#include "deploy/launch/route/server_access.h"
+#include "deploy/launch/session/child_processes.h"
+#include "deploy/launch/session/session.h"
+#include "deploy/launch/transport/byte_streams.h"
+#include "deploy/launch/transport/tunnel.h"
 #include "deploy/plan/plan.h"
 #include "muster/v1/control.pb.h"
 
 namespace muster {
 
-// Starts an agent on each host of a plan, and watches over them. It judges
-// nothing: what it learns goes to the server, through the hooks.
+// Starts an agent on each host of a plan, and watches their processes. It decides nothing about
+// the job: its owner passes what it learns on to the server. Use it from the loop's thread.
 class Launcher {
  public:
   struct Hooks {
+    // A host's agent could not start, has died, or has lost its connection.
     std::function<void(v1::ReportHostRequest report)> on_failure;
+    // The user should read the text.
     std::function<void(const std::string& text)> on_notice;
-    // What takes the time, such as "copying muster to 3 hosts", or empty.
+    // Says what the launch is waiting for, such as "copying muster to 3 hosts", or nothing.
     std::function<void(const std::string& text)> on_activity;
   };
 
   // Make it before any thread. The loop and the plan must outlive it.
   Launcher(EventLoop& loop, const Plan& plan, std::string job_id, ServerAccess access, Hooks hooks);
 
-  // Forks the local agents, so the process must have one thread and must not have
-  // used gRPC. The others start when the loop runs.
+  // Forks the local agents, so the process must have one thread and must not have used gRPC. The
+  // logins to other hosts start when the loop runs.
   void Start();
   // Kills the host's local agent, or its remote shell.
-  void GiveUpOn(int node_rank);
-  // The job has ended: starts no more agents, reports no more failures, and runs the
-  // loop until all have gone. It gives up on those that outstay `patience`.
-  void Finish(absl::Duration patience);
-  // Local agents that count as gone, since the kernel is only taking them apart. They
-  // have yet to be reaped.
-  std::vector<pid_t> Leaving() const;
+  void KillHost(int node_rank);
+  // Call it when the job has ended. It starts no more agents, reports no more failures, and runs
+  // the loop until all agents have gone. It kills those that are left after `timeout`.
+  void Finish(absl::Duration timeout);
 
  private:
   struct LocalAgent {
+    // This is 0 once the process has been reaped.
     pid_t pid = 0;
     std::optional<ByteSource> out;
     FrameDecoder frames;
     std::string error;
-    bool leaving = false;
   };
   struct RemoteAgent {
     std::optional<Session> session;
     std::optional<Tunnel> tunnel;
   };
 
-  Orders MakeOrders(int node_rank) const;
+  LaunchRequest MakeLaunchRequest(int node_rank) const;
   absl::Status StartLocal(int node_rank);
   absl::Status StartRemote(int node_rank);
-  void OnRemoteFrame(int node_rank, FrameKind kind, const std::string& payload);
+  void OnRemoteMessage(int node_rank, AgentMessage message);
+  void StartTunnel(int node_rank);
   void OnRemoteEnd(int node_rank, const Session::End& end);
-  void Report(int node_rank, const std::string& error, bool agent_dead);
+  void ReportFailure(int node_rank, const std::string& error, bool agent_dead);
   void ReportActivity();
   bool AllGone() const;
 
@@ -75,15 +74,16 @@ class Launcher {
   const std::string job_id_;
   const ServerAccess access_;
   const Hooks hooks_;
-  Children children_;
-  std::unique_ptr<Spawner> spawner_;
-  // By node rank.
+  ChildProcesses children_;
+  // This is made for the first remote host.
+  std::unique_ptr<SessionContext> context_;
+  // The key of both is the node rank.
   std::map<int, LocalAgent> local_;
   std::map<int, RemoteAgent> remote_;
   EventLoop::Subscription activity_timer_;
-  bool winding_down_ = false;
-  bool told_of_tunnel_ = false;
-  // A local agent was killed, and its keepers are now this process's children.
+  bool finishing_ = false;
+  bool tunnel_announced_ = false;
+  // Whether a local agent was killed, so that its keepers are now this process's children.
   bool has_orphans_ = false;
 };
 

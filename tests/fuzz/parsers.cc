@@ -10,7 +10,8 @@
 #include "client/keeper/error_file.h"
 #include "client/logs/renderer.h"
 #include "client/logs/since.h"
-#include "deploy/launch/frames.h"
+#include "deploy/launch/session/bootstrap.h"
+#include "deploy/launch/transport/frames.h"
 #include "deploy/plan/host_list.h"
 #include "deploy/plan/job_file.h"
 #include "deploy/plan/scheduler.h"
@@ -71,11 +72,10 @@ void TicketLine(const std::string& input) {
 
 void Frames(const std::string& input) {
   FrameDecoder decoder;
-  std::string last;
-  const auto keep = [&](FrameKind /*kind*/, const std::string& payload) { last = payload; };
-  decoder.Feed(input, keep);
-  decoder.Feed("\n" + EncodeFrame(FrameKind::kData, input), keep);
-  CHECK(last == input);
+  for (const std::string& payload : decoder.Feed(input)) {
+    if (!ParseBootstrapFrame(payload)) ParseFrame<AgentMessage>(payload);
+  }
+  CHECK(decoder.Feed("\n" + EncodeFrame(input)).back() == input);
 }
 
 void Placeholders(const std::string& input) {

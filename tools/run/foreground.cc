@@ -8,28 +8,29 @@
 #include <csignal>
 #include <filesystem>
 #include <memory>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/diagnostics.h"
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "client/own_verdict.h"
 #include "client/report/allocation.h"
 #include "client/report/verdict.h"
-#include "deploy/launch/children.h"
+#include "deploy/launch/session/child_processes.h"
 #include "proto/limits.h"
 #include "tools/run/input.h"
 
 namespace muster {
 namespace {
 
-// After a stop signal, output that is blocked or far behind gets this long.
-constexpr absl::Duration kOutputPatience = absl::Seconds(3);
-constexpr absl::Duration kLastWordsPatience = absl::Seconds(1);
+// After a stop signal, output that is blocked or far behind gets this long to be shown.
+constexpr absl::Duration kOutputTimeout = absl::Seconds(3);
+// How long a viewer that was cancelled gets to return.
+constexpr absl::Duration kCancelTimeout = absl::Seconds(1);
 
 v1::Verdict LostServerVerdict(absl::string_view summary) {
   return OwnVerdict(v1::Verdict::SERVER_LOST, kExitGaveUp, summary);
@@ -37,21 +38,21 @@ v1::Verdict LostServerVerdict(absl::string_view summary) {
 
 }  // namespace
 
-Foreground::Foreground(const Launch& launch, SignalPolicy policy, pid_t supervisor, Pipe lifeline)
-    : launch_(launch),
+Foreground::Foreground(RunSetup setup, SignalPolicy policy, pid_t supervisor, Pipe pipe)
+    : setup_(std::move(setup)),
       supervisor_(supervisor),
       policy_(std::move(policy)),
       signals_(loop_, policy_.HeededSignals(IsIgnored), [this](int signal) { OnSignal(signal); }),
-      lifeline_(loop_, std::move(lifeline), std::bind_front(&Foreground::OnSupervisorFrame, this)),
-      renderer_(launch.request.render),
-      narrator_(loop_, renderer_),
-      client_(launch.Connect()),
-      viewer_(*client_.connection(), renderer_, launch.request.logs,
-              {.connect_timeout = launch.ReconnectWindow(),
-               .reconnect_timeout = launch.ReconnectWindow()}) {}
+      pipe_(loop_, std::move(pipe), std::bind_front(&Foreground::OnSupervisorMessage, this)),
+      renderer_(setup_.request.render),
+      progress_(loop_, renderer_),
+      client_(setup_.Connect()),
+      viewer_(*client_.connection(), renderer_, setup_.request.logs,
+              {.connect_timeout = setup_.ReconnectWindow(),
+               .reconnect_timeout = setup_.ReconnectWindow()}) {}
 
 absl::StatusOr<int> Foreground::Run() {
-  const Plan& plan = launch_.request.plan;
+  const Plan& plan = setup_.request.plan;
   const bool dry_run = plan.policy().dry_run();
   const bool detach = plan.launch.detach && !dry_run;
   if (const absl::Status status = CreateJob(); !status.ok()) {
@@ -61,128 +62,145 @@ absl::StatusOr<int> Foreground::Run() {
   }
   WatchJob();
   if (!detach && !dry_run) ShowOutput();
-  const auto may_detach = [&] { return detach && started_ && policy_.stop_signal() == 0; };
-  loop_.RunUntil([&] { return verdict_ || lifeline_.broken() || impatient_ || may_detach(); });
-  narrator_.Stop();
+  const auto may_detach = [&] { return detach && tasks_placed_ && policy_.stop_signal() == 0; };
+  loop_.RunUntil([&] { return verdict_ || pipe_.peer_gone() || stop_waiting_ || may_detach(); });
+  progress_.Stop();
   if (may_detach()) return Detach();
 
   v1::Verdict verdict;
   std::string report;
   if (verdict_) {
     verdict = *verdict_;
-    lifeline_.Send(FrameKind::kEnded, absl::StrCat(verdict.cause()));
+    ForegroundMessage message;
+    message.set_job_ended(verdict.cause());
+    pipe_.Send(message);
     FinishOutput(verdict);
     if (dry_run) {
-      ASSIGN_OR_RETURN(report, ConcludeDryRun());
+      ASSIGN_OR_RETURN(report, FinishDryRun());
     } else {
-      DismissSupervisor();
+      AwaitSupervisor();
     }
-  } else if (lifeline_.broken()) {
-    ASSIGN_OR_RETURN(verdict, OutliveSupervisor());
+  } else if (pipe_.peer_gone()) {
+    ASSIGN_OR_RETURN(verdict, HandleSupervisorDeath());
   } else {
     verdict = OwnVerdict(v1::Verdict::STOP_REQUESTED, kExitSignalBase + policy_.stop_signal(),
-                         absl::StrCat("left job ", launch_.job.id(), " to stop by itself"));
+                         absl::StrCat("left job ", setup_.job.id(), " to stop by itself"));
     FinishOutput(verdict);
   }
-  Conclude(verdict, report);
-  ReapSupervisor();
+  PrintResult(verdict, report);
+  VLOG(1) << "exiting with status " << verdict.exit_code();
   return verdict.exit_code();
 }
 
-bool Foreground::Await(std::function<void()> work, const std::function<bool()>& unless) {
+bool Foreground::RunAndWait(WorkQueue& queue, std::function<void()> work,
+                            const std::function<bool()>& give_up) {
   const auto done = std::make_shared<bool>(false);
-  std::thread([this, done, work = std::move(work)] {
+  queue.Post([this, done, work = std::move(work)] {
     work();
     loop_.Post([done] { *done = true; });
-  }).detach();
-  loop_.RunUntil([&] { return *done || unless(); });
+  });
+  loop_.RunUntil([&] { return *done || give_up(); });
   return *done;
 }
 
-// An embedded server creates the job by itself.
 absl::Status Foreground::CreateJob() {
-  if (launch_.access.embedded) return absl::OkStatus();
+  // An embedded server creates the job by itself.
+  if (setup_.access.embedded) return absl::OkStatus();
+  VLOG(1) << "creating the job on the server at " << setup_.ticket.address;
   const auto status = std::make_shared<absl::Status>();
   const auto create = [this, status] {
-    *status = Client(client_.connection(), {}).CreateJob(launch_.job).status();
+    *status = Client(client_.connection(), {}).CreateJob(setup_.job).status();
   };
-  if (!Await(create, [this] { return policy_.stop_signal() != 0; })) return absl::CancelledError();
-  if (status->ok()) lifeline_.Send(FrameKind::kCreated);
-  return *status;
+  if (!RunAndWait(calls_, create, [this] { return policy_.stop_signal() != 0; })) {
+    return absl::CancelledError();
+  }
+  RETURN_IF_ERROR(*status);
+  ForegroundMessage message;
+  message.set_job_created(true);
+  pipe_.Send(message);
+  return absl::OkStatus();
 }
 
 void Foreground::WatchJob() {
-  std::thread([this] {
-    const absl::Status status = client_
-                                    .AwaitEnd([this](const v1::JobStatus& job) {
-                                      loop_.Post([this, job] { OnStatus(job); });
-                                    })
-                                    .status();
-    if (!status.ok())
-      loop_.Post([this, status] { verdict_ = LostServerVerdict(status.message()); });
-  }).detach();
+  job_watcher_.Post([this] {
+    const absl::StatusOr<v1::JobStatus> end = client_.AwaitEnd(
+        [this](const v1::JobStatus& job) { loop_.Post([this, job] { OnStatus(job); }); });
+    if (end.ok()) return;
+    loop_.Post([this, error = end.status()] { verdict_ = LostServerVerdict(error.message()); });
+  });
 }
 
 void Foreground::OnStatus(const v1::JobStatus& job) {
-  narrator_.Update(job);
+  VLOG(1) << "the job is " << v1::JobStatus::Phase_Name(job.phase())
+          << (job.waiting_for().empty() ? "" : ": ") << job.waiting_for();
+  progress_.Update(job);
   if (job.has_verdict()) verdict_ = job.verdict();
-  if (job.placed_at() == 0 || std::exchange(started_, true)) return;
+  if (job.placed_at() == 0 || tasks_placed_) return;
+  tasks_placed_ = true;
   if (job.policy().has_stdin_task() && !job.has_verdict()) {
-    std::thread([this] { ForwardInput(client_, launch_.job.launcher_id(), renderer_); }).detach();
+    stdin_reader_.Post([this] { ForwardInput(client_, setup_.job.launcher_id(), renderer_); });
   }
 }
 
-void Foreground::OnSupervisorFrame(FrameKind kind, const std::string& payload) {
-  if (kind == FrameKind::kNotice) narrator_.Say(payload);
-  if (kind == FrameKind::kActivity) narrator_.SetActivity(payload);
-  if (kind == FrameKind::kError) server_error_ = payload;
-  if (pid_t agent = 0; kind == FrameKind::kLeaving && absl::SimpleAtoi(payload, &agent)) {
-    leaving_agents_.push_back(agent);
-  }
+void Foreground::OnSupervisorMessage(const SupervisorMessage& message) {
+  if (message.has_notice()) progress_.Say(message.notice());
+  if (message.has_activity()) progress_.SetActivity(message.activity());
+  if (message.has_server_error()) server_error_ = message.server_error();
 }
 
 void Foreground::OnSignal(int signal) {
-  using enum SignalPolicy::Action;
   const SignalPolicy::Decision decision = policy_.Decide(signal, MonotonicNow());
-  if (decision.action == kIgnore) return;
-  if (decision.action == kRelay) {
-    calls_.Post([this, relay = decision.signal] {
-      const absl::Status status =
-          Annotate(client_.Signal(relay), SignalName(relay) + " was not sent");
-      if (!status.ok())
-        loop_.Post([this, status] { narrator_.Say(std::string(status.message())); });
-    });
-  } else if (decision.action == kGiveUp || verdict_) {
-    impatient_ = true;
+  VLOG(1) << "received " << SignalName(signal) << ": " << decision.ToString();
+  if (decision.action == SignalPolicy::Action::kRelay) RelaySignal(decision.signal);
+  if (!decision.asks_to_stop()) return;
+  if (decision.action == SignalPolicy::Action::kGiveUp || verdict_) {
+    VLOG(1) << "waiting no longer";
+    stop_waiting_ = true;
   } else {
-    v1::StopJobRequest stop;
-    stop.set_signal(policy_.stop_signal());
-    stop.set_reason(absl::StrCat("by ", SignalName(signal)));
-    if (decision.action == kKill) stop.set_force(v1::StopJobRequest::KILL);
-    if (decision.action == kAbandon) stop.set_force(v1::StopJobRequest::ABANDON);
-    Stop(stop);
-    if (signal != SIGINT) return;
-    if (decision.action == kStop) {
-      narrator_.Say(absl::StrCat("stopping; the tasks have ", HumanDuration(launch_.Grace()),
-                                 ", or press Ctrl-C again to kill them"));
-    } else if (decision.action == kKill) {
-      narrator_.Say("killing the tasks; press Ctrl-C again to kill their finalizers too");
-    }
+    StopOnSignal(signal, decision.action);
+  }
+}
+
+void Foreground::RelaySignal(int signal) {
+  calls_.Post([this, signal] {
+    const absl::Status status =
+        Annotate(client_.Signal(signal), SignalName(signal) + " was not sent");
+    if (status.ok()) return;
+    loop_.Post([this, status] { progress_.Say(std::string(status.message())); });
+  });
+}
+
+void Foreground::StopOnSignal(int signal, SignalPolicy::Action action) {
+  using enum SignalPolicy::Action;
+  v1::StopJobRequest request;
+  request.set_signal(policy_.stop_signal());
+  request.set_reason(absl::StrCat("by ", SignalName(signal)));
+  if (action == kKill) request.set_force(v1::StopJobRequest::KILL);
+  if (action == kAbandon) request.set_force(v1::StopJobRequest::ABANDON);
+  Stop(request);
+  if (signal != SIGINT) return;
+  if (action == kStop) {
+    progress_.Say(absl::StrCat("stopping; the tasks have ", HumanDuration(setup_.Grace()),
+                               ", or press Ctrl-C again to kill them"));
+  } else if (action == kKill) {
+    progress_.Say("killing the tasks; press Ctrl-C again to kill their finalizers too");
   }
 }
 
 void Foreground::Stop(const v1::StopJobRequest& request) {
-  calls_.Post([this, request] { client_.Stop(request).IgnoreError(); });
+  calls_.Post([this, request] {
+    LOG_IF_ERROR(Annotate(client_.Stop(request).status(), "cannot stop the job"));
+  });
 }
 
 void Foreground::ShowOutput() {
   showing_output_ = true;
-  std::thread([this] {
+  output_writer_.Post([this] {
     absl::Status status = viewer_.Run();
     status.Update(renderer_.out_status());
     loop_.Post([this, status] { OnOutputEnd(status); });
-  }).detach();
-  // The writing end of a pipe is ready in this sense only when its reader has gone.
+  });
+  // The writing end of a pipe becomes readable only when its reader has gone.
   struct stat out {};
   if (fstat(STDOUT_FILENO, &out) != 0 || !S_ISFIFO(out.st_mode) ||
       (fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) != O_WRONLY) {
@@ -191,119 +209,121 @@ void Foreground::ShowOutput() {
   stdout_closed_ = loop_.OnReadable(STDOUT_FILENO, [this] {
     stdout_closed_ = {};
     if (verdict_ || policy_.stop_signal() != 0) return;
-    narrator_.Say(
+    progress_.Say(
         absl::StrCat("stdout is closed, but the job goes on and its output is stored; "
                      "Ctrl-C or '",
-                     Hint("stop"), "' stops it"));
+                     CommandHint("stop"), "' stops it"));
   });
 }
 
 void Foreground::OnOutputEnd(const absl::Status& status) {
+  VLOG(1) << "the output has ended: " << status;
   showing_output_ = false;
-  if (status.ok() || absl::IsCancelled(status) || lifeline_.broken()) return;
-  narrator_.Say(absl::StrCat("not all of the output was shown (", status.message(), "); '",
-                             Hint("logs"), "' has what was stored"));
+  if (status.ok() || absl::IsCancelled(status) || pipe_.peer_gone()) return;
+  progress_.Say(absl::StrCat("not all of the output was shown (", status.message(), "); '",
+                             CommandHint("logs"), "' has what was stored"));
 }
 
-std::string Foreground::Hint(absl::string_view command) const {
-  const JobReference& job = launch_.reference;
+std::string Foreground::CommandHint(absl::string_view command) const {
+  const JobReference& job = setup_.reference;
   return absl::StrCat("muster ", command, " ", job.job, job.options.empty() ? "" : " ",
                       job.options);
 }
 
 int Foreground::Detach() {
-  lifeline_.Send(FrameKind::kReleased);
-  narrator_.Drain();
+  VLOG(1) << "detaching";
+  ForegroundMessage message;
+  message.set_detach(true);
+  pipe_.Send(message);
+  progress_.Drain();
   renderer_.Finish();
-  return WriteAll(STDOUT_FILENO, launch_.job.id() + "\n").ok() ? 0 : kExitGaveUp;
+  return WriteAll(STDOUT_FILENO, setup_.job.id() + "\n").ok() ? 0 : kExitGaveUp;
 }
 
-absl::StatusOr<v1::Verdict> Foreground::OutliveSupervisor() {
+absl::StatusOr<v1::Verdict> Foreground::HandleSupervisorDeath() {
   const int status = AwaitSupervisor();
-  // For any other reason to give up it has sent a frame: see ExplainThreadShortage().
-  const std::string fate = status == kExitGaveUp ? "could not start a thread; raise 'ulimit -u'"
-                                                 : DescribeShellStatus(status);
+  // With that status and no server error, it was ended by ExplainThreadShortage().
+  const std::string how_it_ended = status == kExitGaveUp
+                                       ? "could not start a thread; raise 'ulimit -u'"
+                                       : DescribeShellStatus(status);
   if (!server_error_.empty()) return absl::UnavailableError(server_error_);
-  if (launch_.access.embedded) {
+  if (setup_.access.embedded) {
     viewer_.Cancel();
-    unlink(std::string(absl::StripPrefix(launch_.ticket.address, "unix:")).c_str());
-    unlink((launch_.job_dir + "/ticket").c_str());
-    verdict_ = LostServerVerdict(absl::StrCat("its server (pid ", supervisor_, ") ", fate));
+    // The server may have removed these already.
+    unlink(std::string(absl::StripPrefix(setup_.ticket.address, "unix:")).c_str());
+    unlink((setup_.job_dir + "/ticket").c_str());
+    verdict_ = LostServerVerdict(absl::StrCat("its server (pid ", supervisor_, ") ", how_it_ended));
   } else {
     v1::StopJobRequest stop;
-    stop.set_reason(absl::StrCat("because its supervisor ", fate));
+    stop.set_reason(absl::StrCat("because its supervisor ", how_it_ended));
     Stop(stop);
-    loop_.RunUntil([this] { return verdict_ || impatient_; });
-    if (!verdict_) return absl::UnavailableError(absl::StrCat("the job's supervisor ", fate));
+    loop_.RunUntil([this] { return verdict_ || stop_waiting_; });
+    if (!verdict_)
+      return absl::UnavailableError(absl::StrCat("the job's supervisor ", how_it_ended));
   }
   v1::Verdict verdict = *verdict_;
   FinishOutput(verdict);
-  // The local agents were in its process group, and are now this process's children.
-  Await(
-      [this] {
-        while (waitpid(-supervisor_, nullptr, 0) > 0) continue;
-      },
-      [this] { return impatient_; });
+  // The local agents were in the supervisor's process group, and are now this process's children.
+  const auto reap = [this] {
+    while (waitpid(-supervisor_, nullptr, 0) > 0) continue;
+  };
+  RunAndWait(orphan_reaper_, reap, [this] { return stop_waiting_; });
   return verdict;
 }
 
 void Foreground::FinishOutput(v1::Verdict& verdict) {
   const bool limited = policy_.stop_signal() != 0 || verdict.cause() == v1::Verdict::SERVER_LOST;
-  const bool server_was_up = !lifeline_.broken();
+  const bool server_was_up = !pipe_.peer_gone();
   const auto server_died = [&] {
-    return launch_.access.embedded && server_was_up && lifeline_.broken();
+    return setup_.access.embedded && server_was_up && pipe_.peer_gone();
   };
-  loop_.RunUntil([&] { return !showing_output_ || impatient_ || server_died(); },
-                 limited ? kOutputPatience : absl::InfiniteDuration());
+  loop_.RunUntil([&] { return !showing_output_ || stop_waiting_ || server_died(); },
+                 limited ? kOutputTimeout : absl::InfiniteDuration());
   if (!showing_output_) return;
   viewer_.Cancel();
-  loop_.RunUntil([this] { return !showing_output_; }, kLastWordsPatience);
-  verdict.add_notes(absl::StrCat("not all of the output was shown; see '", Hint("logs"), "'"));
+  loop_.RunUntil([this] { return !showing_output_; }, kCancelTimeout);
+  verdict.add_notes(
+      absl::StrCat("not all of the output was shown; see '", CommandHint("logs"), "'"));
   if (verdict.exit_code() != 0) return;
   const int signal = policy_.stop_signal();
   verdict.set_exit_code(signal == 0 ? kExitGaveUp : kExitSignalBase + signal);
 }
 
-absl::StatusOr<std::string> Foreground::ConcludeDryRun() {
+absl::StatusOr<std::string> Foreground::FinishDryRun() {
   const absl::StatusOr<v1::JobStatus> job = client_.GetJob();
-  if (!launch_.access.embedded) client_.Remove().IgnoreError();
+  if (!setup_.access.embedded) LOG_IF_ERROR(Annotate(client_.Remove(), "cannot remove the job"));
   AwaitSupervisor();
-  std::error_code ignored;
-  if (launch_.access.embedded) std::filesystem::remove_all(launch_.job_dir, ignored);
+  std::error_code error;
+  if (setup_.access.embedded) std::filesystem::remove_all(setup_.job_dir, error);
+  LOG_IF(WARNING, error) << "cannot remove " << setup_.job_dir << ": " << error.message();
   RETURN_IF_ERROR(job.status());
   return job->verdict().exit_code() == 0 ? FormatAllocation(*job, Style::Of(STDOUT_FILENO)) : "";
 }
 
-void Foreground::DismissSupervisor() {
-  lifeline_.HangUp();
-  impatient_ = false;
-  loop_.RunUntil([this] { return lifeline_.broken() || impatient_; });
-}
-
 int Foreground::AwaitSupervisor() {
-  DismissSupervisor();
-  return ReapSupervisor();
-}
-
-int Foreground::ReapSupervisor() {
+  pipe_.HangUp();
+  stop_waiting_ = false;
+  loop_.RunUntil([this] { return pipe_.peer_gone() || stop_waiting_; });
   int status = 0;
-  waitpid(supervisor_, &status, lifeline_.broken() ? 0 : WNOHANG);
-  for (const pid_t agent : std::exchange(leaving_agents_, {})) waitpid(agent, nullptr, 0);
+  if (waitpid(supervisor_, &status, pipe_.peer_gone() ? 0 : WNOHANG) > 0) {
+    VLOG(1) << "the supervisor " << DescribeShellStatus(ShellStatus(status));
+  }
   return ShellStatus(status);
 }
 
-void Foreground::Conclude(const v1::Verdict& verdict, const std::string& report) {
+void Foreground::PrintResult(const v1::Verdict& verdict, const std::string& report) {
   // A viewer that is still blocked holds the renderer.
   const auto print = [this, verdict, report, renderer_is_free = !showing_output_] {
     if (renderer_is_free) {
-      narrator_.Drain();
+      progress_.Drain();
       renderer_.Finish();
     }
-    WriteAll(STDOUT_FILENO, report).IgnoreError();
-    PrintVerdict(verdict, launch_.reference);
+    LOG_IF_ERROR(Annotate(WriteAll(STDOUT_FILENO, report), "cannot print the allocation"));
+    PrintVerdict(verdict, setup_.reference);
   };
-  const EventLoop::Subscription patience = loop_.After(kOutputPatience, [] {});
-  Await(print, [&] { return policy_.stop_signal() != 0 && !patience.active(); });
+  const EventLoop::Subscription timeout = loop_.After(kOutputTimeout, [] {});
+  RunAndWait(result_writer_, print,
+             [&] { return policy_.stop_signal() != 0 && !timeout.active(); });
 }
 
 }  // namespace muster

@@ -1,5 +1,3 @@
-// The process that the user started as `muster run`. It only shows the job and
-// passes on signals and stdin, so it may be suspended or blocked without harm.
 #pragma once
 
 #include <sys/types.h>
@@ -7,7 +5,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/event_loop.h"
@@ -16,72 +13,86 @@
 #include "client/logs/renderer.h"
 #include "client/logs/viewer.h"
 #include "client/signal_policy.h"
-#include "tools/run/launch.h"
-#include "tools/run/lifeline.h"
-#include "tools/run/narrator.h"
+#include "tools/run/message_pipe.h"
+#include "tools/run/progress_reporter.h"
+#include "tools/run/run_setup.h"
+#include "tools/run/supervisor.pb.h"
 
 namespace muster {
 
-// Its loop never blocks on a write or a call: other threads make those, and they
-// use it until the process exits.
+// The process that the user started as `muster run`. It only shows the job and passes signals and
+// stdin on, so it may be suspended or blocked without harm to the job.
+//
+// Its loop never blocks on a write or a call: work queues make those. A read of stdin or a write to
+// a stalled terminal cannot be interrupted, so the process must _exit() without destroying it.
 class Foreground {
  public:
-  // The signals that `policy` takes must be blocked.
-  Foreground(const Launch& launch, SignalPolicy policy, pid_t supervisor, Pipe lifeline);
+  // The signals that `policy` heeds must be blocked. `pipe` leads to the supervisor.
+  Foreground(RunSetup setup, SignalPolicy policy, pid_t supervisor, Pipe pipe);
 
-  // Returns when nothing of the job is left, or it is detached, and all is said.
+  // Returns the exit status, once nothing of the job is left and the verdict is printed, or once
+  // the job is detached.
   absl::StatusOr<int> Run();
 
  private:
-  // Runs `work` on another thread, and the loop until that is done, which it tells,
-  // or until `unless`.
-  bool Await(std::function<void()> work, const std::function<bool()>& unless);
+  // Posts `work` to `queue`, and runs the loop until it is done or `give_up` is true. Returns
+  // whether it is done.
+  bool RunAndWait(WorkQueue& queue, std::function<void()> work,
+                  const std::function<bool()>& give_up);
 
   absl::Status CreateJob();
   void WatchJob();
   void OnStatus(const v1::JobStatus& job);
-  void OnSupervisorFrame(FrameKind kind, const std::string& payload);
+  void OnSupervisorMessage(const SupervisorMessage& message);
   void OnSignal(int signal);
+  void RelaySignal(int signal);
+  void StopOnSignal(int signal, SignalPolicy::Action action);
   void Stop(const v1::StopJobRequest& request);
   void ShowOutput();
   void OnOutputEnd(const absl::Status& status);
-  // Such as "muster logs ID".
-  std::string Hint(absl::string_view command) const;
+  // Returns a command line for this job, such as "muster logs ID".
+  std::string CommandHint(absl::string_view command) const;
 
   int Detach();
-  absl::StatusOr<v1::Verdict> OutliveSupervisor();
+  // Winds the job up after the supervisor has died, and returns the verdict.
+  absl::StatusOr<v1::Verdict> HandleSupervisorDeath();
+  // Waits for the rest of the output. If some is not shown, it notes that in the verdict.
   void FinishOutput(v1::Verdict& verdict);
-  absl::StatusOr<std::string> ConcludeDryRun();
-  // Lets the supervisor go, and waits until it has only to exit. A further stop signal
+  // Removes the job of a dry run, and returns the allocation to print.
+  absl::StatusOr<std::string> FinishDryRun();
+  // Lets the supervisor exit, and returns its status as a shell reports it. A further stop signal
   // ends the wait.
-  void DismissSupervisor();
-  // Does that, and returns its status as a shell reports it.
   int AwaitSupervisor();
-  int ReapSupervisor();
-  void Conclude(const v1::Verdict& verdict, const std::string& report);
+  // Prints `report` on stdout, and then the verdict.
+  void PrintResult(const v1::Verdict& verdict, const std::string& report);
 
-  const Launch& launch_;
+  const RunSetup setup_;
   const pid_t supervisor_;
   EventLoop loop_;
   SignalPolicy policy_;
   SignalWatch signals_;
-  Lifeline lifeline_;
+  MessagePipe<SupervisorMessage, ForegroundMessage> pipe_;
   Renderer renderer_;
-  Narrator narrator_;
+  ProgressReporter progress_;
   const Client client_;
   Viewer viewer_;
+
+  // Each has a queue of its own, because it may block for ever.
   WorkQueue calls_;
+  WorkQueue job_watcher_;
+  WorkQueue stdin_reader_;
+  WorkQueue output_writer_;
+  WorkQueue orphan_reaper_;
+  WorkQueue result_writer_;
 
   // Why the embedded server did not start.
   std::string server_error_;
-  std::vector<pid_t> leaving_agents_;
-  // The tasks have been placed.
-  bool started_ = false;
+  bool tasks_placed_ = false;
   std::optional<v1::Verdict> verdict_;
   bool showing_output_ = false;
   EventLoop::Subscription stdout_closed_;
-  // The user has asked to wait no longer.
-  bool impatient_ = false;
+  // Whether the user has sent a signal that means "wait no longer".
+  bool stop_waiting_ = false;
 };
 
 }  // namespace muster

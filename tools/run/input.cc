@@ -4,10 +4,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <csignal>
 
 #include "absl/time/clock.h"
-#include "base/signal_reader.h"
+#include "base/diagnostics.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -18,7 +17,7 @@ bool InBackground() {
   return foreground > 0 && foreground != getpgrp();
 }
 
-// Empty at the end.
+// Blocks until there is input. Returns nothing at its end, or after an error.
 std::string ReadSomeInput() {
   std::string bytes(kMaxInputBytes, '\0');
   while (true) {
@@ -30,6 +29,7 @@ std::string ReadSomeInput() {
       pollfd ready = {.fd = STDIN_FILENO, .events = POLLIN};
       poll(&ready, 1, -1);
     } else {
+      PLOG_IF(WARNING, count < 0) << "cannot read stdin";
       bytes.resize(count < 0 ? 0 : count);
       return bytes;
     }
@@ -39,8 +39,6 @@ std::string ReadSomeInput() {
 }  // namespace
 
 void ForwardInput(const Client& client, const std::string& launcher_id, Renderer& renderer) {
-  // With it blocked, a read in the background fails and stops nobody.
-  BlockSignals({SIGTTIN});
   const bool typed = isatty(STDIN_FILENO) != 0;
   v1::SendInputRequest request;
   request.set_launcher_id(launcher_id);
@@ -50,7 +48,10 @@ void ForwardInput(const Client& client, const std::string& launcher_id, Renderer
     input.set_data(ReadSomeInput());
     input.set_end(input.data().empty());
     if (typed && input.data().ends_with('\n')) renderer.NoteTypedLine();
-    if (!client.SendInput(request).ok()) return;
+    if (const absl::Status status = client.SendInput(request); !status.ok()) {
+      VLOG(1) << "stdin is no longer passed on: " << status.message();
+      return;
+    }
   }
 }
 

@@ -7,9 +7,9 @@
 
 namespace muster {
 
-// Passes stdin to the job's stdin task, no faster than that reads, until either
-// ends. It blocks, and changes the calling thread's signal mask. In the background
-// of a terminal it waits for the foreground, so that the process is not stopped.
+// Passes stdin to the job's stdin task, no faster than the task reads, and blocks until either
+// ends. The thread must have SIGTTIN blocked, as a WorkQueue's has. A read in the background of a
+// terminal then does not stop the process, and is repeated once that is in the foreground.
 void ForwardInput(const Client& client, const std::string& launcher_id, Renderer& renderer);
 
 }  // namespace muster

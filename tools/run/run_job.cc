@@ -1,52 +1,64 @@
 #include "tools/run/run_job.h"
 
-#include <malloc.h>
-#include <poll.h>
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <utility>
 
+#include "base/console.h"
+#include "base/diagnostics.h"
+#include "base/random_id.h"
 #include "base/signal_reader.h"
 #include "base/status.h"
 #include "client/signal_policy.h"
 #include "tools/run/foreground.h"
-#include "tools/run/lifeline.h"
 #include "tools/run/supervisor.h"
 
 namespace muster {
+namespace {
+
+// Returns where the supervisor and the agents write their diagnostics. A detached job must not
+// hold the caller's stderr open, so it gets a file in the working directory.
+absl::StatusOr<Fd> OpenSupervisorDiagnostics(const RunRequest& request, const std::string& job_id) {
+  if (!IsDebugging()) return OpenFile("/dev/null", O_WRONLY);
+  if (!request.plan.launch.detach) return Fd(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0));
+  const std::string path = absl::StrCat("muster-", job_id, ".debug");
+  Say(absl::StrCat("the detached job's diagnostics go to ", path));
+  return OpenFile(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
+}
+
+}  // namespace
 
 absl::StatusOr<int> RunJob(RunRequest request) {
-  // A heap for each of gRPC's mostly idle threads would slow the start.
-  mallopt(M_ARENA_MAX, 1);
+  SetDiagnosticsSource("run");
   const auto& mapping = request.plan.common.signal_map();
   const SignalPolicy policy(SignalPolicy::Receiver::kRun, {mapping.begin(), mapping.end()});
   BlockSignals(policy.HeededSignals(IsIgnored));
   signal(SIGPIPE, SIG_IGN);
   signal(SIGCHLD, SIG_DFL);
-  ASSIGN_OR_RETURN(auto ends, Lifeline::MakeEnds());
-  ASSIGN_OR_RETURN(Launch prepared, Launch::Prepare(std::move(request)));
+  ASSIGN_OR_RETURN(Pipe foreground_ends, MakePipe());
+  ASSIGN_OR_RETURN(Pipe supervisor_ends, MakePipe());
+  std::swap(foreground_ends.write, supervisor_ends.write);
+  const std::string job_id = RandomId(/*bytes=*/6);
+  ASSIGN_OR_RETURN(Fd diagnostics, OpenSupervisorDiagnostics(request, job_id));
+  ASSIGN_OR_RETURN(RunSetup setup, RunSetup::Prepare(std::move(request), job_id));
 
   const pid_t supervisor = fork();
   if (supervisor < 0) return ErrnoError("cannot start the job's supervisor");
   if (supervisor == 0) {
-    ends.first = {};
-    Supervise(prepared, std::move(ends.second));
+    foreground_ends = {};
+    Supervise(setup, std::move(supervisor_ends), std::move(diagnostics));
   }
-  ends.second = {};
-  // Should the supervisor die, its agents can be waited for.
+  VLOG(1) << "the supervisor of job " << job_id << " is pid " << supervisor;
+  supervisor_ends = {};
+  // If the supervisor dies, this process adopts its agents and can wait for them.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  // Neither is ever destroyed: threads use them, and the server is the supervisor's.
-  static const Launch* const launch = new Launch(std::move(prepared));
-  if (launch->server != nullptr) {
-    launch->server->CloseInChild();
-    // Until the server speaks there is nothing to see, and the agents need the CPUs.
-    pollfd news = {.fd = ends.first.read.get(), .events = POLLIN};
-    poll(&news, 1, -1);
-  }
+  if (setup.server != nullptr) setup.server->CloseInChild();
+  // It lives until the process exits: see its header.
   static auto* const foreground =
-      new Foreground(*launch, policy, supervisor, std::move(ends.first));
+      new Foreground(std::move(setup), policy, supervisor, std::move(foreground_ends));
   return foreground->Run();
 }
 

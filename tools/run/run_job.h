@@ -1,12 +1,12 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "tools/run/launch.h"
+#include "tools/run/run_setup.h"
 
 namespace muster {
 
-// All of `muster run` after its options. Returns the exit status. It forks and
-// leaves threads behind, so call it with one thread and _exit() afterwards.
+// Does all of `muster run` after its options are parsed, and returns the exit status. It forks, so
+// the process must have one thread. Threads may still be blocked on return, so _exit() afterwards.
 absl::StatusOr<int> RunJob(RunRequest request);
 
 }  // namespace muster

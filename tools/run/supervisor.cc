@@ -5,60 +5,63 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/diagnostics.h"
 #include "base/signals.h"
+#include "base/status.h"
 #include "base/work_queue.h"
 #include "deploy/launch/launcher.h"
 #include "proto/limits.h"
-#include "tools/run/lifeline.h"
+#include "tools/run/message_pipe.h"
+#include "tools/run/supervisor.pb.h"
 
 namespace muster {
 namespace {
 
-void LeaveCaller() {
+void LeaveCallersSession(Fd diagnostics) {
   setsid();
   prctl(PR_SET_NAME, "muster-run");
+  SetDiagnosticsSource("supervisor");
   const Fd null(open("/dev/null", O_RDWR | O_CLOEXEC));
   dup2(null.get(), STDIN_FILENO);
   dup2(null.get(), STDOUT_FILENO);
-  if (std::getenv("MUSTER_DEBUG") == nullptr) dup2(null.get(), STDERR_FILENO);
+  dup2(diagnostics.get(), STDERR_FILENO);
 }
 
-// Ours all close on exec, and the caller's cannot.
+// All of Muster's own descriptors are close-on-exec, and no inherited one can be.
 void CloseCallersDescriptors() {
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
     int fd = 0;
     if (!absl::SimpleAtoi(entry.path().filename().native(), &fd) || fd <= STDERR_FILENO) continue;
     if (fcntl(fd, F_GETFD) == 0) close(fd);
   }
+  LOG_IF(WARNING, error) << "cannot close the caller's descriptors: " << error.message();
 }
 
+// Its queues may be blocked on a lost server, so the process exits without destroying it.
 class RunSupervisor {
  public:
-  RunSupervisor(Launch& launch, Pipe lifeline)
-      : launch_(launch),
-        lifeline_(loop_, std::move(lifeline), std::bind_front(&RunSupervisor::OnFrame, this)),
-        launcher_(
-            loop_, launch.request.plan, launch.job.id(), launch.access,
-            {.on_failure = std::bind_front(&RunSupervisor::ReportHost, this),
-             .on_notice = std::bind_front(&Lifeline::Send, &lifeline_, FrameKind::kNotice),
-             .on_activity = std::bind_front(&Lifeline::Send, &lifeline_, FrameKind::kActivity)}) {}
+  RunSupervisor(RunSetup& setup, Pipe pipe)
+      : setup_(setup),
+        pipe_(loop_, std::move(pipe), std::bind_front(&RunSupervisor::OnMessage, this)),
+        launcher_(loop_, setup.request.plan, setup.job.id(), setup.access,
+                  {.on_failure = std::bind_front(&RunSupervisor::ReportHost, this),
+                   .on_notice = std::bind_front(&RunSupervisor::SendNotice, this),
+                   .on_activity = std::bind_front(&RunSupervisor::SendActivity, this)}) {}
 
   int Run() {
-    if (launch_.server == nullptr) {
-      loop_.RunUntil([this] { return created_ || lifeline_.broken(); });
-      if (!created_) return 0;
+    if (setup_.server == nullptr) {
+      loop_.RunUntil([this] { return job_created_ || pipe_.peer_gone(); });
+      if (!job_created_) return 0;
     }
     launcher_.Start();
     CloseCallersDescriptors();
@@ -67,103 +70,124 @@ class RunSupervisor {
     // The first logins take longer than the server's start, so they go first.
     loop_.RunDue();
     if (const absl::Status status = StartServer(); !status.ok()) {
-      lifeline_.Send(FrameKind::kError, status.message());
+      SupervisorMessage message;
+      message.set_server_error(std::string(status.message()));
+      pipe_.Send(message);
       launcher_.Finish(absl::ZeroDuration());
-      launch_.server->Shutdown(absl::ZeroDuration());
+      setup_.server->Shutdown(absl::ZeroDuration());
       return kExitGaveUp;
     }
-    lifeline_.Send(FrameKind::kCreated);
-    loop_.RunUntil([this] { return cause_ || lifeline_.broken(); });
-    if (!cause_) GoOnAlone();
+    loop_.RunUntil([this] { return cause_ || pipe_.peer_gone(); });
+    if (!cause_) AwaitEndAlone();
+    VLOG(1) << "the job has ended (" << v1::Verdict::Cause_Name(*cause_) << "); awaiting agents";
     AwaitAgents();
-    loop_.RunUntil([this] { return lifeline_.broken(); });
-    if (launch_.server != nullptr) launch_.server->Shutdown();
-    // Each exit takes the kernel a while, so that of the agent, this one and `run`'s last words
-    // overlap.
-    for (const pid_t agent : launcher_.Leaving())
-      lifeline_.Send(FrameKind::kLeaving, absl::StrCat(agent));
-    lifeline_.HangUp();
+    // The foreground process may still be reading output from the server.
+    loop_.RunUntil([this] { return pipe_.peer_gone(); });
+    if (setup_.server != nullptr) setup_.server->Shutdown();
+    VLOG(1) << "exiting";
     return 0;
   }
 
  private:
   absl::Status StartServer() {
-    if (launch_.server == nullptr) return absl::OkStatus();
-    return launch_.server->Start([this](const std::string& warning) {
-      loop_.Post([this, warning] { lifeline_.Send(FrameKind::kNotice, warning); });
+    if (setup_.server == nullptr) return absl::OkStatus();
+    VLOG(1) << "starting the embedded server";
+    return setup_.server->Start([this](const std::string& warning) {
+      loop_.Post([this, warning] { SendNotice(warning); });
     });
   }
 
-  void OnFrame(FrameKind kind, const std::string& payload) {
-    created_ |= kind == FrameKind::kCreated;
-    released_ |= kind == FrameKind::kReleased;
-    if (int cause = 0; kind == FrameKind::kEnded && absl::SimpleAtoi(payload, &cause)) {
-      cause_ = static_cast<v1::Verdict::Cause>(cause);
-    }
+  void OnMessage(const ForegroundMessage& message) {
+    job_created_ |= message.has_job_created();
+    detached_ |= message.has_detach();
+    if (message.has_job_ended()) cause_ = message.job_ended();
   }
 
-  void GoOnAlone() {
-    if (!released_) Stop(SIGTERM, "because its launcher died");
-    std::thread([this, client = client()] {
+  void SendNotice(const std::string& text) {
+    SupervisorMessage message;
+    message.set_notice(text);
+    pipe_.Send(message);
+  }
+
+  void SendActivity(const std::string& text) {
+    SupervisorMessage message;
+    message.set_activity(text);
+    pipe_.Send(message);
+  }
+
+  // Watches the job in place of the foreground process, which has detached or died.
+  void AwaitEndAlone() {
+    VLOG(1) << "the foreground process has " << (detached_ ? "detached" : "died");
+    if (!detached_) Stop(SIGTERM, "because its launcher died");
+    job_watcher_.Post([this, client = client()] {
       const absl::StatusOr<v1::JobStatus> job = client.AwaitEnd();
+      LOG_IF_ERROR(Annotate(job.status(), "cannot watch the job"));
       const auto cause = job.ok() ? job->verdict().cause() : v1::Verdict::SERVER_LOST;
       loop_.Post([this, cause] { cause_ = cause; });
-    }).detach();
+    });
     loop_.RunUntil([this] { return cause_.has_value(); });
   }
 
-  // Agents leave as soon as they hear the verdict, but a lost one never will.
   void AwaitAgents() {
-    const EventLoop::Subscription inquiry = loop_.After(absl::Milliseconds(250), [this] {
-      calls_.Post([this, client = client()] {
-        loop_.Post([this, job = client.GetJob().value_or(v1::JobStatus())] {
-          for (int rank = 0; rank < job.hosts_size(); ++rank) {
-            if (job.hosts(rank).state() == v1::HostStatus::LOST) launcher_.GiveUpOn(rank);
-          }
-        });
-      });
-    });
+    // Agents exit as soon as they hear the verdict, but one that is lost never will.
+    const EventLoop::Subscription timer =
+        loop_.After(absl::Milliseconds(250), [this] { KillLostHosts(); });
     const bool still_stopping = cause_ == v1::Verdict::SERVER_LOST;
-    launcher_.Finish(absl::Seconds(10) + (still_stopping ? launch_.Grace() : absl::ZeroDuration()));
+    launcher_.Finish(absl::Seconds(10) + (still_stopping ? setup_.Grace() : absl::ZeroDuration()));
+  }
+
+  void KillLostHosts() {
+    calls_.Post([this, client = client()] {
+      const absl::StatusOr<v1::JobStatus> job = client.GetJob();
+      LOG_IF_ERROR(Annotate(job.status(), "cannot ask which hosts are lost"));
+      for (int rank = 0; job.ok() && rank < job->hosts_size(); ++rank) {
+        if (job->hosts(rank).state() != v1::HostStatus::LOST) continue;
+        loop_.Post([this, rank] { launcher_.KillHost(rank); });
+      }
+    });
   }
 
   void Stop(int signal, const std::string& reason) {
+    VLOG(1) << "stopping the job with " << SignalName(signal) << ", " << reason;
     v1::StopJobRequest request;
     request.set_signal(signal);
     request.set_reason(reason);
-    calls_.Post([request, client = client()] { client.Stop(request).IgnoreError(); });
+    calls_.Post([request, client = client()] {
+      LOG_IF_ERROR(Annotate(client.Stop(request).status(), "cannot stop the job"));
+    });
   }
 
   void ReportHost(v1::ReportHostRequest report) {
     calls_.Post([report = std::move(report), client = client()] {
-      client.ReportHost(report).IgnoreError();
+      LOG_IF_ERROR(Annotate(client.ReportHost(report), "cannot report a host's failure"));
     });
   }
 
-  // A job that goes well needs no call from here.
+  // Connects on first use, since a job that goes well needs no call from here.
   const Client& client() {
-    if (!client_) client_ = launch_.Connect();
+    if (!client_) client_ = setup_.Connect();
     return *client_;
   }
 
-  Launch& launch_;
+  RunSetup& setup_;
   EventLoop loop_;
-  Lifeline lifeline_;
+  MessagePipe<ForegroundMessage, SupervisorMessage> pipe_;
   std::optional<SignalWatch> signals_;
   Launcher launcher_;
-  WorkQueue calls_;
   std::optional<Client> client_;
-  bool created_ = false;
-  bool released_ = false;
-  // Set once the job has ended.
+  WorkQueue calls_;
+  WorkQueue job_watcher_;
+  bool job_created_ = false;
+  bool detached_ = false;
+  // This is set once the job has ended.
   std::optional<v1::Verdict::Cause> cause_;
 };
 
 }  // namespace
 
-void Supervise(Launch& launch, Pipe lifeline) {
-  LeaveCaller();
-  RunSupervisor supervisor(launch, std::move(lifeline));
+void Supervise(RunSetup& setup, Pipe pipe, Fd diagnostics) {
+  LeaveCallersSession(std::move(diagnostics));
+  RunSupervisor supervisor(setup, std::move(pipe));
   _exit(supervisor.Run());
 }
 

@@ -1,4 +1,4 @@
-#include "deploy/launch/remote_shell.h"
+#include "deploy/launch/session/remote_shell.h"
 
 #include <optional>
 #include <string>
@@ -13,7 +13,7 @@ namespace {
 // The words that `printf` gets when it stands in for the user's remote shell.
 std::string WordsGiven(const std::string& options, const Host& host) {
   EventLoop loop;
-  Children children(loop);
+  ChildProcesses children(loop);
   bool ended = false;
   const Invocation shell = RemoteShell({.ssh_command = "printf '<%s>' " + options}, {host});
   const auto child = children.Start(shell, [&](int) { ended = true; });
@@ -27,16 +27,22 @@ TEST(RemoteShell, AnotherProgramIsCalledAsRshIs) {
             "<-l><ann><-p><7><n1></bin/sh>");
 }
 
+TEST(RemoteShell, DiagnosticsLeaveOutTheArgumentsOfTheUsersCommand) {
+  const PlannedHost host = {{.name = "n1"}};
+  EXPECT_EQ(DescribeRemoteShell(RemoteShell({.ssh_command = "login --token=secret"}, host)),
+            "login [rest of --ssh-command] n1 /bin/sh");
+}
+
 TEST(RemoteShell, AHostsNameStaysText) {
   EXPECT_EQ(WordsGiven("pod/{host} --", {.name = "$(x);'"}), "<pod/$(x);'><--></bin/sh>");
 }
 
 TEST(RemoteShell, OnlyPassingRefusalsAreTriedAgainAndNotForEver) {
   const std::string busy = "kex_exchange_identification: read: Connection reset by peer\n";
-  EXPECT_TRUE(RetryPause(busy, 1).has_value());
-  EXPECT_FALSE(RetryPause(busy, 10).has_value());
-  EXPECT_FALSE(RetryPause("ann@jump: Permission denied (publickey).\n" + busy, 1).has_value());
-  EXPECT_FALSE(RetryPause("ssh: connect to host n1 port 22: No route to host", 1).has_value());
+  EXPECT_TRUE(RetryDelay(busy, 1).has_value());
+  EXPECT_FALSE(RetryDelay(busy, 10).has_value());
+  EXPECT_FALSE(RetryDelay("ann@jump: Permission denied (publickey).\n" + busy, 1).has_value());
+  EXPECT_FALSE(RetryDelay("ssh: connect to host n1 port 22: No route to host", 1).has_value());
 }
 
 TEST(RemoteShell, AFailureIsOnePrintableLineOfTheLastWords) {

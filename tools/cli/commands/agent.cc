@@ -1,8 +1,8 @@
 #include <string>
 
 #include "base/status.h"
-#include "deploy/launch/launched_agent.h"
-#include "deploy/launch/own_binary.h"
+#include "deploy/launch/agent/launched_agent.h"
+#include "deploy/launch/session/own_binary.h"
 #include "tools/cli/command.h"
 
 namespace muster {
@@ -28,7 +28,7 @@ class AgentCommand : public Command {
     ASSIGN_OR_RETURN(const OwnBinary own, DescribeOwnBinary());
     if (own.build != build_) return InvalidArgument("this is build ", own.build, ", not ", build_);
     if (check_) return 0;
-    ServeLauncher();
+    RunRemoteAgent();
   }
 
  private:

@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "base/units.h"
-#include "deploy/launch/checkup.h"
-#include "deploy/launch/diagnosis.h"
+#include "deploy/launch/doctor/collect.h"
+#include "deploy/launch/doctor/report.h"
 #include "deploy/plan/job_options.h"
 #include "tools/cli/command.h"
 
@@ -36,10 +36,10 @@ class DoctorCommand : public Command {
 
   absl::StatusOr<int> Run() override {
     ASSIGN_OR_RETURN(const Plan plan, job_.MakePlan(LauncherEnv::Own(), /*needs_command=*/false));
-    ASSIGN_OR_RETURN(const std::vector<Checkup> hosts, CheckHosts(plan, timeout_));
-    const Diagnosis diagnosis = Diagnose(hosts, Style::Of(STDOUT_FILENO));
-    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, diagnosis.text));
-    return diagnosis.has_fault ? 1 : 0;
+    ASSIGN_OR_RETURN(const std::vector<HostResult> hosts, CollectHostResults(plan, timeout_));
+    const DoctorReport report = MakeDoctorReport(hosts, Style::Of(STDOUT_FILENO));
+    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, report.text));
+    return report.has_fault ? 1 : 0;
   }
 
  private:

@@ -89,9 +89,9 @@ class JoinCommand : public Command {
       return 0;
     }
     DistrustOpenMpiTerminal(plan);
-    const absl::Duration patience = absl::Seconds(WithDefaults(plan.policy()).register_timeout_s());
+    const absl::Duration timeout = absl::Seconds(WithDefaults(plan.policy()).register_timeout_s());
     int stop_signal = 0;
-    const absl::StatusOr<Ticket> ticket = AwaitTicket(locator_, patience, stop_signal);
+    const absl::StatusOr<Ticket> ticket = AwaitTicket(locator_, timeout, stop_signal);
     if (stop_signal != 0) {
       Say(absl::StrCat("stopped by ", SignalName(stop_signal), " while waiting for a ticket"));
       return kExitSignalBase + stop_signal;

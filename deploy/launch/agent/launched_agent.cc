@@ -1,0 +1,108 @@
+#include "deploy/launch/agent/launched_agent.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/address.h"
+#include "base/clock.h"
+#include "base/diagnostics.h"
+#include "base/status.h"
+#include "base/units.h"
+#include "client/agent/agent.h"
+#include "deploy/launch/agent/launcher_link.h"
+#include "deploy/launch/doctor/probe.h"
+#include "deploy/launch/route/local_addresses.h"
+#include "proto/limits.h"
+#include "proto/ticket.h"
+
+namespace muster {
+namespace {
+
+absl::Status SetTicket(AgentPlan& plan, const std::string& line, const std::string& address) {
+  ASSIGN_OR_RETURN(Ticket ticket, ParseTicket(line));
+  ticket.address = address;
+  plan.set_ticket(FormatTicket(ticket));
+  return absl::OkStatus();
+}
+
+// Points the plan's ticket at the server if this host can connect to it, and else at a tunnel.
+absl::Status ChooseRoute(const ServerRoute& route, absl::Duration round_trip, LauncherLink& link,
+                         AgentPlan& plan) {
+  const LocalAddresses here = LocalAddresses::OfThisHost();
+  const std::vector<std::string> candidates = here.ServerCandidates(route);
+  if (const auto host = FindServerHost(candidates, route.port(), round_trip)) {
+    const std::string address = JoinHostPort(*host, route.port());
+    VLOG(1) << "route: direct, to " << address;
+    return SetTicket(plan, route.direct_ticket(), address);
+  }
+  VLOG(1) << "route: through a tunnel; tasks advertise " << here.AddressForPeers();
+  AgentMessage message;
+  message.set_needs_tunnel(true);
+  link.Send(message);
+  plan.set_advertise_host(here.AddressForPeers());
+  if (!candidates.empty()) plan.set_server_host(candidates.front());
+  ASSIGN_OR_RETURN(const std::string address, link.StartTunnel());
+  return SetTicket(plan, route.tunnel_ticket(), address);
+}
+
+// Returns the status to exit with.
+int RunLaunchedAgent(const LaunchRequest& request, absl::Duration round_trip, LauncherLink& link) {
+  prctl(PR_SET_NAME, "muster-agent");
+  bool registered = false;
+  AgentOptions options;
+  options.on_registered = [&](const v1::RegisterResponse&) { registered = true; };
+  options.on_notice = [&link](const std::string& text) {
+    AgentMessage message;
+    message.set_notice(text);
+    link.Send(message);
+  };
+  if (request.has_route()) {
+    options.gate = [&](AgentPlan& plan) {
+      return ChooseRoute(request.route(), round_trip, link, plan);
+    };
+  }
+  const absl::StatusOr<v1::Verdict> result = RunAgent(request.plan(), options);
+  const std::string outcome(result.ok() ? result->summary() : result.status().message());
+  VLOG(1) << "the agent has ended: " << outcome;
+  if (result.ok() && registered && result->cause() != v1::Verdict::SERVER_LOST) return 0;
+  // The alarm ends the process if the connection to the launcher hangs.
+  alarm(5);
+  AgentMessage message;
+  message.set_error(outcome);
+  link.Send(message);
+  return kExitGaveUp;
+}
+
+}  // namespace
+
+void RunLocalAgent(const LaunchRequest& request, int fd) {
+  SetDiagnosticsSource("agent " + request.plan().host_name());
+  LauncherLink link(-1, fd);
+  _exit(RunLaunchedAgent(request, absl::ZeroDuration(), link));
+}
+
+void RunRemoteAgent() {
+  // The agent outlives its connection.
+  signal(SIGHUP, SIG_IGN);
+  signal(SIGPIPE, SIG_IGN);
+  LauncherLink link(STDIN_FILENO, STDOUT_FILENO);
+  AgentMessage hello;
+  hello.set_hello(true);
+  const absl::Time sent_at = MonotonicNow();
+  link.Send(hello);
+  const std::optional<LauncherMessage> answer = link.Receive();
+  if (!answer || !answer->has_launch()) _exit(kExitGaveUp);
+  const absl::Duration round_trip = MonotonicNow() - sent_at;
+  const LaunchRequest& request = answer->launch();
+  SetDiagnosticsSource("agent " + request.plan().host_name());
+  VLOG(1) << "the launcher answered in " << HumanDuration(round_trip);
+  _exit(request.probe_only() ? ProbeHost(request, round_trip, link)
+                             : RunLaunchedAgent(request, round_trip, link));
+}
+
+}  // namespace muster

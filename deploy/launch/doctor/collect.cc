@@ -1,0 +1,198 @@
+#include "deploy/launch/doctor/collect.h"
+
+#include <algorithm>
+#include <csignal>
+#include <deque>
+#include <functional>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/time/clock.h"
+#include "base/address.h"
+#include "base/console.h"
+#include "base/interfaces.h"
+#include "base/socket.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "deploy/launch/session/session.h"
+
+namespace muster {
+namespace {
+
+// Each host tries only this many of the hosts after it in the list, so the work stays linear.
+constexpr int kMostPeersTried = 32;
+// This leaves time for the copy of the binary, and for a slow nvidia-smi.
+constexpr absl::Duration kProbeTimeout = absl::Minutes(3);
+constexpr absl::Duration kAnswerTimeout = absl::Seconds(30);
+constexpr absl::Duration kNoticeDelay = absl::Seconds(5);
+
+// The launcher's own host may also have been reached through ssh or srun.
+bool IsLaunchersHost(const HostResult& host) {
+  return host.local || (host.findings && IsLoopback(host.findings->host()));
+}
+
+class HostResultCollector {
+ public:
+  HostResultCollector(const Plan& plan, OwnBinary binary, int port)
+      : plan_(plan), context_{loop_, children_, plan.launch, std::move(binary)} {
+    children_.RaiseFileLimit(plan.hosts.size());
+    for (const std::string& host : OwnAddresses()) route_.add_hosts(host);
+    route_.set_port(port);
+    for (int i = 0; i < std::ssize(plan.hosts); ++i) {
+      HostState& host = hosts_.emplace_back();
+      host.result = {.name = plan.hosts[i].name, .local = plan.hosts[i].local};
+      host.session.emplace(
+          context_, plan.hosts[i],
+          Session::Hooks{.on_message = std::bind_front(&HostResultCollector::OnMessage, this, i),
+                         .on_end = std::bind_front(&HostResultCollector::OnEnd, this, i)});
+    }
+  }
+
+  std::vector<HostResult> Run(absl::Duration login_timeout) {
+    AwaitAll(
+        [](const HostState& host) { return host.session->stage() != Session::Stage::kConnecting; },
+        login_timeout + context_.logins.LongestWait(hosts_.size()));
+    AwaitAll([](const HostState& host) { return host.result.findings.has_value(); }, kProbeTimeout);
+    AskToProbePeers();
+    AwaitAll([](const HostState& host) { return !host.probing_peers; }, kAnswerTimeout);
+    std::vector<HostResult> results;
+    for (HostState& host : hosts_) {
+      host.session->HangUp();
+      results.push_back(host.result);
+    }
+    const auto gone = [](const HostState& host) { return host.session->gone(); };
+    loop_.RunUntil([&] { return absl::c_all_of(hosts_, gone); }, kAnswerTimeout);
+    return results;
+  }
+
+ private:
+  struct HostState {
+    HostResult result;
+    std::optional<Session> session;
+    absl::Time asked_at;
+    bool probing_peers = false;
+  };
+
+  // Runs the loop until each host is `ready` or has failed, and fails those that take too long.
+  void AwaitAll(const std::function<bool(const HostState&)>& ready, absl::Duration timeout) {
+    const auto settled = [&](const HostState& host) {
+      return host.session->stage() == Session::Stage::kOver || ready(host);
+    };
+    const EventLoop::Subscription notice = loop_.After(kNoticeDelay, [&] {
+      std::vector<std::string> names;
+      for (const HostState& host : hosts_) {
+        if (!settled(host)) names.push_back(host.result.name);
+      }
+      if (!names.empty()) Say(absl::StrCat("waiting for ", ListSome(names, kMaxHostsListed)));
+    });
+    loop_.RunUntil([&] { return absl::c_all_of(hosts_, settled); }, timeout);
+    for (HostState& host : hosts_) {
+      if (settled(host)) continue;
+      host.session->Cancel();
+      host.result.findings.reset();
+      host.result.error =
+          absl::StrCat("no answer within ", HumanDuration(timeout),
+                       "; see where 'ssh -v' stops, and that no start-up file reads stdin");
+    }
+  }
+
+  void OnMessage(int index, const AgentMessage& message) {
+    HostState& host = hosts_[index];
+    HostResult& result = host.result;
+    const ProbeMessage& probe = message.probe();
+    if (message.has_hello()) {
+      LauncherMessage answer;
+      LaunchRequest& request = *answer.mutable_launch();
+      *request.mutable_plan() = plan_.MakeAgentPlan(index);
+      *request.mutable_route() = route_;
+      request.set_probe_only(true);
+      result.logged_in = true;
+      host.asked_at = absl::Now();
+      host.session->Send(answer);
+    } else if (probe.has_clock_micros()) {
+      // The host read its clock at some time between the question and the answer.
+      const absl::Time theirs = absl::FromUnixMicros(probe.clock_micros());
+      result.clock_skew = theirs - std::max(host.asked_at, std::min(theirs, absl::Now()));
+    } else if (probe.has_findings()) {
+      result.findings = probe.findings();
+    } else if (probe.has_unreachable_peers()) {
+      host.probing_peers = false;
+      for (const int peer : result.tried) {
+        if (absl::c_linear_search(probe.unreachable_peers().addresses(), Address(peer))) {
+          result.unreached.push_back(peer);
+        }
+      }
+    }
+  }
+
+  void OnEnd(int index, const Session::End& end) {
+    HostResult& result = hosts_[index].result;
+    result.findings.reset();
+    result.error = end.error;
+    result.logged_in = end.stage != Session::Stage::kConnecting;
+  }
+
+  // Returns the IP:PORT at which the host listens for its peers, or nothing if it does not.
+  std::string Address(int index) const {
+    const std::optional<HostFindings>& findings = hosts_[index].result.findings;
+    return findings && findings->port() != 0 ? JoinHostPort(findings->host(), findings->port())
+                                             : "";
+  }
+
+  // As in a job, this host advertises the address by which the others know it.
+  void NameLocalHosts() {
+    const auto other = absl::c_find_if(hosts_, [](const HostState& host) {
+      return !IsLaunchersHost(host.result) && host.result.findings &&
+             !host.result.findings->server_host().empty();
+    });
+    if (other == hosts_.end() || !plan_.common.iface().empty()) return;
+    for (HostState& host : hosts_) {
+      std::optional<HostFindings>& findings = host.result.findings;
+      if (findings && IsLaunchersHost(host.result)) {
+        findings->set_host(other->result.findings->server_host());
+      }
+    }
+  }
+
+  void AskToProbePeers() {
+    NameLocalHosts();
+    const int count = static_cast<int>(hosts_.size());
+    for (int i = 0; i < count; ++i) {
+      HostState& host = hosts_[i];
+      if (!host.result.findings) continue;
+      LauncherMessage message;
+      PeerAddresses& peers = *message.mutable_probe_peers();
+      for (int step = 1; step < count && peers.addresses_size() < kMostPeersTried; ++step) {
+        const int peer = (i + step) % count;
+        if (Address(peer).empty()) continue;
+        peers.add_addresses(Address(peer));
+        host.result.tried.push_back(peer);
+      }
+      host.probing_peers = true;
+      host.session->Send(message);
+    }
+  }
+
+  const Plan& plan_;
+  EventLoop loop_;
+  ChildProcesses children_{loop_};
+  SessionContext context_;
+  ServerRoute route_;
+  std::deque<HostState> hosts_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<HostResult>> CollectHostResults(const Plan& plan,
+                                                           absl::Duration login_timeout) {
+  signal(SIGPIPE, SIG_IGN);
+  RETURN_IF_ERROR(ChildProcesses::CheckFileLimit(plan.hosts.size()));
+  ASSIGN_OR_RETURN(OwnBinary binary, DescribeOwnBinary());
+  // This socket stands in for a job's server. The kernel answers, so nothing need accept.
+  ASSIGN_OR_RETURN(const Fd server, Listen(BindEveryAddress(0, /*reuse_address=*/true)));
+  const int port = SocketAddress::Of(server).ToHostPort().port;
+  return HostResultCollector(plan, std::move(binary), port).Run(login_timeout);
+}
+
+}  // namespace muster
