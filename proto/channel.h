@@ -14,16 +14,12 @@ inline constexpr char kSecretPrefix[] = "Bearer ";
 // address, since the ticket's certificate is their only root.
 inline constexpr char kTlsName[] = "muster";
 
-// A side that has heard nothing for the first time pings, and closes the
-// connection if the second passes with no answer. Both allow pings without a
-// call, and without data in between.
+// A side that has heard nothing for kKeepaliveMs pings, and closes the connection if no answer
+// comes in kKeepaliveTimeoutMs. Both sides allow pings without a call, and without data in between.
 inline constexpr int kKeepaliveMs = 20'000;
 inline constexpr int kKeepaliveTimeoutMs = 60'000;
 // The server drops a client that keeps pinging more often than this.
 inline constexpr int kMinPingIntervalMs = 1'000;
-
-// The server closes a connection that has shown no valid secret by then.
-inline constexpr int kUnprovenConnectionMs = 30'000;
 
 // gRPC sends status text percent-encoded, in metadata that ends at 8 KiB.
 inline constexpr int kMaxStatusTextBytes = 2'400;

@@ -15,6 +15,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "base/diagnostics.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "proto/limits.h"
@@ -29,14 +30,14 @@ constexpr absl::string_view kLogSignature = "muster-log 1   \n";
 constexpr absl::string_view kLogFormatName = "muster-log ";
 constexpr absl::string_view kRecordMagic = "\x89LOG";
 constexpr int64_t kMaxLabelBytes = 2 * kKiB;
-constexpr int64_t kLeastReadAhead = 512;
-constexpr int64_t kMostReadAhead = 64 * kKiB;
+constexpr int64_t kMinReadAhead = 512;
+constexpr int64_t kMaxReadAhead = 64 * kKiB;
 
 // A record is this, then the chunk without its data (the label), then the data.
 struct RecordHead {
   char magic[4];
-  // Of the rest of the head and the label. It is seeded with the position, so
-  // that a log which a task prints is never taken for records of this one.
+  // This covers the rest of the head and the label. It is seeded with the position, so that a log
+  // which a task prints is never taken for records of this one.
   uint32_t checksum;
   uint32_t label_size;
   uint32_t data_size;
@@ -77,8 +78,9 @@ absl::Status WriteAt(int fd, int64_t position, std::span<iovec> parts) {
     for (; !parts.empty() && rest >= parts[0].iov_len; parts = parts.subspan(1)) {
       rest -= parts[0].iov_len;
     }
-    if (rest > 0)
+    if (rest > 0) {
       parts[0] = {static_cast<char*>(parts[0].iov_base) + rest, parts[0].iov_len - rest};
+    }
   }
   return absl::OkStatus();
 }
@@ -116,13 +118,9 @@ absl::StatusOr<LogFile> LogFile::Open(const std::string& path, int flags) {
   return LogFile(std::move(fd), facts.st_size);
 }
 
-void LogFile::Limit(int64_t end) {
-  end_ = std::min(end_, end);
-  window_.clear();
-}
-
 absl::Status LogFile::Truncate(int64_t end) {
-  Limit(end);
+  end_ = std::min(end_, end);
+  buffer_.clear();
   if (ftruncate(fd_.get(), has_signature_ ? end_ : 0) != 0) return ErrnoError("cannot cut the log");
   return absl::OkStatus();
 }
@@ -160,7 +158,7 @@ absl::Status LogFile::Commit() {
     has_signature_ = true;
     end_ += staged_bytes_;
   } else {
-    Truncate(end_).IgnoreError();
+    LOG_IF_ERROR(Truncate(end_));
   }
   staged_.clear();
   staged_bytes_ = 0;
@@ -169,16 +167,16 @@ absl::Status LogFile::Commit() {
 
 absl::string_view LogFile::Peek(int64_t position, int64_t size) {
   size = std::clamp<int64_t>(end_ - position, 0, size);
-  const auto held = static_cast<int64_t>(window_.size());
-  if (position < window_start_ || position + size > window_start_ + held) {
+  const auto held = static_cast<int64_t>(buffer_.size());
+  if (position < buffer_start_ || position + size > buffer_start_ + held) {
     // Read further ahead for as long as the reads follow each other closely.
-    const bool close = position >= window_start_ && position <= window_start_ + held + 4 * kKiB;
-    const int64_t ahead = std::clamp(close ? 2 * held : 0, kLeastReadAhead, kMostReadAhead);
-    window_start_ = position;
+    const bool close = position >= buffer_start_ && position <= buffer_start_ + held + 4 * kKiB;
+    const int64_t ahead = std::clamp(close ? 2 * held : 0, kMinReadAhead, kMaxReadAhead);
+    buffer_start_ = position;
     ReadAt(fd_.get(), position, std::clamp<int64_t>(end_ - position, 0, std::max(size, ahead)),
-           window_);
+           buffer_);
   }
-  return absl::string_view(window_).substr(position - window_start_, size);
+  return absl::string_view(buffer_).substr(position - buffer_start_, size);
 }
 
 absl::Status LogFile::ReadHead(int64_t position, LogRecord& record) {
@@ -226,8 +224,8 @@ absl::Status LogFile::ReadData(LogRecord& record) {
 int64_t LogFile::FindRecordAfter(int64_t position) {
   LogRecord record;
   // Blocks overlap, so that a magic which straddles two of them is seen.
-  for (int64_t start = position + 1; start < end_; start += kMostReadAhead - kHeadSize) {
-    const std::string block(Peek(start, kMostReadAhead));
+  for (int64_t start = position + 1; start < end_; start += kMaxReadAhead - kHeadSize) {
+    const std::string block(Peek(start, kMaxReadAhead));
     const absl::string_view bytes = block;
     for (size_t at = 0; (at = bytes.find(kRecordMagic, at)) != absl::string_view::npos; ++at) {
       if (ReadHead(start + static_cast<int64_t>(at), record).ok()) return record.position;

@@ -13,9 +13,9 @@
 
 namespace muster {
 
-// What ties a record to the others. A spool leaves both 0.
+// Ties a record to the others. A spool leaves both fields 0.
 struct LogLinks {
-  // Rises through a job's log.
+  // Serials rise through a job's log.
   int64_t serial = 0;
   // The position of the stream's record before this one, or 0.
   int64_t previous = 0;
@@ -32,7 +32,7 @@ struct LogRecord {
   uint64_t data_checksum = 0;
 };
 
-// A copy of every field but `data`.
+// Returns a copy of every field but `data`.
 v1::LogChunk WithoutData(const v1::LogChunk& chunk);
 
 // A view of the file up to the size that it had when opened, and of what this
@@ -45,15 +45,14 @@ class LogFile {
   // The most that a record adds to its data, for names of usual length.
   static constexpr int64_t kOverhead = 256;
 
-  // `flags` are those of open(2). A file that is empty, or cut off within its
-  // signature, has no records. FAILED_PRECONDITION: it has another version.
+  // `flags` are those of open(2). A file that is empty, or cut off within its signature, has no
+  // records. Fails with FAILED_PRECONDITION if the file has another version.
   static absl::StatusOr<LogFile> Open(const std::string& path, int flags);
 
-  // The position after the last byte; at least kStart.
+  // Returns the position after the last byte, which is at least kStart.
   int64_t end() const { return end_; }
   int fd() const { return fd_.get(); }
-  // Ignores what lies past `end`. Truncate() also removes it.
-  void Limit(int64_t end);
+  // Removes what lies past `end`.
   absl::Status Truncate(int64_t end);
 
   // Queues a record, and returns the position that it will have. Its data must
@@ -62,12 +61,12 @@ class LogFile {
   // Writes all the queued records, or none.
   absl::Status Commit();
 
-  // Reads a record without its data. OUT_OF_RANGE: the file ends within it.
-  // DATA_LOSS: no sound record begins here.
+  // Reads a record without its data. Fails with OUT_OF_RANGE if the file ends within it, and with
+  // DATA_LOSS if no sound record begins here.
   absl::Status ReadHead(int64_t position, LogRecord& record);
-  // DATA_LOSS: the data is damaged; `record.next` is still right.
+  // Fails with DATA_LOSS if the data is damaged. `record.next` is still right.
   absl::Status ReadData(LogRecord& record);
-  // The first position after `position` at which ReadHead() succeeds, or end().
+  // Returns the first position after `position` at which ReadHead() succeeds, or end().
   int64_t FindRecordAfter(int64_t position);
 
  private:
@@ -77,7 +76,7 @@ class LogFile {
   };
 
   LogFile(Fd fd, int64_t size);
-  // Up to `size` bytes at `position`, valid until the next call.
+  // Returns up to `size` bytes at `position`, which are valid until the next call.
   absl::string_view Peek(int64_t position, int64_t size);
 
   Fd fd_;
@@ -85,14 +84,14 @@ class LogFile {
   int64_t end_;
   std::vector<Staged> staged_;
   int64_t staged_bytes_ = 0;
-  // Read-ahead, so that a run of small records costs few system calls.
-  std::string window_;
-  int64_t window_start_ = 0;
+  // It reads ahead, so that a run of small records costs few system calls.
+  std::string buffer_;
+  int64_t buffer_start_ = 0;
 };
 
-// How much more a log of `log_size` bytes may grow before the disk that holds
-// `fd` is down to the floor of free space: 5% of the disk, and at most 4 GiB. A
-// log that is tiny beside the floor may grow on any disk.
+// Returns how much more a log of `log_size` bytes may grow before the disk that holds `fd` is down
+// to the floor of free space: 5% of the disk, and at most 4 GiB. A log that is tiny beside the
+// floor may grow on any disk.
 int64_t RoomForLogs(int fd, int64_t log_size);
 
 }  // namespace muster

@@ -6,19 +6,19 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "proto/policy.h"
 #include "proto/shape.h"
 
 namespace muster {
 namespace {
 
-// The number of tasks in each role, or 0 where that is not known yet.
+// Returns the number of tasks in each role, or 0 where that is not known yet.
 std::vector<int> KnownRoleSizes(const v1::JobStatus& job, bool may_grow) {
   std::vector<int> sizes;
   for (const v1::Role& role : job.shape().roles()) {
     sizes.push_back(role.count());
     // Another attempt may have had more tasks than this one.
-    const bool resizable = job.shape().min_nodes() != job.shape().max_nodes();
-    if (role.count() > 0 || (resizable && (may_grow || job.attempt() > 0))) continue;
+    if (role.count() > 0 || (IsResizable(job.shape()) && (may_grow || job.attempt() > 0))) continue;
     sizes.back() = static_cast<int>(std::count_if(
         job.tasks().begin(), job.tasks().end(),
         [&](const v1::TaskStatus& task) { return task.task().role() == role.name(); }));
@@ -47,20 +47,13 @@ absl::Status CheckSelectedTasks(const v1::ReadLogsRequest& request, const v1::Jo
 }
 
 absl::Status CheckSelectedHosts(const v1::ReadLogsRequest& request, const v1::JobStatus& job) {
-  constexpr int kMostNamed = 16;
+  if (request.hosts().empty()) return absl::OkStatus();
+  std::vector<std::string> names;
+  for (const v1::HostStatus& host : job.hosts()) names.push_back(host.name());
   for (const std::string& name : request.hosts()) {
-    if (std::any_of(job.hosts().begin(), job.hosts().end(),
-                    [&](const v1::HostStatus& host) { return host.name() == name; })) {
-      continue;
-    }
-    std::string names;
-    for (int i = 0; i < std::min(job.hosts_size(), kMostNamed); ++i) {
-      absl::StrAppend(&names, i == 0 ? "; its hosts are " : ", ", job.hosts(i).name());
-    }
-    if (job.hosts_size() > kMostNamed) {
-      absl::StrAppend(&names, " and ", job.hosts_size() - kMostNamed, " more");
-    }
-    return InvalidArgument("the job has no host ", Quoted(name), names);
+    if (std::ranges::find(names, name) != names.end()) continue;
+    return InvalidArgument("the job has no host ", Quoted(name),
+                           names.empty() ? "" : "; its hosts are ", ListSome(names, 16));
   }
   return absl::OkStatus();
 }

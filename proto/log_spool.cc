@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/diagnostics.h"
 #include "base/random_id.h"
 #include "base/status.h"
 #include "proto/limits.h"
@@ -11,7 +12,7 @@ namespace muster {
 
 absl::Status LogSpool::Push(const v1::LogChunk& chunk) {
   if (!file_) {
-    // Not O_TMPFILE, which NFS and some overlays lack.
+    // O_TMPFILE would be simpler, but NFS and some overlays lack it.
     const std::string path = absl::StrCat(directory_, "/muster-spool-", RandomId(8));
     ASSIGN_OR_RETURN(file_, LogFile::Open(path, O_RDWR | O_CREAT | O_EXCL));
     unlink(path.c_str());
@@ -29,18 +30,18 @@ std::optional<v1::LogChunk> LogSpool::Pop() {
   std::optional<v1::LogChunk> chunk;
   while (!chunk && !empty()) {
     LogRecord record;
-    if (!file_->ReadHead(next_, record).ok()) {
-      next_ = file_->FindRecordAfter(next_);
-      continue;
-    }
-    next_ = record.next;
-    if (file_->ReadData(record).ok()) chunk = std::move(record.chunk);
+    absl::Status read = file_->ReadHead(next_, record);
+    next_ = read.ok() ? record.next : file_->FindRecordAfter(next_);
+    if (read.ok()) read = file_->ReadData(record);
+    if (read.ok()) chunk = std::move(record.chunk);
+    LOG_IF_ERROR(Annotate(read, "skipping spooled output"));
   }
   if (empty() && next_ > LogFile::kStart) {
     next_ = LogFile::kStart;
-    file_->Truncate(next_).IgnoreError();
+    LOG_IF_ERROR(file_->Truncate(next_));
   } else if (next_ / kMiB > start / kMiB) {
-    // A queue that never empties would fill the disk with what it has sent.
+    // A queue that never empties would fill the disk with what it has sent. If the file system
+    // cannot punch holes, the space comes back only when the queue is empty.
     const int64_t from = start / kMiB * kMiB;
     fallocate(file_->fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, from,
               next_ / kMiB * kMiB - from);

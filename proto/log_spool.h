@@ -1,4 +1,3 @@
-// An agent's queue of chunks on disk, for output that the server cannot take yet.
 #pragma once
 
 #include <cstdint>
@@ -11,17 +10,18 @@
 
 namespace muster {
 
-// First in, first out. The file is made by the first Push(), has no name, and
-// gives back the space of what has been popped. Not thread-safe.
+// An agent's queue of chunks on disk, for output that the server cannot take yet. The file is made
+// by the first Push(), has no name, and gives back the space of what has been popped. Not
+// thread-safe.
 class LogSpool {
  public:
   explicit LogSpool(std::string directory) : directory_(std::move(directory)) {}
 
-  // RESOURCE_EXHAUSTED at the floor of free space. After any error the chunk is
-  // not queued, and a later call may succeed.
+  // Fails with RESOURCE_EXHAUSTED at the floor of free space. After any error the chunk is not
+  // queued, and a later call may succeed.
   absl::Status Push(const v1::LogChunk& chunk);
-  // The oldest chunk, or nothing if the queue is empty. A damaged chunk is
-  // skipped: the server sees the gap from the offsets.
+  // Returns the oldest chunk, or nothing if the queue is empty. A damaged chunk is skipped, and the
+  // server sees the gap from the offsets.
   std::optional<v1::LogChunk> Pop();
   bool empty() const { return !file_ || next_ == file_->end(); }
 

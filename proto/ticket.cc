@@ -1,9 +1,7 @@
 #include "proto/ticket.h"
 
-// OpenSSL 3's HMAC() and SHA256() load its providers first, which adds over a
-// millisecond to a local start. The low-level calls do not.
-#define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/crypto.h>
+#include <openssl/hmac.h>
 #include <openssl/sha.h>
 
 #include <algorithm>
@@ -15,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/address.h"
+#include "base/diagnostics.h"
 #include "base/file.h"
 #include "base/random_id.h"
 #include "base/status.h"
@@ -28,25 +27,16 @@ namespace {
 constexpr char kTicketWord[] = "muster1";
 constexpr char kJobCondition[] = "job=";
 constexpr char kReadOnlyCondition[] = "read-only";
-constexpr size_t kKeyDigits = SHA256_CBLOCK;
+constexpr size_t kKeyDigits = size_t{2} * SHA256_DIGEST_LENGTH;
 constexpr size_t kMaxSecretBytes = 1024;
 
-std::string HashUnderPad(absl::string_view key, char pad, absl::string_view text) {
-  std::string block(key);
-  block.resize(SHA256_CBLOCK);
-  for (char& byte : block) byte = static_cast<char>(byte ^ pad);
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256_CTX context;
-  SHA256_Init(&context);
-  SHA256_Update(&context, block.data(), block.size());
-  SHA256_Update(&context, text.data(), text.size());
-  SHA256_Final(reinterpret_cast<unsigned char*>(digest.data()), &context);
-  return digest;
-}
-
-// HMAC-SHA256, for a key of at most one block.
+// Returns HMAC-SHA256 in hexadecimal.
 std::string DeriveKey(absl::string_view key, absl::string_view condition) {
-  return absl::BytesToHexString(HashUnderPad(key, 0x5c, HashUnderPad(key, 0x36, condition)));
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  CHECK(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+             reinterpret_cast<const unsigned char*>(condition.data()), condition.size(),
+             reinterpret_cast<unsigned char*>(digest.data()), nullptr) != nullptr);
+  return absl::BytesToHexString(digest);
 }
 
 struct SecretParts {
@@ -55,7 +45,7 @@ struct SecretParts {
   Scope scope;
 };
 
-// Checks only the form.
+// Checks the secret's form, and not its key.
 absl::StatusOr<SecretParts> SplitSecret(absl::string_view secret) {
   const auto damaged = [] { return InvalidArgument("its secret is damaged"); };
   if (secret.size() > kMaxSecretBytes) return damaged();
@@ -107,8 +97,7 @@ absl::StatusOr<Ticket> ParseTicket(absl::string_view line) {
   }
   if (words.size() != 4) return InvalidArgument("the ticket is cut short, or has extra words");
   Ticket ticket{.address = std::string(words[1]), .secret = std::string(words[2])};
-  if (!absl::StartsWith(ticket.address, "unix:") &&
-      !absl::StartsWith(ticket.address, "unix-abstract:") && !SplitHostPort(ticket.address).ok()) {
+  if (!IsUnixAddress(ticket.address) && !SplitHostPort(ticket.address).ok()) {
     return InvalidArgument("the ticket's address is not HOST:PORT");
   }
   RETURN_IF_ERROR(Annotate(SplitSecret(ticket.secret).status(), "bad ticket"));

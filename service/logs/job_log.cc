@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "base/diagnostics.h"
 #include "base/status.h"
 #include "base/units.h"
 #include "proto/limits.h"
@@ -15,11 +16,11 @@
 namespace muster {
 namespace {
 
-// Storing goes on only when this much more than the tail fits, so that a disk
-// which hovers at the floor is not tried with every chunk.
+// Storing goes on only when this much more than the records in memory fits, so that a disk which
+// hovers at the floor of free space is not tried with every chunk.
 constexpr int64_t kRoomToResume = 256 * kKiB;
-// The marks that close a log may go below the floor.
-constexpr int64_t kBelowTheFloor = -kGiB;
+// The records that close a log may go below the floor of free space.
+constexpr int64_t kIgnoreFloor = -kGiB;
 
 // Cuts off the first `count` bytes.
 void DropFront(v1::LogChunk& chunk, int64_t count) {
@@ -27,35 +28,35 @@ void DropFront(v1::LogChunk& chunk, int64_t count) {
   chunk.set_offset(chunk.offset() + count);
 }
 
-StreamTip TipAfter(const v1::LogChunk& chunk, int64_t position) {
+StreamEnd EndAfter(const v1::LogChunk& chunk, int64_t position) {
   return {position, chunk.offset() + std::ssize(chunk.data()), chunk.end()};
 }
 
-// The tips as a batch moves them, before it is published.
-using DraftTips = absl::flat_hash_map<StreamKey, StreamTip>;
+// Where the streams end after the records of a batch, which is not published yet.
+using PendingEnds = absl::flat_hash_map<StreamKey, StreamEnd>;
 
-StreamTip& DraftTip(DraftTips& tips, const v1::LogChunk& chunk, const LogIndex& index,
-                    StreamTip Track::*which) {
-  const auto [entry, first] = tips.try_emplace(StreamKey(chunk));
+StreamEnd& PendingEnd(PendingEnds& ends, const v1::LogChunk& chunk, const LogIndex& index,
+                      StreamEnd StreamInfo::*which) {
+  const auto [entry, first] = ends.try_emplace(StreamKey(chunk));
   if (!first) return entry->second;
-  const auto track = index.tracks.find(entry->first);
-  if (track != index.tracks.end()) entry->second = track->second.*which;
+  const auto stream = index.streams.find(entry->first);
+  if (stream != index.streams.end()) entry->second = stream->second.*which;
   return entry->second;
 }
 
 }  // namespace
 
-JobLog::JobLog(Options options) : options_(std::move(options)), blank_(options_.fresh) {
-  now_.ended = options_.ended;
+JobLog::JobLog(Options options) : options_(std::move(options)), unused_(options_.fresh) {
+  state_.ended = options_.ended;
 }
 
 absl::Status JobLog::Load() {
   std::call_once(load_once_, [this] {
-    if (options_.fresh || path().empty()) return;
+    if (options_.fresh) return;
     absl::StatusOr<LogIndex> index = LogIndex::Load(path());
     load_status_ = index.status();
     if (!index.ok()) return;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     index_ = *std::move(index);
     serial_ = index_.last_serial;
   });
@@ -63,35 +64,35 @@ absl::Status JobLog::Load() {
 }
 
 void JobLog::Append(v1::UploadLogsRequest request, int64_t limit) {
-  if (now_.removed) return;
+  if (state_.removed) return;
   Load().IgnoreError();  // OpenToAppend() reports it.
-  std::vector<LogRecord> records = Admit(std::move(request));
-  Resume(kRoomToResume);
+  std::vector<LogRecord> records = DropDuplicates(std::move(request));
+  StoreOverflow(kRoomToResume);
   const size_t below_limit = CutAtLimit(records, limit);
   for (LogRecord& record : records) record.links.serial = NextSerial();
   const std::span<LogRecord> storable = std::span(records).first(below_limit);
-  if (!tail_.empty()) {
-    Hold(storable, "");
+  if (!overflow_.empty()) {
+    KeepInMemory(storable, "");
   } else if (const absl::Status status = Store(storable, 0); !status.ok()) {
-    Hold(storable, status.message());
+    KeepInMemory(storable, status.message());
   }
   if (below_limit < records.size()) {
     over_limit_ = true;
-    Hold(std::span(records).subspan(below_limit),
-         absl::StrCat("the job has reached its --log-limit of ", HumanBytes(limit)));
+    KeepInMemory(std::span(records).subspan(below_limit),
+                 absl::StrCat("the job has reached its --log-limit of ", HumanBytes(limit)));
   }
 }
 
-std::vector<LogRecord> JobLog::Admit(v1::UploadLogsRequest request) {
+std::vector<LogRecord> JobLog::DropDuplicates(v1::UploadLogsRequest request) {
   std::vector<LogRecord> records;
-  DraftTips tips;
+  PendingEnds ends;
   for (v1::LogChunk& chunk : *request.mutable_chunks()) {
-    StreamTip& tip = DraftTip(tips, chunk, index_, &Track::received);
-    const int64_t news = chunk.offset() + std::ssize(chunk.data()) - tip.offset;
-    if (news < 0 || (news == 0 && (tip.closed || !chunk.end()))) continue;
-    if (chunk.offset() < tip.offset) DropFront(chunk, tip.offset - chunk.offset());
+    StreamEnd& end = PendingEnd(ends, chunk, index_, &StreamInfo::received);
+    const int64_t new_bytes = chunk.offset() + std::ssize(chunk.data()) - end.offset;
+    if (new_bytes < 0 || (new_bytes == 0 && (end.closed || !chunk.end()))) continue;
+    if (chunk.offset() < end.offset) DropFront(chunk, end.offset - chunk.offset());
     chunk.set_host(request.host());
-    tip = TipAfter(chunk, 0);
+    end = EndAfter(chunk, 0);
     records.push_back({.chunk = std::move(chunk)});
   }
   return records;
@@ -106,7 +107,7 @@ int64_t JobLog::NextSerial() {
 size_t JobLog::CutAtLimit(std::vector<LogRecord>& records, int64_t limit) {
   if (limit == 0) return records.size();
   if (over_limit_) return 0;
-  int64_t room = std::max<int64_t>(limit - index_.data_bytes - tail_.bytes(), 0);
+  int64_t room = std::max<int64_t>(limit - index_.data_bytes - overflow_.bytes(), 0);
   for (auto record = records.begin(); record != records.end(); ++record) {
     if (std::ssize(record->chunk.data()) <= room) {
       room -= std::ssize(record->chunk.data());
@@ -126,7 +127,6 @@ size_t JobLog::CutAtLimit(std::vector<LogRecord>& records, int64_t limit) {
 
 absl::StatusOr<LogFile> JobLog::OpenToAppend(int64_t bytes) {
   RETURN_IF_ERROR(load_status_);
-  if (path().empty()) return absl::UnavailableError("there is no state directory to write to");
   if (index_.end == LogFile::kStart) {
     RETURN_IF_ERROR(MakeDirectories(std::filesystem::path(path()).parent_path()));
   }
@@ -150,126 +150,136 @@ absl::Status JobLog::Store(std::span<LogRecord> records, int64_t spare) {
     bytes += record.data_size + LogFile::kOverhead;
   }
   ASSIGN_OR_RETURN(LogFile file, OpenToAppend(bytes));
-  DraftTips tips;
+  PendingEnds ends;
   for (LogRecord& record : records) {
-    StreamTip& tip = DraftTip(tips, record.chunk, index_, &Track::stored);
-    record.chunk.set_dropped(record.chunk.offset() - tip.offset);
-    record.links.previous = tip.position;
+    StreamEnd& end = PendingEnd(ends, record.chunk, index_, &StreamInfo::stored);
+    record.chunk.set_dropped(record.chunk.offset() - end.offset);
+    record.links.previous = end.position;
     record.position = file.Stage(record.chunk, record.links);
-    tip = TipAfter(record.chunk, record.position);
+    end = EndAfter(record.chunk, record.position);
   }
   RETURN_IF_ERROR(Annotate(file.Commit(), path()));
   Publish([&] {
     for (const LogRecord& record : records) index_.Add(record);
-    for (const auto& [key, tip] : tips) index_.tracks[key].received = tip;
+    for (const auto& [key, end] : ends) index_.streams[key].received = end;
     index_.end = file.end();
   });
-  if (index_.WorthSaving(/*complete=*/false)) index_.Save(path()).IgnoreError();
+  if (index_.WorthSaving(/*complete=*/false)) LOG_IF_ERROR(index_.Save(path()));
   return absl::OkStatus();
 }
 
-void JobLog::Resume(int64_t spare) {
-  if (tail_.empty() || over_limit_ || now_.ended || !OpenToAppend(tail_.bytes() + spare).ok()) {
+void JobLog::StoreOverflow(int64_t spare) {
+  if (overflow_.empty() || over_limit_ || state_.ended ||
+      !OpenToAppend(overflow_.bytes() + spare).ok()) {
     return;
   }
   std::vector<LogRecord> records;
   LogRecord record;
-  while (tail_.Find(record.links.serial + 1, /*with_data=*/true, record)) records.push_back(record);
-  if (Store(records, spare).ok()) Publish([this] { tail_.Clear(); });
+  while (overflow_.Find(record.links.serial + 1, /*with_data=*/true, record))
+    records.push_back(record);
+  if (!Store(records, spare).ok()) return;  // They stay in memory, of which the user was told.
+  LOG(INFO) << "output is being stored in " << path() << " again";
+  Publish([this] { overflow_.Clear(); });
 }
 
-void JobLog::Hold(std::span<LogRecord> records, absl::string_view reason) {
+void JobLog::KeepInMemory(std::span<LogRecord> records, absl::string_view reason) {
   if (records.empty()) return;
   Publish([&] {
     for (LogRecord& record : records) {
-      Track& track = index_.tracks[StreamKey(record.chunk)];
-      track.host = record.chunk.host();
-      record.chunk.set_dropped(record.chunk.offset() - track.received.offset);
-      record.links.previous = track.received.position;
-      track.received = TipAfter(record.chunk, kInMemory + record.links.serial);
-      tail_.Add(std::move(record.chunk), record.links, track.stored);
+      StreamInfo& stream = index_.streams[StreamKey(record.chunk)];
+      stream.host = record.chunk.host();
+      record.chunk.set_dropped(record.chunk.offset() - stream.received.offset);
+      record.links.previous = stream.received.position;
+      stream.received = EndAfter(record.chunk, kInMemory + record.links.serial);
+      overflow_.Add(std::move(record.chunk), record.links, stream.stored);
     }
   });
-  if (std::exchange(notified_, true) || !options_.notify) return;
+  if (notified_) return;
+  notified_ = true;
   options_.notify(absl::StrCat("output is not being stored: ", reason,
                                ". The job goes on, and viewers still see its newest output"));
 }
 
 void JobLog::End() {
-  if (now_.removed || now_.ended) return;
-  Load().IgnoreError();
-  Resume(0);
+  if (state_.removed || state_.ended) return;
+  Load().IgnoreError();  // OpenToAppend() reports it.
+  StoreOverflow(0);
   std::vector<LogRecord> marks;
-  for (const auto& [key, track] : index_.tracks) {
-    if (track.stored.closed && track.stored.offset == track.received.offset) continue;
+  for (const auto& [key, stream] : index_.streams) {
+    if (stream.stored.closed && stream.stored.offset == stream.received.offset) continue;
     marks.push_back({.links = {.serial = NextSerial()},
-                     .chunk = ChunkAt(key, track.host, {0, track.received.offset, true})});
+                     .chunk = ChunkAt(key, stream.host, {0, stream.received.offset, true})});
     marks.back().chunk.set_time(ToSeconds(absl::Now()));
   }
-  if (const absl::Status status = Store(marks, kBelowTheFloor); !status.ok()) {
-    Hold(marks, status.message());
+  if (const absl::Status status = Store(marks, kIgnoreFloor); !status.ok()) {
+    KeepInMemory(marks, status.message());
   }
-  if (index_.WorthSaving(/*complete=*/true)) index_.Save(path()).IgnoreError();
-  Publish([this] { now_.ended = true; });
+  if (index_.WorthSaving(/*complete=*/true)) LOG_IF_ERROR(index_.Save(path()));
+  Publish([this] { state_.ended = true; });
 }
 
 void JobLog::Remove() {
   Publish([this] {
-    now_.removed = true;
-    tail_.Clear();
+    state_.removed = true;
+    overflow_.Clear();
   });
-  if (blank() || path().empty()) return;
+  if (unused()) return;
+  // Either may not exist. The removal of the directory reports any other error.
   unlink(LogIndex::PathBeside(path()).c_str());
   unlink(path().c_str());
 }
 
 void JobLog::Publish(const std::function<void()>& change) {
-  std::unique_lock lock(mutex_);
-  change();
-  ++now_.version;
-  const auto waiters = std::exchange(waiters_, {});
-  lock.unlock();
+  decltype(waiters_) waiters;
+  {
+    const MutexLock lock(mutex_);
+    change();
+    ++state_.version;
+    waiters.swap(waiters_);
+  }
   for (const auto& [waiter, wake] : waiters) wake();
 }
 
-JobLog::Snapshot JobLog::Now() const {
-  const std::lock_guard lock(mutex_);
-  Snapshot snapshot = now_;
+JobLog::Snapshot JobLog::TakeSnapshot() const {
+  const MutexLock lock(mutex_);
+  Snapshot snapshot = state_;
   snapshot.file_end = index_.end;
-  snapshot.last_serial = std::max(index_.last_serial, tail_.last_serial());
-  snapshot.holding = !tail_.empty();
+  snapshot.last_serial = std::max(index_.last_serial, overflow_.last_serial());
+  snapshot.has_overflow = !overflow_.empty();
   snapshot.damaged = index_.damaged;
   return snapshot;
 }
 
-bool JobLog::Heads(const Selector& selects, bool with_memory, std::vector<Head>& heads) const {
-  const std::lock_guard lock(mutex_);
-  for (const auto& [key, track] : index_.tracks) {
-    if (!selects(key, track.host)) continue;
-    const int64_t newest = track.received.position;
-    const bool usable = newest < kInMemory || (with_memory && tail_.Has(newest));
-    heads.push_back({key, usable ? newest : track.stored.position});
+bool JobLog::LastRecords(const Selector& selects, bool with_memory,
+                         std::vector<LastRecord>& last_records) const {
+  const MutexLock lock(mutex_);
+  for (const auto& [key, stream] : index_.streams) {
+    if (!selects(key, stream.host)) continue;
+    const int64_t newest = stream.received.position;
+    const bool usable = newest < kInMemory || (with_memory && overflow_.Has(newest));
+    last_records.push_back({key, usable ? newest : stream.stored.position});
   }
-  return heads.size() == index_.tracks.size();
+  return last_records.size() == index_.streams.size();
 }
 
 bool JobLog::FindInMemory(int64_t serial, bool with_data, LogRecord& record) const {
-  const std::lock_guard lock(mutex_);
-  return tail_.Find(serial, with_data, record);
+  const MutexLock lock(mutex_);
+  return overflow_.Find(serial, with_data, record);
 }
 
 void JobLog::Await(const void* waiter, int64_t version, std::function<void()> wake) {
-  std::unique_lock lock(mutex_);
-  if (version == now_.version) {
-    waiters_[waiter] = std::move(wake);
-    return;
+  {
+    const MutexLock lock(mutex_);
+    if (version == state_.version) {
+      waiters_[waiter] = std::move(wake);
+      return;
+    }
   }
-  lock.unlock();
   wake();
 }
 
 void JobLog::CancelAwait(const void* waiter) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   waiters_.erase(waiter);
 }
 

@@ -13,18 +13,18 @@
 namespace muster {
 namespace {
 
-constexpr size_t kLongestCarry = 2 * kKiB;
+constexpr size_t kMaxCachedLineBytes = 2 * kKiB;
 // A longer line is searched in windows that overlap.
 constexpr size_t kGrepWindow = kMiB;
 constexpr size_t kGrepOverlap = 64 * kKiB + 2;
-constexpr size_t kMostLinePieces = 1 << 18;
+constexpr size_t kMaxLinePieces = 1 << 18;
 
-// The pieces of the line that is unfinished where `record` begins, oldest first.
+// Returns the pieces of the line that is unfinished where `record` begins, oldest first.
 std::vector<LinePiece> EarlierPieces(LogView& view, const LogRecord& record) {
   std::vector<LinePiece> pieces;
   LogRecord earlier;
   int64_t offset = record.chunk.offset();
-  for (int64_t position = record.links.previous; position != 0 && pieces.size() < kMostLinePieces;
+  for (int64_t position = record.links.previous; position != 0 && pieces.size() < kMaxLinePieces;
        position = earlier.links.previous) {
     if (!view.ReadHead(position, earlier) || earlier.chunk.offset() + earlier.data_size != offset ||
         !view.ReadData(earlier)) {
@@ -44,11 +44,11 @@ std::vector<LinePiece> EarlierPieces(LogView& view, const LogRecord& record) {
 absl::StatusOr<std::unique_ptr<LineFilter>> LineFilter::Make(const std::string& pattern) {
   std::unique_ptr<LineFilter> filter(new LineFilter);
   filter->pattern_ = std::make_unique<RE2>(pattern, RE2::Quiet);
-  // These could tell a line on its own from one among others.
+  // A pattern with \A, \z or a flag that is turned off may match a line differently among others.
   const auto holds = [&](const char* text) { return absl::StrContains(pattern, text); };
   if (!holds("\\A") && !holds("\\z") && !(holds("(?") && holds("-"))) {
-    filter->sieve_ = std::make_unique<RE2>("(?m)" + pattern, RE2::Quiet);
-    if (!filter->sieve_->ok()) filter->sieve_.reset();
+    filter->prefilter_ = std::make_unique<RE2>("(?m)" + pattern, RE2::Quiet);
+    if (!filter->prefilter_->ok()) filter->prefilter_.reset();
   }
   if (filter->pattern_->ok()) return filter;
   return InvalidArgument(Quoted(pattern), " is not a regular expression in RE2's syntax: ",
@@ -71,8 +71,8 @@ void LineFilter::KeepMatching(absl::string_view lines, std::string& kept) const 
     absl::string_view run =
         lines.substr(0, lines.find('\n', std::min(kRunBytes, lines.size() - 1)) + 1);
     lines.remove_prefix(run.size());
-    if (sieve_ && !absl::StrContains(run, '\r') &&
-        !RE2::PartialMatch({run.data(), run.size()}, *sieve_)) {
+    if (prefilter_ && !absl::StrContains(run, '\r') &&
+        !RE2::PartialMatch({run.data(), run.size()}, *prefilter_)) {
       continue;
     }
     while (!run.empty()) {
@@ -92,7 +92,8 @@ bool LineFilter::MatchesInPieces(LogView& view, const std::vector<LinePiece>& pi
     if (!view.ReadHead(piece.position, record) || !view.ReadData(record)) continue;
     window.append(record.chunk.data(), piece.from);
     if (window.size() <= kGrepWindow) continue;
-    if (Matches(window, std::exchange(begins, false), /*ends=*/false)) return true;
+    if (Matches(window, begins, /*ends=*/false)) return true;
+    begins = false;
     window.erase(0, window.size() - kGrepOverlap);
   }
   window.append(ending.data(), ending.size());
@@ -110,11 +111,11 @@ std::vector<LinePiece> LineFilter::Apply(LogView& view, bool last, LogRecord& re
 
   // A short line that began in the record before needs no second read of that.
   const absl::string_view ending = absl::string_view(data).substr(0, first_end);
-  Carry& carry = carries_[StreamKey(record.chunk)];
-  const bool carried = carry.position == record.links.previous && record.chunk.dropped() == 0;
+  UnfinishedLine& unfinished = unfinished_[StreamKey(record.chunk)];
+  const bool cached = unfinished.position == record.links.previous && record.chunk.dropped() == 0;
   std::vector<LinePiece> pieces;
-  if (!carried || Matches(absl::StrCat(carry.text, ending))) {
-    if (!carried || !carry.text.empty()) pieces = EarlierPieces(view, record);
+  if (!cached || Matches(absl::StrCat(unfinished.text, ending))) {
+    if (!cached || !unfinished.text.empty()) pieces = EarlierPieces(view, record);
     const bool exists = !pieces.empty() || !data.empty();
     if (exists && MatchesInPieces(view, pieces, ending)) {
       keep(ending);
@@ -128,7 +129,7 @@ std::vector<LinePiece> LineFilter::Apply(LogView& view, bool last, LogRecord& re
   KeepMatching(absl::string_view(data).substr(first_end + 1, last_end - first_end), kept);
   const absl::string_view rest = absl::string_view(data).substr(last_end + 1);
   if (last && !rest.empty() && Matches(rest)) keep(rest);
-  if (rest.size() <= kLongestCarry) carry = {record.position, std::string(rest)};
+  if (rest.size() <= kMaxCachedLineBytes) unfinished = {record.position, std::string(rest)};
   return pieces;
 }
 

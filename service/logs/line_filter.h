@@ -1,6 +1,3 @@
-// `grep` over records. A line belongs to the record in which it ends, and its
-// earlier pieces are found through the stream's chain. So what a record gives
-// depends on nothing that the reader has seen, and a read can resume anywhere.
 #pragma once
 
 #include <cstdint>
@@ -20,12 +17,15 @@ class RE2;
 
 namespace muster {
 
-// A record's data from byte `from` on.
+// Names a record's data from byte `from` on.
 struct LinePiece {
   int64_t position = 0;
   size_t from = 0;
 };
 
+// Does `grep` over records. A line belongs to the record in which it ends, and its earlier pieces
+// are found through the stream's chain. So what a record gives depends on nothing that the reader
+// has seen, and a read can resume anywhere. Not thread-safe.
 class LineFilter {
  public:
   static absl::StatusOr<std::unique_ptr<LineFilter>> Make(const std::string& pattern);
@@ -37,8 +37,8 @@ class LineFilter {
   std::vector<LinePiece> Apply(LogView& view, bool last, LogRecord& record);
 
  private:
-  // What follows the last newline of a record. Only a short cut.
-  struct Carry {
+  // What follows the last newline of the record at `position`. It is only a cache.
+  struct UnfinishedLine {
     int64_t position = 0;
     std::string text;
   };
@@ -51,9 +51,9 @@ class LineFilter {
                        absl::string_view ending) const;
 
   std::unique_ptr<re2::RE2> pattern_;
-  // If set, it matches a run of lines whenever `pattern_` matches one of them.
-  std::unique_ptr<re2::RE2> sieve_;
-  absl::flat_hash_map<StreamKey, Carry> carries_;
+  // If it is set, this matches a run of lines whenever `pattern_` matches one of them.
+  std::unique_ptr<re2::RE2> prefilter_;
+  absl::flat_hash_map<StreamKey, UnfinishedLine> unfinished_;
 };
 
 }  // namespace muster

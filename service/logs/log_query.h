@@ -1,4 +1,3 @@
-// What a reader asked for, in the form in which it is tested against records.
 #pragma once
 
 #include <cstdint>
@@ -13,12 +12,13 @@
 
 namespace muster {
 
+// What a reader asked for, in the form in which it is tested against records.
 struct LogQuery {
   bool Selects(const StreamKey& key, const std::string& host) const;
-  // LineFilter::Apply(), or nothing if there is no pattern.
+  // Calls LineFilter::Apply(), or does nothing if there is no pattern.
   std::vector<LinePiece> Grep(LogView& view, LogRecord& record) const;
 
-  // Its `attempt` is not negative.
+  // The request's `attempt` is resolved, and so is not negative.
   v1::ReadLogsRequest request;
   std::unique_ptr<LineFilter> filter;
   // The positions of the records after which this read will see no more of their

@@ -12,7 +12,7 @@
 namespace muster {
 namespace {
 
-// Small enough to stay in the cache on its way to the socket.
+// A response of this size stays in the CPU cache on its way to the socket.
 constexpr int64_t kResponseBytes = 512 * kKiB;
 
 }  // namespace
@@ -40,7 +40,7 @@ absl::StatusOr<std::unique_ptr<LogScan>> LogScan::Make(const v1::JobStatus& job,
   if (!request.grep().empty()) {
     ASSIGN_OR_RETURN(scan->query_.filter, LineFilter::Make(request.grep()));
   }
-  // An ended job's tail stays in memory only a while, for the sake of followers.
+  // What an ended job has only in memory stays there only a while, for the sake of followers.
   scan->with_memory_ = request.follow() || job.phase() != v1::JobStatus::ENDED;
   scan->job_id_ = job.id();
   scan->query_.request = std::move(request);
@@ -52,26 +52,29 @@ absl::StatusOr<LogScan::Turn> LogScan::TakeTurn(JobLog& log) {
   const JobLog::Snapshot& snapshot = view.snapshot();
   const bool follow = query_.request.follow();
   Turn turn;
-  if (!std::exchange(begun_, true)) {
+  if (!begun_) {
+    begun_ = true;
     Begin(view);
-    // Its heads may be newer than this view, so the plan starts with the next.
+    // The plan's last records may be newer than this view, so it starts in the next turn.
     planning_ = plan_.has_value();
   } else if (planning_) {
     planning_ = !plan_->Advance(view);
   }
-  for (int64_t bytes = 0; !planning_ && bytes < kResponseBytes && !view.tired();) {
+  for (int64_t bytes = 0; !planning_ && bytes < kResponseBytes && !view.budget_exhausted();) {
     if (selected_) {
       bytes += Send(view, turn.response) + LogFile::kOverhead;
     } else if (!Next(view, record_)) {
       // Records that have moved from memory to the file are in the next view.
-      turn.response.set_end(follow ? snapshot.ended : log.Now().file_end == snapshot.file_end);
+      turn.response.set_end(follow ? snapshot.ended
+                                   : log.TakeSnapshot().file_end == snapshot.file_end);
       turn.caught_up_at = snapshot.version;
       break;
     } else if (!follow && record_.links.serial > cursor_.until) {
       turn.response.set_end(true);
       break;
-    } else if (selected_ = Select(view); !selected_) {
-      Pass();
+    } else {
+      selected_ = Select(view);
+      if (!selected_) AdvanceCursor();
     }
   }
   turn.response.set_job_id(job_id_);
@@ -87,23 +90,23 @@ void LogScan::Begin(LogView& view) {
   if (cursor_.until < 0) cursor_.until = snapshot.last_serial;
   // After a power cut the file may be shorter than it was.
   cursor_.position = std::clamp(cursor_.position, LogFile::kStart, snapshot.file_end);
-  std::vector<JobLog::Head> heads;
-  const bool all = view.Heads(
+  std::vector<JobLog::LastRecord> last_records;
+  const bool all = view.LastRecords(
       [&](const StreamKey& key, const std::string& host) { return query_.Selects(key, host); },
-      heads);
+      last_records);
   if (query_.filter && (!request.follow() || snapshot.ended)) {
-    for (const JobLog::Head& head : heads) query_.final_records.insert(head.position);
+    for (const JobLog::LastRecord& last : last_records) query_.final_records.insert(last.position);
   }
   const bool narrow = (!all || request.since() > 0) && !snapshot.damaged;
   if (cursor_.serial < cursor_.until && (request.has_tail() || narrow)) {
-    plan_.emplace(query_, snapshot, std::move(heads), cursor_.until);
+    plan_.emplace(query_, snapshot, std::move(last_records), cursor_.until);
   }
 }
 
 bool LogScan::Next(LogView& view, LogRecord& record) {
   if (plan_) cursor_.position = plan_->Skip(cursor_.position);
   const bool in_file = view.ReadHeadFrom(cursor_.position, record);
-  if (!view.snapshot().holding) return in_file;
+  if (!view.snapshot().has_overflow) return in_file;
   LogRecord held;
   if (!view.NextInMemory(cursor_.serial, held)) return in_file;
   if (!in_file || held.links.serial < record.links.serial) record = std::move(held);
@@ -153,12 +156,12 @@ int64_t LogScan::Send(LogView& view, v1::ReadLogsResponse& response) {
     *response.add_chunks() = std::move(earlier.chunk);
   } else {
     *response.add_chunks() = std::move(record_.chunk);
-    Pass();
+    AdvanceCursor();
   }
   return std::ssize(response.chunks().rbegin()->data());
 }
 
-void LogScan::Pass() {
+void LogScan::AdvanceCursor() {
   if (record_.position < kInMemory) cursor_.position = record_.next;
   if (record_.links.serial > cursor_.serial) {
     cursor_.serial = record_.links.serial;

@@ -1,5 +1,3 @@
-// One read of a job's log, as a series of short turns that each hold no file open
-// afterwards. All that a resumed read needs is in its cursor.
 #pragma once
 
 #include <cstdint>
@@ -18,12 +16,13 @@
 
 namespace muster {
 
-// Not thread-safe.
+// One read of a job's log, done in short turns, between which it holds no file open. All that a
+// resumed read needs is in its cursor. Not thread-safe.
 class LogScan {
  public:
   struct Turn {
     v1::ReadLogsResponse response;
-    // Set if there is no more to do until the log has another version.
+    // This is set if there is no more to do until the log has another version.
     std::optional<int64_t> caught_up_at;
   };
 
@@ -48,13 +47,13 @@ class LogScan {
 
   LogScan() = default;
   void Begin(LogView& view);
-  // The head of the record after the cursor.
+  // Reads the head of the record after the cursor. Returns false if there is none.
   bool Next(LogView& view, LogRecord& record);
-  // Makes `record_` and `pieces_` what is to be sent of it, if anything.
+  // Leaves in `record_` and `pieces_` what the query selects. Returns false if that is nothing.
   bool Select(LogView& view);
-  // Sends the next of `pieces_`, or else `record_`. Returns the size.
+  // Adds the next of `pieces_` to the response, or else `record_`. Returns its size in bytes.
   int64_t Send(LogView& view, v1::ReadLogsResponse& response);
-  void Pass();
+  void AdvanceCursor();
 
   LogQuery query_;
   std::string job_id_;

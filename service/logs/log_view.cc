@@ -11,17 +11,17 @@
 namespace muster {
 namespace {
 
-// Work is counted in bytes read, and a head costs about as much as this many.
-constexpr int64_t kWorkOfAHead = 2 * kKiB;
-constexpr int64_t kWorkOfATurn = 8 * kMiB;
+// The budget is in bytes read, and a head costs about as much as this many.
+constexpr int64_t kCostOfHead = 2 * kKiB;
+constexpr int64_t kBudgetPerTurn = 8 * kMiB;
 
 }  // namespace
 
 absl::StatusOr<LogView> LogView::Open(JobLog& log, bool with_memory) {
   RETURN_IF_ERROR(log.Load());
-  LogView view(log, log.Now());
+  LogView view(log, log.TakeSnapshot());
   if (view.snapshot_.removed) return absl::NotFoundError("the job was removed");
-  view.snapshot_.holding &= with_memory;
+  view.snapshot_.has_overflow &= with_memory;
   if (view.snapshot_.file_end == LogFile::kStart) return view;
   absl::StatusOr<LogFile> file = LogFile::Open(log.path(), O_RDONLY);
   // Descriptors have run out for now, and the client will try again.
@@ -34,14 +34,14 @@ absl::StatusOr<LogView> LogView::Open(JobLog& log, bool with_memory) {
 }
 
 bool LogView::ReadHead(int64_t position, LogRecord& record) {
-  work_ += kWorkOfAHead;
+  spent_ += kCostOfHead;
   if (position < kInMemory) return file_ && file_->ReadHead(position, record).ok();
   return log_->FindInMemory(position - kInMemory, /*with_data=*/false, record) &&
          record.position == position;
 }
 
 bool LogView::ReadData(LogRecord& record) {
-  work_ += record.data_size;
+  spent_ += record.data_size;
   if (record.position >= kInMemory) {
     LogRecord held;
     if (!log_->FindInMemory(record.links.serial, /*with_data=*/true, held) ||
@@ -67,17 +67,17 @@ bool LogView::ReadHeadFrom(int64_t& position, LogRecord& record) {
 }
 
 bool LogView::NextInMemory(int64_t serial, LogRecord& record) const {
-  return snapshot_.holding && log_->FindInMemory(serial + 1, /*with_data=*/false, record) &&
+  return snapshot_.has_overflow && log_->FindInMemory(serial + 1, /*with_data=*/false, record) &&
          record.links.serial <= snapshot_.last_serial;
 }
 
-bool LogView::tired() const { return work_ >= kWorkOfATurn; }
+bool LogView::budget_exhausted() const { return spent_ >= kBudgetPerTurn; }
 
 void LogView::Warn(int64_t position) {
-  constexpr size_t kMostWarnings = 16;
+  constexpr size_t kMaxWarnings = 16;
   std::string warning = absl::StrCat(Printable(log_->path()), " is damaged at byte ", position,
                                      "; the output stored there is skipped");
-  if (warnings_.size() < kMostWarnings &&
+  if (warnings_.size() < kMaxWarnings &&
       std::find(warnings_.begin(), warnings_.end(), warning) == warnings_.end()) {
     warnings_.push_back(std::move(warning));
   }

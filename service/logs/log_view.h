@@ -1,5 +1,3 @@
-// A job's records as a reader sees them during one slice of its work, whether
-// they are in the file or in memory.
 #pragma once
 
 #include <cstdint>
@@ -13,29 +11,31 @@
 
 namespace muster {
 
+// A job's records as a reader sees them during one turn, whether they are in the file or in memory.
 class LogView {
  public:
-  // NOT_FOUND if the job was removed.
+  // Fails with NOT_FOUND if the job was removed.
   static absl::StatusOr<LogView> Open(JobLog& log, bool with_memory);
 
   const JobLog::Snapshot& snapshot() const { return snapshot_; }
-  // As JobLog::Heads(). They may be newer than the snapshot.
-  bool Heads(const JobLog::Selector& selects, std::vector<JobLog::Head>& heads) const {
-    return log_->Heads(selects, snapshot_.holding, heads);
+  // See JobLog::LastRecords(). The records may be newer than the snapshot.
+  bool LastRecords(const JobLog::Selector& selects,
+                   std::vector<JobLog::LastRecord>& last_records) const {
+    return log_->LastRecords(selects, snapshot_.has_overflow, last_records);
   }
 
-  // These fail if the record is damaged or has left memory.
+  // These return false if the record is damaged or has left memory.
   bool ReadHead(int64_t position, LogRecord& record);
   bool ReadData(LogRecord& record);
-  // The head of the record at `position` in the file, or of the first sound one
-  // after it. `position` is moved there, or to the end.
+  // Reads the head of the record at `position` in the file, or of the first sound one after it.
+  // `position` is moved there, or to the end.
   bool ReadHeadFrom(int64_t& position, LogRecord& record);
-  // The head of the first record in memory whose serial is above `serial`.
+  // Reads the head of the first record in memory whose serial is above `serial`.
   bool NextInMemory(int64_t serial, LogRecord& record) const;
 
-  // The reader has had its turn, and should let the others have theirs.
-  bool tired() const;
-  // The damage that ReadData() and ReadHeadFrom() have met.
+  // Returns whether the reader has read enough for one turn, and should let others go on.
+  bool budget_exhausted() const;
+  // Describes the damage that ReadData() and ReadHeadFrom() have met.
   const std::vector<std::string>& warnings() const { return warnings_; }
   void Warn(int64_t position);
 
@@ -45,7 +45,7 @@ class LogView {
   JobLog* log_;
   JobLog::Snapshot snapshot_;
   std::optional<LogFile> file_;
-  int64_t work_ = 0;
+  int64_t spent_ = 0;
   std::vector<std::string> warnings_;
 };
 

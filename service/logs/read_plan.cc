@@ -7,18 +7,18 @@
 namespace muster {
 
 ReadPlan::ReadPlan(const LogQuery& query, const JobLog::Snapshot& snapshot,
-                   std::vector<JobLog::Head> heads, int64_t until)
+                   std::vector<JobLog::LastRecord> last_records, int64_t until)
     : query_(query),
       file_end_(snapshot.file_end),
       until_(until),
-      heads_(std::move(heads)),
+      last_records_(std::move(last_records)),
       scan_from_(file_end_) {}
 
 bool ReadPlan::Advance(LogView& view) {
   const bool tail = query_.request.has_tail();
-  while (!walks_.empty() || next_head_ < heads_.size()) {
+  while (!walks_.empty() || next_stream_ < last_records_.size()) {
     if (!listing_ && !tail) break;
-    if (view.tired()) return false;
+    if (view.budget_exhausted()) return false;
     if (walks_.empty()) {
       BeginTask(view);
       continue;
@@ -33,7 +33,7 @@ bool ReadPlan::Advance(LogView& view) {
     if (!further || !MoveTo(view, *walk, walk->record.links.previous)) walks_.erase(walk);
   }
   if (!listing_ && !tail) scan_from_ = LogFile::kStart;
-  heads_ = {};
+  last_records_ = {};
   walks_ = {};
   std::sort(positions_.begin(), positions_.end(), std::greater());
   return true;
@@ -41,12 +41,12 @@ bool ReadPlan::Advance(LogView& view) {
 
 void ReadPlan::BeginTask(LogView& view) {
   lines_wanted_ = query_.request.tail();
-  const StreamKey& task = heads_[next_head_].key;
-  for (; next_head_ < heads_.size(); ++next_head_) {
-    const JobLog::Head& head = heads_[next_head_];
-    if (head.key.role != task.role || head.key.index != task.index) break;
-    Walk walk = {.key = head.key};
-    if (MoveTo(view, walk, head.position)) walks_.push_back(std::move(walk));
+  const StreamKey& task = last_records_[next_stream_].key;
+  for (; next_stream_ < last_records_.size(); ++next_stream_) {
+    const JobLog::LastRecord& last = last_records_[next_stream_];
+    if (last.key.role != task.role || last.key.index != task.index) break;
+    Walk walk = {.key = last.key};
+    if (MoveTo(view, walk, last.position)) walks_.push_back(std::move(walk));
   }
 }
 
@@ -78,7 +78,8 @@ bool ReadPlan::CountLines(LogView& view, Walk& walk) {
     return true;
   };
   if (data.empty()) return true;
-  if (!std::exchange(walk.seen_data, true) && data.back() != '\n') take_line();
+  if (!walk.seen_data && data.back() != '\n') take_line();
+  walk.seen_data = true;
   for (size_t end = data.size();
        end > 0 && (end = data.rfind('\n', end - 1)) != std::string::npos;) {
     if (take_line()) continue;
@@ -89,11 +90,11 @@ bool ReadPlan::CountLines(LogView& view, Walk& walk) {
 }
 
 void ReadPlan::List(int64_t position) {
-  constexpr size_t kMostListed = 1 << 18;
+  constexpr size_t kMaxListed = 1 << 18;
   if (position >= file_end_) return;
   scan_from_ = std::min(scan_from_, position);
   if (listing_) positions_.push_back(position);
-  if (positions_.size() > kMostListed) {
+  if (positions_.size() > kMaxListed) {
     listing_ = false;
     positions_ = std::vector<int64_t>();
   }

@@ -1,5 +1,3 @@
-// Finds the records that a read needs by walking back along the chains of the
-// selected streams, so that its cost follows what is shown and not what is stored.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +10,8 @@
 
 namespace muster {
 
+// Finds the records that a read needs by walking back along the chains of the selected streams, so
+// that its cost follows what is shown and not what is stored.
 class ReadPlan {
  public:
   // Where a stream's tail begins: a record, and the bytes to skip in it. With a
@@ -21,21 +21,21 @@ class ReadPlan {
     size_t skip = 0;
   };
 
-  // `heads` were taken no earlier than `snapshot`. A tail is counted back from the
+  // `last_records` must have been taken no earlier than `snapshot`. A tail is counted back from the
   // serial `until`. The query must outlive the plan.
-  ReadPlan(const LogQuery& query, const JobLog::Snapshot& snapshot, std::vector<JobLog::Head> heads,
-           int64_t until);
+  ReadPlan(const LogQuery& query, const JobLog::Snapshot& snapshot,
+           std::vector<JobLog::LastRecord> last_records, int64_t until);
 
-  // Works until the view is tired. Returns whether the plan is complete.
+  // Works until the view's budget is exhausted. Returns whether the plan is complete.
   bool Advance(LogView& view);
 
-  // The first position from `position` on that is worth reading.
+  // Returns the first position from `position` on that is worth reading.
   int64_t Skip(int64_t position);
-  // For a tail. Null if the stream has no part in it.
+  // Returns where the stream begins in a tail, or null if it has no part in it.
   const Start* StartOf(const StreamKey& key) const;
 
  private:
-  // One of the current task's streams.
+  // The walk back along one of the current task's streams.
   struct Walk {
     StreamKey key;
     // The newest record not yet visited.
@@ -55,13 +55,13 @@ class ReadPlan {
   const LogQuery& query_;
   const int64_t file_end_;
   const int64_t until_;
-  std::vector<JobLog::Head> heads_;
-  size_t next_head_ = 0;
+  std::vector<JobLog::LastRecord> last_records_;
+  size_t next_stream_ = 0;
   std::vector<Walk> walks_;
   int64_t lines_wanted_ = 0;
 
   absl::flat_hash_map<StreamKey, Start> starts_;
-  // The records to read below `file_end_`; once complete, the last first. When
+  // These are the records to read below `file_end_`, which a complete plan has in falling order. If
   // they are too many to list, everything from `scan_from_` on is read.
   std::vector<int64_t> positions_;
   bool listing_ = true;

@@ -1,15 +1,12 @@
 #include "service/rpc/call_loop.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <chrono>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/synchronization/notification.h"
+#include "base/clock.h"
+#include "base/mutex.h"
 #include "grpc/grpc.h"
 #include "grpcpp/alarm.h"
 #include "grpcpp/security/server_credentials.h"
@@ -22,15 +19,15 @@
 namespace muster {
 namespace {
 
-using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
+using GrpcAcceptor = grpc::experimental::ExternalConnectionAcceptor;
 
-// How many calls gRPC can hand over in one batch.
-constexpr int kCallsAskedFor = 8;
-// Bounds how long a reply waits for the end of its batch. A count would not,
-// since one event may bring a megabyte of output.
-constexpr absl::Duration kLongestBatch = absl::Microseconds(500);
+// gRPC can hand over this many new calls in one batch.
+constexpr int kRequestedCalls = 8;
+// This bounds how long a reply waits for the end of its batch. A count of events would not, since
+// one event may bring a megabyte of output.
+constexpr absl::Duration kMaxBatchTime = absl::Microseconds(500);
 // A write that stalls is no event, so a stopping loop looks again this often.
-constexpr absl::Duration kWindDownStep = absl::Milliseconds(50);
+constexpr absl::Duration kStopPollInterval = absl::Milliseconds(50);
 
 absl::Status Stopping() { return absl::UnavailableError("the server is stopping"); }
 
@@ -70,7 +67,7 @@ std::shared_ptr<grpc::ServerCredentials> TlsCredentials(const TlsKeys& keys) {
 class GrpcLoop final : public CallLoop {
  public:
   explicit GrpcLoop(const std::optional<TlsKeys>& keys) {
-    // Never undone, so that no destructor waits for gRPC's own shutdown.
+    // This is never undone, so that no destructor waits for gRPC's own shutdown.
     grpc_init();
     grpc::ServerBuilder builder;
     Configure(builder);
@@ -102,13 +99,14 @@ class GrpcLoop final : public CallLoop {
     thread_ = std::thread(&GrpcLoop::Run, this);
   }
 
-  void Stop(absl::Duration patience) override {
-    Post([this, patience] { stop_by_ = Now() + patience; });
-    stopped_.WaitForNotification();
+  void Stop(absl::Duration timeout) override {
+    Post([this, timeout] { stop_by_ = MonotonicNow() + timeout; });
+    const MutexLock lock(mutex_);
+    while (!stopped_) has_stopped_.Wait(mutex_);
   }
 
   void AddConnection(Fd connection, bool tls) override {
-    Acceptor::NewConnectionParameters parameters;
+    GrpcAcceptor::NewConnectionParameters parameters;
     parameters.fd = connection.Release();
     // Current releases refuse a connection without one, but only pass it on.
     parameters.listener_fd = parameters.fd;
@@ -116,8 +114,8 @@ class GrpcLoop final : public CallLoop {
   }
 
   void Post(std::function<void()> work) override {
-    const std::lock_guard lock(posted_mutex_);
-    if (stopped_.HasBeenNotified()) return;
+    const MutexLock lock(mutex_);
+    if (stopped_) return;
     posted_.push_back(std::move(work));
     if (posted_.size() == 1) wake_.Set(queue_.get(), GrpcDeadlineIn(absl::ZeroDuration()), &wake_);
   }
@@ -134,109 +132,111 @@ class GrpcLoop final : public CallLoop {
   }
 
  private:
-  static absl::Duration Now() {
-    return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
-  }
-
   GrpcCall* FindCall(CallId id) {
     const auto found = calls_.find(id);
     return found == calls_.end() ? nullptr : found->second.get();
   }
 
-  // It comes after a batch's replies, which need not wait for it.
-  void AskForCalls() {
-    for (; unasked_ > 0; --unasked_) {
+  // This comes after a batch's replies, so that they need not wait for it.
+  void RequestCalls() {
+    for (; calls_to_request_ > 0; --calls_to_request_) {
       const CallId id = ++last_id_;
-      asked_.emplace(id, std::make_unique<GrpcCall>(id, generic_, queue_.get()));
+      requested_.emplace(id, std::make_unique<GrpcCall>(id, generic_, queue_.get()));
     }
   }
 
-  // Ends when gRPC's server has shut down, and has returned every tag.
+  // Returns when gRPC's server has shut down, and has given back every tag.
   void Run() {
-    AskForCalls();
+    RequestCalls();
     absl::Duration wait = absl::ZeroDuration();
     bool idle = true;
-    while (!asked_.empty() || !calls_.empty()) {
+    while (!requested_.empty() || !calls_.empty()) {
       void* tag = nullptr;
       bool ok = false;
-      const auto next = [&](absl::Duration patience) {
-        return queue_->AsyncNext(&tag, &ok, GrpcDeadlineIn(patience)) ==
+      const auto next = [&](absl::Duration timeout) {
+        return queue_->AsyncNext(&tag, &ok, GrpcDeadlineIn(timeout)) ==
                grpc::CompletionQueue::GOT_EVENT;
       };
       bool more = next(wait);
       if (service_ != nullptr) service_->BeginBatch();
       // A server that was idle answers its first request without looking for more.
-      for (const absl::Duration end = Now() + kLongestBatch; more;
+      for (const absl::Time end = MonotonicNow() + kMaxBatchTime; more;
            more = next(absl::ZeroDuration())) {
-        const bool prompt = idle && tag != &wake_ &&
-                            static_cast<GrpcCall::Tag*>(tag)->event == GrpcCall::Event::kRead;
+        const bool answer_now = idle && tag != &wake_ &&
+                                static_cast<GrpcCall::Tag*>(tag)->event == GrpcCall::Event::kRead;
         Dispatch(tag, ok);
-        if (prompt || Now() >= end) break;
+        if (answer_now || MonotonicNow() >= end) break;
       }
       idle = !more;
       wait = service_ == nullptr ? absl::InfiniteDuration() : service_->EndBatch();
-      AskForCalls();
-      if (service_ != nullptr && stop_by_.has_value()) wait = std::min(wait, WindDown());
+      RequestCalls();
+      if (service_ != nullptr && stop_by_.has_value()) wait = std::min(wait, ContinueStopping());
     }
   }
 
   void Dispatch(void* tag, bool ok) {
-    if (tag == &wake_) return RunPosted();
+    if (tag == &wake_) {
+      RunPosted();
+      return;
+    }
     const auto [call, event] = *static_cast<GrpcCall::Tag*>(tag);
     if (event != GrpcCall::Event::kArrived) {
       call->OnEvent(event, ok);
-      if (call->spent()) calls_.erase(call->id());
+      if (call->finished()) calls_.erase(call->id());
       return;
     }
-    auto entry = asked_.extract(call->id());
+    auto entry = requested_.extract(call->id());
     if (!ok) return;
     calls_.insert(std::move(entry));
-    ++unasked_;
+    ++calls_to_request_;
     call->Begin(service_ == nullptr ? Stopping() : service_->Accept(call->Describe()));
   }
 
   void RunPosted() {
     std::vector<std::function<void()>> posted;
     {
-      const std::lock_guard lock(posted_mutex_);
+      const MutexLock lock(mutex_);
       posted.swap(posted_);
     }
     if (service_ == nullptr) return;
     for (const std::function<void()>& work : posted) work();
   }
 
-  // Returns when to look again at the calls that are busy.
-  absl::Duration WindDown() {
-    const absl::Duration left = *stop_by_ - Now();
+  // Aborts the calls that are not busy. Returns how soon to look again at those that are.
+  absl::Duration ContinueStopping() {
+    const absl::Duration left = *stop_by_ - MonotonicNow();
     bool busy = false;
     for (const auto& [id, call] : calls_) {
       if (left <= absl::ZeroDuration() || !call->busy()) call->Abort(Stopping());
       busy |= call->busy();
     }
-    if (busy && left > absl::ZeroDuration()) return std::min(left, kWindDownStep);
+    if (busy && left > absl::ZeroDuration()) return std::min(left, kStopPollInterval);
     service_ = nullptr;
-    const std::lock_guard lock(posted_mutex_);
-    stopped_.Notify();
+    const MutexLock lock(mutex_);
+    stopped_ = true;
+    has_stopped_.NotifyAll();
     return absl::InfiniteDuration();
   }
 
   grpc::AsyncGenericService generic_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
-  std::unique_ptr<Acceptor> plain_;
-  std::unique_ptr<Acceptor> tls_;
+  std::unique_ptr<GrpcAcceptor> plain_;
+  std::unique_ptr<GrpcAcceptor> tls_;
 
-  // Null once it has stopped.
+  // This is null once the loop has stopped.
   Service* service_ = nullptr;
   CallId last_id_ = 0;
-  int unasked_ = kCallsAskedFor;
-  absl::flat_hash_map<CallId, std::unique_ptr<GrpcCall>> asked_;
+  int calls_to_request_ = kRequestedCalls;
+  // These are the calls that gRPC has yet to fill in, and those that have arrived.
+  absl::flat_hash_map<CallId, std::unique_ptr<GrpcCall>> requested_;
   absl::flat_hash_map<CallId, std::unique_ptr<GrpcCall>> calls_;
-  std::optional<absl::Duration> stop_by_;
-  absl::Notification stopped_;
+  std::optional<absl::Time> stop_by_;
 
-  std::mutex posted_mutex_;
-  std::vector<std::function<void()>> posted_;
+  Mutex mutex_;
+  CondVar has_stopped_;
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::function<void()>> posted_ ABSL_GUARDED_BY(mutex_);
   grpc::Alarm wake_;
   std::thread thread_;
 };

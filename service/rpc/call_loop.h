@@ -1,5 +1,3 @@
-// The gRPC server and its one completion queue. No other file of the service
-// sees a gRPC header or a tag.
 #pragma once
 
 #include <functional>
@@ -17,15 +15,15 @@
 
 namespace muster {
 
-// The events of one call: see handlers.h. None comes from inside a call to the
-// loop, and none after the handler has ended the call.
+// Gets the events of one call, on the loop's thread. None comes from inside a call to the loop, and
+// none after the handler has ended the call. Handlers derive from TypedHandler.
 class CallHandler {
  public:
   virtual ~CallHandler() = default;
 
-  // Before the first request is read. If this ends the call, none is.
+  // This comes before the first request is read. If it ends the call, none is.
   virtual void OnBegin() {}
-  // Where the next request is to be parsed.
+  // Returns the message into which the next request is to be parsed.
   virtual google::protobuf::MessageLite& request() = 0;
   virtual void OnRequest() = 0;
   // The caller has closed its side.
@@ -34,7 +32,7 @@ class CallHandler {
   virtual void OnDrained() {}
   // The call has ended without the handler's doing.
   virtual void OnCancel() {}
-  // Whether a server that is stopping should wait for the call to end.
+  // Returns whether a server that is stopping should wait for the call to end.
   virtual bool EndsSoon() const { return false; }
 };
 
@@ -44,19 +42,21 @@ struct CallStart {
   // Such as "/muster.v1.Muster/Wait".
   absl::string_view path;
   absl::string_view authorization;
-  // Empty on a Unix socket.
+  // The peer is empty on a Unix socket.
   HostPort peer;
 };
 
-// Runs on a thread of its own, and calls the service only there.
+// The gRPC server and its one completion queue, behind an interface that shows nothing of gRPC. It
+// runs on a thread of its own, and calls the service and the handlers only there.
 class CallLoop {
  public:
   class Service {
    public:
     virtual ~Service() = default;
-    // An error refuses the call.
+    // Returns a new call's handler, or the error with which it is refused.
     virtual absl::StatusOr<std::unique_ptr<CallHandler>> Accept(const CallStart& start) = 0;
-    // Around each batch of events. The latter says how long to wait for the next.
+    // These come before and after each batch of events. EndBatch() returns how long the loop may
+    // wait before it begins another.
     virtual void BeginBatch() = 0;
     virtual absl::Duration EndBatch() = 0;
   };
@@ -67,19 +67,19 @@ class CallLoop {
   virtual ~CallLoop() = default;
 
   virtual void Start(Service& service) = 0;
-  // Ends the calls that would block, and waits up to `patience` for the rest.
-  // Then the handlers are gone, the service is left alone, and calls are refused.
-  virtual void Stop(absl::Duration patience) = 0;
+  // Ends the calls that would block, and waits up to `timeout` for the rest. Afterwards the
+  // handlers are gone, the service is not called again, and new calls are refused.
+  virtual void Stop(absl::Duration timeout) = 0;
 
-  // From any thread. Work that comes after Stop() is dropped.
+  // Any thread may call these. Work that comes after Stop() is dropped.
   virtual void AddConnection(Fd connection, bool tls) = 0;
   virtual void Post(std::function<void()> work) = 0;
 
-  // From the loop's thread. Calls that have ended are ignored.
+  // Only the loop's thread may call the rest. They ignore a call that has ended.
   virtual void Send(Reply reply) = 0;
   // A call's first request is read unasked, and each further one only on this.
   virtual void ReadNext(CallId call) = 0;
-  // Null if the call has ended.
+  // Returns null if the call has ended.
   virtual CallHandler* Find(CallId call) = 0;
 };
 

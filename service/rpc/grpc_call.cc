@@ -1,31 +1,17 @@
 #include "service/rpc/grpc_call.h"
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/clock.h"
 #include "base/status.h"
-#include "base/text.h"
-#include "grpcpp/support/proto_buffer_reader.h"
+#include "proto/byte_buffer.h"
 #include "proto/channel.h"
 
 namespace muster {
 namespace {
 
-// Below this, a copy is cheaper than handing the string over.
-constexpr size_t kLeastHandedOverBytes = 4096;
-constexpr std::chrono::milliseconds kStalledWrite(500);
-
-grpc::ByteBuffer ToByteBuffer(std::string bytes) {
-  if (bytes.size() < kLeastHandedOverBytes) {
-    const grpc::Slice slice(bytes);
-    return {&slice, 1};
-  }
-  auto* owned = new std::string(std::move(bytes));
-  const grpc::Slice slice(
-      owned->data(), owned->size(), [](void* text) { delete static_cast<std::string*>(text); },
-      owned);
-  return {&slice, 1};
-}
+// A write that takes this long is to a caller that has stopped reading.
+constexpr absl::Duration kStalledWrite = absl::Milliseconds(500);
 
 grpc::Status ToGrpcStatus(const absl::Status& status) {
   std::string text(status.message());
@@ -65,43 +51,61 @@ CallStart GrpcCall::Describe() const {
 }
 
 void GrpcCall::Begin(absl::StatusOr<std::unique_ptr<CallHandler>> handler) {
-  if (!handler.ok()) return Abort(handler.status());
+  if (!handler.ok()) {
+    Abort(handler.status());
+    return;
+  }
   handler_ = *std::move(handler);
-  admitted_ = true;
+  accepted_ = true;
   handler_->OnBegin();
   ReadNext();
 }
 
 void GrpcCall::OnEvent(Event event, bool ok) {
-  if (event == Event::kRead) return OnRead(ok);
-  if (event == Event::kWritten) {
-    writing_ = false;
-    if (ok && !outbox_.empty()) return WriteNext();
-    if (ok && !ended_) return handler_->OnDrained();
-    if (ok) return;
-    // The call is dead, or gRPC has refused the message.
-    context_.TryCancel();
+  if (event == Event::kRead) {
+    OnRead(ok);
+  } else if (event == Event::kWritten) {
+    OnWritten(ok);
   } else {
     done_ = true;
+    OnCancelled();
   }
-  outbox_.clear();
-  if (!std::exchange(ended_, true)) handler_->OnCancel();
 }
 
 void GrpcCall::OnRead(bool ok) {
   reading_ = false;
-  heard_ = true;
+  has_read_ = true;
   if (ended_) return;
-  if (!ok) return handler_->OnEndOfRequests();
-  bool parsed = false;
-  {
-    grpc::ProtoBufferReader reader(&inbox_);
-    parsed = reader.status().ok() && handler_->request().ParseFromZeroCopyStream(&reader);
-  }
+  const bool parsed = ok && ParseByteBuffer(inbox_, handler_->request());
   inbox_.Clear();
-  if (parsed) return handler_->OnRequest();
-  Abort(InvalidArgument("the request is not a ", handler_->request().GetTypeName(),
-                        ", or a string in it is not UTF-8"));
+  if (!ok) {
+    handler_->OnEndOfRequests();
+  } else if (parsed) {
+    handler_->OnRequest();
+  } else {
+    Abort(InvalidArgument("the request is not a ", handler_->request().GetTypeName(),
+                          ", or a string in it is not UTF-8"));
+  }
+}
+
+void GrpcCall::OnWritten(bool ok) {
+  writing_ = false;
+  if (!ok) {
+    // The call is dead, or gRPC has refused the message.
+    context_.TryCancel();
+    OnCancelled();
+  } else if (!outbox_.empty()) {
+    WriteNext();
+  } else if (!ended_) {
+    handler_->OnDrained();
+  }
+}
+
+void GrpcCall::OnCancelled() {
+  outbox_.clear();
+  if (ended_) return;
+  ended_ = true;
+  handler_->OnCancel();
 }
 
 void GrpcCall::Send(Reply reply) {
@@ -115,15 +119,20 @@ void GrpcCall::WriteNext() {
   Reply reply = std::move(outbox_.front());
   outbox_.pop_front();
   writing_ = true;
-  write_began_ = std::chrono::steady_clock::now();
-  if (!reply.message.has_value()) return stream_.Finish(ToGrpcStatus(reply.status), &written_tag_);
-  const grpc::ByteBuffer bytes = ToByteBuffer(*std::move(reply.message));
-  if (!reply.last) return stream_.Write(bytes, &written_tag_);
-  stream_.WriteAndFinish(bytes, grpc::WriteOptions(), ToGrpcStatus(reply.status), &written_tag_);
+  write_began_ = MonotonicNow();
+  if (!reply.message.has_value()) {
+    stream_.Finish(ToGrpcStatus(reply.status), &written_tag_);
+  } else if (reply.last) {
+    stream_.WriteAndFinish(ToByteBuffer(*std::move(reply.message)), grpc::WriteOptions(),
+                           ToGrpcStatus(reply.status), &written_tag_);
+  } else {
+    stream_.Write(ToByteBuffer(*std::move(reply.message)), &written_tag_);
+  }
 }
 
 void GrpcCall::ReadNext() {
-  if (ended_ || std::exchange(reading_, true)) return;
+  if (ended_ || reading_) return;
+  reading_ = true;
   stream_.Read(&inbox_, &read_tag_);
 }
 
@@ -134,9 +143,9 @@ void GrpcCall::Abort(const absl::Status& status) {
 }
 
 bool GrpcCall::busy() const {
-  if (!admitted_) return false;
-  if (writing_) return std::chrono::steady_clock::now() - write_began_ < kStalledWrite;
-  return !ended_ && (!heard_ || handler_->EndsSoon());
+  if (!accepted_) return false;
+  if (writing_) return MonotonicNow() - write_began_ < kStalledWrite;
+  return !ended_ && (!has_read_ || handler_->EndsSoon());
 }
 
 }  // namespace muster

@@ -1,7 +1,6 @@
-// One call's tags and operations. Internal to the call loop.
+// Internal to the call loop.
 #pragma once
 
-#include <chrono>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -14,8 +13,8 @@
 
 namespace muster {
 
-// gRPC allows one read and one write at a time, and a call must live until each
-// of its tags has come back.
+// One call's operations on the completion queue. gRPC allows one read and one write at a time, and
+// the call must live until each of its tags has come back.
 class GrpcCall {
  public:
   enum class Event { kArrived, kRead, kWritten, kDone };
@@ -24,8 +23,8 @@ class GrpcCall {
     Event event;
   };
 
-  // Asks gRPC for the next call. Its first tag is kArrived, which the owner
-  // answers with Begin() if the call is real.
+  // Asks gRPC for the next call. Its first tag is kArrived, which the owner answers with Begin()
+  // unless the server has shut down.
   GrpcCall(CallId id, grpc::AsyncGenericService& service, grpc::ServerCompletionQueue* queue);
 
   CallStart Describe() const;
@@ -40,14 +39,16 @@ class GrpcCall {
 
   CallId id() const { return id_; }
   CallHandler* handler() const { return ended_ ? nullptr : handler_.get(); }
-  // It was admitted, and has something on its way in or out. A caller that has
-  // stopped reading does not count.
+  // Returns whether the call was accepted, and has something on its way in or out. A caller that
+  // has stopped reading does not count.
   bool busy() const;
-  // All its tags have come back.
-  bool spent() const { return done_ && !reading_ && !writing_; }
+  // Returns whether all its tags have come back.
+  bool finished() const { return done_ && !reading_ && !writing_; }
 
  private:
   void OnRead(bool ok);
+  void OnWritten(bool ok);
+  void OnCancelled();
   void WriteNext();
 
   const CallId id_;
@@ -61,13 +62,14 @@ class GrpcCall {
   std::unique_ptr<CallHandler> handler_;
   grpc::ByteBuffer inbox_;
   std::deque<Reply> outbox_;
-  std::chrono::steady_clock::time_point write_began_;
-  bool admitted_ = false;
-  bool heard_ = false;
+  absl::Time write_began_;
+  bool accepted_ = false;
+  bool has_read_ = false;
   bool reading_ = false;
   bool writing_ = false;
-  // Its last reply is queued, or it was cancelled.
+  // The call's last reply is queued, or it was cancelled.
   bool ended_ = false;
+  // gRPC has sent the tag kDone.
   bool done_ = false;
 };
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "base/diagnostics.h"
 #include "base/random_id.h"
 #include "base/socket.h"
 #include "base/status.h"
@@ -24,14 +25,14 @@ absl::StatusOr<Listener> ListenOnUnix(const std::string& address) {
 }
 
 absl::StatusOr<Listener> ListenAtPath(const std::string& path) {
-  unlink(path.c_str());
+  unlink(path.c_str());  // If an old socket stays, binding fails.
   ASSIGN_OR_RETURN(Listener listener, ListenOnUnix("unix:" + path));
-  chmod(path.c_str(), 0600);
+  PLOG_IF(WARNING, chmod(path.c_str(), 0600) != 0) << "cannot set the mode of " << path;
   listener.path = path;
   return listener;
 }
 
-// It can stand in a ticket and in a gRPC target, which is a URI, as it is.
+// Returns whether the path needs no escaping in a ticket or in a gRPC target, which is a URI.
 bool IsPlainPath(const std::string& path) {
   return !absl::StartsWith(path, "//") && std::ranges::all_of(path, [](char c) {
     return absl::ascii_isalnum(c) || absl::StrContains("/._-", c);
@@ -68,7 +69,9 @@ absl::StatusOr<Listener> ListenOnTcp(const HostPort& where) {
 
 absl::StatusOr<Listener> ListenPrivately(const std::string& path) {
   if (IsPlainPath(path)) {
-    if (absl::StatusOr<Listener> listener = ListenAtPath(path); listener.ok()) return listener;
+    absl::StatusOr<Listener> listener = ListenAtPath(path);
+    if (listener.ok()) return listener;
+    VLOG(1) << "using the temporary directory: " << listener.status().message();
   }
   ASSIGN_OR_RETURN(const std::string temp, MakeUserTempDir());
   return ListenAtPath(absl::StrCat(temp, "/", RandomId(8), ".socket"));

@@ -2,8 +2,6 @@
 // fork, and die for good when descriptors run out.
 #pragma once
 
-#include <sys/socket.h>
-
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -13,8 +11,10 @@
 namespace muster {
 
 struct Listener {
+  bool is_tcp() const { return port != 0; }
+
   Fd fd;
-  // 0 for a Unix socket.
+  // A Unix socket has port 0.
   int port = 0;
   // A Unix socket's address, as a ticket holds it.
   std::string address;
@@ -29,7 +29,7 @@ absl::StatusOr<Listener> ListenOnTcp(const HostPort& where);
 // odd for a socket's address, or its file system has no sockets, it listens in
 // the user's temporary directory.
 absl::StatusOr<Listener> ListenPrivately(const std::string& path);
-// For clients in this process. It needs no file.
+// Listens for clients in this process, at an abstract address, which needs no file.
 absl::StatusOr<Listener> ListenInProcess();
 
 }  // namespace muster

@@ -2,14 +2,14 @@
 
 #include "base/status.h"
 #include "proto/limits.h"
-#include "service/rpc/handlers.h"
+#include "service/rpc/typed_handler.h"
 
 namespace muster {
 namespace {
 
 // An agent never has this much unacknowledged. Other clients are made to wait.
 constexpr size_t kMaxUnstoredBytes = 2 * kMaxUnacknowledgedLogBytes;
-constexpr size_t kBytesChargedARequest = 1024;
+constexpr size_t kRequestOverheadBytes = 1024;
 
 absl::StatusOr<v1::JobStatus> ResolveStatus(const Core& core, const Call& call,
                                             const std::string& job, bool brief) {
@@ -19,18 +19,10 @@ absl::StatusOr<v1::JobStatus> ResolveStatus(const Core& core, const Call& call,
   return *std::move(status);
 }
 
-// Does `work` to the handler on the loop's thread, unless its call has ended.
-template <typename Handler, typename Work>
-void PostToHandler(CallLoop& loop, CallId id, Work work) {
-  loop.Post([&loop, id, work = std::move(work)] {
-    if (CallHandler* handler = loop.Find(id)) work(static_cast<Handler&>(*handler));
-  });
-}
-
-class UploadLogsHandler final : public StreamHandler<v1::UploadLogsRequest> {
+class UploadLogsHandler final : public TypedHandler<decltype(rpc::kUploadLogs)> {
  public:
-  UploadLogsHandler(Engine& engine, Call call)
-      : StreamHandler(engine.loop(), std::move(call)), engine_(engine) {}
+  UploadLogsHandler(CoreDriver& driver, Call call)
+      : TypedHandler(driver.loop(), std::move(call)), driver_(driver) {}
 
   void OnEndOfRequests() override {
     closed_ = true;
@@ -44,31 +36,37 @@ class UploadLogsHandler final : public StreamHandler<v1::UploadLogsRequest> {
 
  private:
   void Handle(v1::UploadLogsRequest request) override {
-    if (absl::Status status = Append(std::move(request)); !status.ok()) return Finish(status);
+    if (absl::Status status = Append(std::move(request)); !status.ok()) Finish(status);
     Proceed();
   }
 
   absl::Status Append(v1::UploadLogsRequest request) {
     if (upload_ == nullptr) {
       ASSIGN_OR_RETURN(const v1::JobStatus job,
-                       ResolveStatus(engine_.core(), call(), request.job(), /*brief=*/true));
+                       ResolveStatus(driver_.core(), call(), request.job(), /*brief=*/true));
       job_id_ = job.id();
-      upload_ = engine_.logs().Upload(job);
+      upload_ = driver_.logs().Upload(job);
     }
     for (const v1::LogChunk& chunk : request.chunks()) {
-      if (!chunk.data().empty()) engine_.core().NoteOutput(job_id_, chunk.attempt(), chunk.task());
+      if (!chunk.data().empty()) driver_.core().NoteOutput(job_id_, chunk.attempt(), chunk.task());
     }
-    const size_t bytes = request.ByteSizeLong() + kBytesChargedARequest;
+    const size_t bytes = request.ByteSizeLong() + kRequestOverheadBytes;
     unstored_bytes_ += bytes;
     return upload_->Append(std::move(request), [&loop = loop(), id = call().id, bytes] {
-      PostToHandler<UploadLogsHandler>(loop, id, [bytes](UploadLogsHandler& self) {
-        self.unstored_bytes_ -= bytes;
-        ++self.stored_;
-        self.Proceed();
+      // The call may have ended by the time that the loop gets to this.
+      loop.Post([&loop, id, bytes] {
+        if (auto* self = static_cast<UploadLogsHandler*>(loop.Find(id))) self->OnStored(bytes);
       });
     });
   }
 
+  void OnStored(size_t bytes) {
+    unstored_bytes_ -= bytes;
+    ++stored_;
+    Proceed();
+  }
+
+  // Acknowledges, reads on or finishes, as far as each is possible now.
   void Proceed() {
     if (!writing_ && acknowledged_.acknowledged() < stored_) {
       writing_ = true;
@@ -79,7 +77,7 @@ class UploadLogsHandler final : public StreamHandler<v1::UploadLogsRequest> {
     if (closed_ && !writing_ && unstored_bytes_ == 0) Finish(absl::OkStatus());
   }
 
-  Engine& engine_;
+  CoreDriver& driver_;
   std::string job_id_;
   std::unique_ptr<LogUpload> upload_;
   size_t unstored_bytes_ = 0;
@@ -89,10 +87,10 @@ class UploadLogsHandler final : public StreamHandler<v1::UploadLogsRequest> {
   bool closed_ = false;
 };
 
-class ReadLogsHandler final : public UnaryHandler<v1::ReadLogsRequest> {
+class ReadLogsHandler final : public TypedHandler<decltype(rpc::kReadLogs)> {
  public:
-  ReadLogsHandler(Engine& engine, Call call)
-      : UnaryHandler(engine.loop(), std::move(call)), engine_(engine) {}
+  ReadLogsHandler(CoreDriver& driver, Call call)
+      : TypedHandler(driver.loop(), std::move(call)), driver_(driver) {}
 
   // The store's thread serializes the response, so the loop copies no output.
   void OnDrained() override {
@@ -108,40 +106,41 @@ class ReadLogsHandler final : public UnaryHandler<v1::ReadLogsRequest> {
 
   bool EndsSoon() const override {
     if (!follow_) return true;
-    const std::optional<v1::JobStatus> job = engine_.core().Status(job_id_, /*brief=*/true);
+    const std::optional<v1::JobStatus> job = driver_.core().Status(job_id_, /*brief=*/true);
     return job.has_value() && job->phase() == v1::JobStatus::ENDED;
   }
 
  private:
   void Handle(v1::ReadLogsRequest request) override {
-    if (absl::Status status = Open(std::move(request)); !status.ok()) return Finish(status);
-    OnDrained();
+    if (absl::Status status = Open(std::move(request)); !status.ok()) Finish(status);
   }
 
   absl::Status Open(v1::ReadLogsRequest request) {
     const bool brief = request.tasks().empty() && request.hosts().empty();
     ASSIGN_OR_RETURN(const v1::JobStatus job,
-                     ResolveStatus(engine_.core(), call(), request.job(), brief));
+                     ResolveStatus(driver_.core(), call(), request.job(), brief));
     job_id_ = job.id();
     follow_ = request.follow();
-    ASSIGN_OR_RETURN(reader_, engine_.logs().Read(job, std::move(request)));
+    ASSIGN_OR_RETURN(reader_, driver_.logs().Read(job, std::move(request)));
+    OnDrained();
     return absl::OkStatus();
   }
 
-  Engine& engine_;
+  CoreDriver& driver_;
   std::string job_id_;
   bool follow_ = false;
-  std::unique_ptr<LogReader> reader_;
+  std::shared_ptr<LogReader> reader_;
 };
 
 }  // namespace
 
-std::unique_ptr<CallHandler> MakeUploadLogs(Engine& engine, Call call) {
-  return std::make_unique<UploadLogsHandler>(engine, std::move(call));
+std::unique_ptr<CallHandler> MakeHandler(decltype(rpc::kUploadLogs), CoreDriver& driver,
+                                         Call call) {
+  return std::make_unique<UploadLogsHandler>(driver, std::move(call));
 }
 
-std::unique_ptr<CallHandler> MakeReadLogs(Engine& engine, Call call) {
-  return std::make_unique<ReadLogsHandler>(engine, std::move(call));
+std::unique_ptr<CallHandler> MakeHandler(decltype(rpc::kReadLogs), CoreDriver& driver, Call call) {
+  return std::make_unique<ReadLogsHandler>(driver, std::move(call));
 }
 
 }  // namespace muster

@@ -1,13 +1,14 @@
-// UploadLogs and ReadLogs, between the loop and the log store's threads.
+// The handlers of the two calls that go to the log store, and not to the core.
 #pragma once
 
 #include <memory>
 
-#include "service/rpc/engine.h"
+#include "proto/methods.h"
+#include "service/rpc/core_driver.h"
 
 namespace muster {
 
-std::unique_ptr<CallHandler> MakeUploadLogs(Engine& engine, Call call);
-std::unique_ptr<CallHandler> MakeReadLogs(Engine& engine, Call call);
+std::unique_ptr<CallHandler> MakeHandler(decltype(rpc::kUploadLogs), CoreDriver& driver, Call call);
+std::unique_ptr<CallHandler> MakeHandler(decltype(rpc::kReadLogs), CoreDriver& driver, Call call);
 
 }  // namespace muster

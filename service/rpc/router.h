@@ -1,37 +1,44 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
 
 #include "service/rpc/call_loop.h"
-#include "service/rpc/engine.h"
+#include "service/rpc/core_driver.h"
 #include "service/rpc/standard_calls.h"
 
 namespace muster {
 
-// Decides who may make which call, before any of its messages is read, and
-// gives each call its handler.
+// Decides whether a call is allowed, before any of its messages is read, and gives it its handler.
+// It serves the methods of proto/methods.h. It runs on the call loop's thread.
 class Router final : public CallLoop::Service {
  public:
   struct Options {
     std::string root_secret;
-    // A call that shows no secret may do everything.
-    bool open = false;
-    // Called with the peer of each call that is let in on its secret.
-    std::function<void(const HostPort& peer)> on_proven;
+    // Whether a call that shows no secret may do everything.
+    bool allow_anonymous = false;
+    // Gets the peer of each TCP call that has passed the check of its secret.
+    std::function<void(const HostPort& peer)> on_authenticated;
   };
 
-  Router(Engine& engine, Options options) : engine_(engine), options_(std::move(options)) {}
+  Router(CoreDriver& driver, Options options) : driver_(driver), options_(std::move(options)) {}
 
   absl::StatusOr<std::unique_ptr<CallHandler>> Accept(const CallStart& start) override;
-  void BeginBatch() override { engine_.BeginBatch(); }
-  absl::Duration EndBatch() override { return engine_.EndBatch(); }
+  void BeginBatch() override { driver_.BeginBatch(); }
+  absl::Duration EndBatch() override { return driver_.EndBatch(); }
 
  private:
-  Engine& engine_;
+  absl::StatusOr<std::unique_ptr<CallHandler>> Route(const CallStart& start);
+  void LogRefusal(const CallStart& start, const absl::Status& reason);
+
+  CoreDriver& driver_;
   const Options options_;
   HealthService health_;
+  // Anyone can cause a refusal, so only the first few of each minute are logged.
+  absl::Time minute_ends_at_ = absl::InfinitePast();
+  int64_t refusals_this_minute_ = 0;
 };
 
 }  // namespace muster

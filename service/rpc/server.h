@@ -1,8 +1,9 @@
-// A Muster server, in each of its three uses.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,78 +13,111 @@
 #include "muster/v1/control.pb.h"
 #include "muster/v1/job.pb.h"
 #include "proto/ticket.h"
+#include "service/rpc/listener.h"
+#include "service/storage/certificate.h"
 #include "service/storage/state_dir.h"
 
 namespace muster {
 
-// Making a server starts neither gRPC nor a thread, so the caller may fork
-// before Start(). Its sockets listen from the outset: a client that comes early
-// waits in the kernel's queue, and never meets a reconnect back-off.
+class Acceptor;
+class CallLoop;
+class CoreDriver;
+class Router;
+enum class ServerMode : uint8_t;
+
+// A Muster server: standing, embedded or read-only. Use it from one thread.
+//
+// Making a server starts neither gRPC nor a thread, so the caller may fork before Start(). Its
+// sockets listen from the outset: a client that comes early waits in the kernel's queue, and never
+// meets a reconnect back-off.
 class Server {
  public:
   struct StandingOptions {
-    // HOST:PORT. Empty: as the last time, or else a default.
+    // HOST:PORT. If it is empty, the server listens where it did last time.
     std::string listen;
     std::string advertise;
-    // No TLS, and no secret needed.
+    // Use no TLS, and let in calls that have no secret.
     bool insecure = false;
   };
-  // For many jobs, which survive its restart. One a state directory.
+  // Makes a server for many jobs, which survive its restart. A state directory has at most one.
   static absl::StatusOr<std::unique_ptr<Server>> Standing(const StateDir& state,
                                                           const StandingOptions& options);
 
   struct EmbeddedOptions {
-    // Its `id` must be set. Start() creates it, and returns its refusal.
+    // Start() creates this job, or returns why it is refused. Its `id` must be set.
     v1::CreateJobRequest job;
     // Also listen on all addresses, with TLS. That costs some milliseconds.
     bool tcp = false;
-    // 0: the kernel picks.
+    // With 0, the kernel picks the port.
     int port = 0;
-    // No TLS on TCP. The secret is still needed.
+    // Use no TLS on TCP. Calls still need the secret.
     bool insecure = false;
   };
-  // For one job, on a private Unix socket.
+  // Makes a server for one job, on a private Unix socket.
   static absl::StatusOr<std::unique_ptr<Server>> Embedded(const StateDir& state,
                                                           EmbeddedOptions options);
 
-  // Shows jobs from their status files and logs. It writes nothing.
+  // Makes a server that shows jobs from their status files and logs, and writes nothing.
   static absl::StatusOr<std::unique_ptr<Server>> ReadOnly(const StateDir& state,
                                                           std::vector<v1::JobStatus> jobs);
 
-  // Calls Shutdown() with no patience, and closes the connections.
+  // Calls Shutdown() with a timeout of zero, and closes the connections.
   ~Server();
 
-  // Where the job's files are. An embedded server that cannot make them, as on
-  // a full disk, moves to the temporary state directory and says so.
-  const StateDir& state() const;
-  // An embedded server's names its Unix socket.
-  const Ticket& ticket() const;
-  // The TCP port, or 0, and a ticket that reaches it at `host`.
-  int port() const;
+  // Returns where the job's files are. An embedded server that cannot make them, as on a full disk,
+  // moves to the temporary state directory and says so.
+  const StateDir& state() const { return state_; }
+  // Only a standing server's ticket names its TCP port. The others name a Unix socket.
+  const Ticket& ticket() const { return ticket_; }
+  // Returns the TCP port, or 0 if there is none.
+  int port() const { return port_; }
+  // Returns a ticket that reaches the TCP port at `host`.
   Ticket TcpTicket(const std::string& host) const;
 
-  // A child forked before Start() that does not exec must call this, or close
-  // the descriptors itself: while it holds the sockets and the lock, a dead
-  // server looks alive. It must then never destroy the server.
+  // A child that is forked before Start() and does not exec must call this, or close the
+  // descriptors itself: while it holds the sockets and the lock, a dead server looks alive. It must
+  // then never destroy the server.
   void CloseInChild();
 
-  // Starts gRPC and the server's threads, which inherit the signal mask. It
-  // raises the process's soft limit on open files. `warn` gets what the server's
-  // owner should be told, on any of those threads.
+  // Starts gRPC and the server's threads, which inherit the signal mask. It raises the process's
+  // soft limit on open files. `warn` gets what the server's owner should be told, on any of those
+  // threads, and must not block.
   absl::Status Start(const std::function<void(const std::string&)>& warn = Say);
 
-  // Stores what was received, and gives calls that are sending their last
-  // replies or reading logs up to `patience` to finish. Then it removes an
-  // embedded server's ticket and socket. Calls that would block get UNAVAILABLE.
-  // gRPC's own threads stay, since its shutdown can take 10 s: end by _exit().
-  void Shutdown(absl::Duration patience = absl::Seconds(2));
+  // Stores what was received, and gives calls that are sending their last replies or reading logs
+  // up to `timeout` to finish. Calls that would block get UNAVAILABLE. Then it removes the socket,
+  // and an embedded server's tickets. gRPC's own threads stay, since its shutdown can take 10 s, so
+  // end the process by _exit().
+  void Shutdown(absl::Duration timeout = absl::Seconds(2));
 
  private:
-  struct Parts;
-  explicit Server(std::unique_ptr<Parts> parts);
+  Server(ServerMode mode, StateDir state);
+  absl::Status AddListener(absl::StatusOr<Listener> listener);
+  absl::Status OpenUnixSocket(const std::string& socket_path, const std::string& ticket_path);
+  absl::Status OpenJobDirectory();
   absl::Status OpenTcp(int port, bool insecure);
+  void ReleaseFiles();
 
-  std::unique_ptr<Parts> parts_;
+  const ServerMode mode_;
+  StateDir state_;
+  std::string secret_ = NewRootSecret();
+  // Without keys, TCP connections have no TLS.
+  std::optional<TlsKeys> keys_;
+  bool allow_anonymous_ = false;
+  Ticket ticket_;
+  int port_ = 0;
+  v1::CreateJobRequest embedded_job_;
+  std::vector<v1::JobStatus> read_only_jobs_;
+
+  // The file of the Unix socket's ticket. Its lock shows that the server runs.
+  Fd lock_;
+  std::vector<Listener> listeners_;
+  std::vector<std::string> files_to_delete_;
+
+  std::unique_ptr<CallLoop> loop_;
+  std::unique_ptr<CoreDriver> driver_;
+  std::unique_ptr<Router> router_;
+  std::unique_ptr<Acceptor> acceptor_;
 };
 
 }  // namespace muster

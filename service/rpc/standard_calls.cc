@@ -9,8 +9,7 @@
 #include "google/protobuf/descriptor.pb.h"
 #include "grpc/health/v1/health.pb.h"
 #include "grpc/reflection/v1alpha/reflection.pb.h"
-#include "muster/v1/service.pb.h"
-#include "service/rpc/handlers.h"
+#include "service/rpc/typed_handler.h"
 
 namespace muster {
 namespace {
@@ -24,30 +23,24 @@ using grpc::reflection::v1alpha::ServerReflectionResponse;
 
 constexpr char kMusterService[] = "muster.v1.Muster";
 
-// In the static binary, the pool holds only the files that have been asked for.
-const DescriptorPool& PoolOfServices() {
-  // service.proto has no message to ask through.
-  google::protobuf::internal::AssignDescriptors(&descriptor_table_muster_2fv1_2fservice_2eproto);
-  HealthCheckRequest::descriptor();
-  return *ServerReflectionRequest::descriptor()->file()->pool();
-}
-
-class HealthHandler final : public UnaryHandler<HealthCheckRequest> {
+class HealthHandler final
+    : public TypedHandler<rpc::ServerStream<HealthCheckRequest, HealthCheckResponse>> {
  public:
-  // Without a `turn`, the request is not read.
-  HealthHandler(CallLoop& loop, Call call, bool watch, std::shared_ptr<void> turn)
-      : UnaryHandler(loop, std::move(call)), watch_(watch && turn), turn_(std::move(turn)) {}
+  // Without a `token`, the request is not read.
+  HealthHandler(CallLoop& loop, Call call, bool watch, std::shared_ptr<void> token)
+      : TypedHandler(loop, std::move(call)), watch_(watch && token), token_(std::move(token)) {}
 
   void OnBegin() override {
-    if (turn_ == nullptr) Handle({});
+    if (token_ == nullptr) Handle({});
   }
 
  private:
   void Handle(HealthCheckRequest request) override {
-    turn_.reset();
+    token_.reset();
     const bool known = request.service().empty() || request.service() == kMusterService;
     if (!known && !watch_) {
-      return Finish(absl::NotFoundError("no service is named " + Quoted(request.service())));
+      Finish(absl::NotFoundError("no service is named " + Quoted(request.service())));
+      return;
     }
     HealthCheckResponse response;
     response.set_status(known ? HealthCheckResponse::SERVING
@@ -56,7 +49,7 @@ class HealthHandler final : public UnaryHandler<HealthCheckRequest> {
   }
 
   const bool watch_;
-  std::shared_ptr<void> turn_;
+  std::shared_ptr<void> token_;
 };
 
 void AddWithImports(const FileDescriptor* file, std::set<const FileDescriptor*>& added,
@@ -80,7 +73,7 @@ const FileDescriptor* FindFileOfSymbol(const DescriptorPool& pool, const std::st
 }
 
 ServerReflectionResponse Reflect(const ServerReflectionRequest& request) {
-  const DescriptorPool& pool = PoolOfServices();
+  const DescriptorPool& pool = *DescriptorPool::generated_pool();
   ServerReflectionResponse response;
   response.set_valid_host(request.host());
   *response.mutable_original_request() = request;
@@ -117,9 +110,10 @@ ServerReflectionResponse Reflect(const ServerReflectionRequest& request) {
   return response;
 }
 
-class ReflectionHandler final : public StreamHandler<ServerReflectionRequest> {
+class ReflectionHandler final
+    : public TypedHandler<rpc::BidiStream<ServerReflectionRequest, ServerReflectionResponse>> {
  public:
-  using StreamHandler::StreamHandler;
+  using TypedHandler::TypedHandler;
 
   void OnDrained() override { ReadNext(); }
 
@@ -129,13 +123,14 @@ class ReflectionHandler final : public StreamHandler<ServerReflectionRequest> {
 
 }  // namespace
 
-std::unique_ptr<CallHandler> HealthService::MakeCall(CallLoop& loop, Call call, bool watch) {
-  constexpr int kMostReading = 2;
-  return std::make_unique<HealthHandler>(loop, std::move(call), watch,
-                                         reading_.use_count() > kMostReading ? nullptr : reading_);
+std::unique_ptr<CallHandler> HealthService::MakeHandler(CallLoop& loop, Call call, bool watch) {
+  constexpr int kMaxReading = 2;
+  return std::make_unique<HealthHandler>(
+      loop, std::move(call), watch,
+      reading_token_.use_count() > kMaxReading ? nullptr : reading_token_);
 }
 
-std::unique_ptr<CallHandler> MakeReflectionCall(CallLoop& loop, Call call) {
+std::unique_ptr<CallHandler> MakeReflectionHandler(CallLoop& loop, Call call) {
   return std::make_unique<ReflectionHandler>(loop, std::move(call));
 }
 

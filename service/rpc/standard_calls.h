@@ -12,14 +12,14 @@ namespace muster {
 class HealthService {
  public:
   // A watch gets the one answer, and stays open until the server stops.
-  std::unique_ptr<CallHandler> MakeCall(CallLoop& loop, Call call, bool watch);
+  std::unique_ptr<CallHandler> MakeHandler(CallLoop& loop, Call call, bool watch);
 
  private:
-  // Each call holds a copy while its request is on its way.
-  const std::shared_ptr<void> reading_ = std::make_shared<char>();
+  // Each call holds a copy while its request is being read, so the use count limits them.
+  const std::shared_ptr<void> reading_token_ = std::make_shared<char>();
 };
 
-// For v1 and v1alpha, which are the same on the wire.
-std::unique_ptr<CallHandler> MakeReflectionCall(CallLoop& loop, Call call);
+// This serves v1 and v1alpha, which are the same on the wire.
+std::unique_ptr<CallHandler> MakeReflectionHandler(CallLoop& loop, Call call);
 
 }  // namespace muster

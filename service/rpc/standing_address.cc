@@ -1,12 +1,10 @@
 #include "service/rpc/standing_address.h"
 
 #include <algorithm>
-#include <memory>
 #include <random>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "base/interfaces.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -14,8 +12,8 @@
 namespace muster {
 namespace {
 
-// Below the kernel's ephemeral ports, so that no outgoing connection takes the
-// port while the server is down.
+// These lie below the kernel's ephemeral ports, so that no outgoing connection takes the port while
+// the server is down.
 constexpr int kFirstOwnPort = 20'000;
 constexpr int kLastOwnPort = 29'999;
 constexpr int kPortTries = 100;
@@ -43,6 +41,7 @@ std::string LikeliestOwnAddress(bool ipv4_only) {
 }
 
 absl::StatusOr<HostPort> ParseAdvertised(const std::string& text) {
+  // Text without a port is all host.
   HostPort address = SplitHostPort(text).value_or(HostPort{.host = text});
   if (address.port == 0 && absl::StartsWith(address.host, "[") && address.host.back() == ']') {
     address.host = address.host.substr(1, address.host.size() - 2);

@@ -12,8 +12,8 @@
 
 namespace muster {
 
-// The address by which other hosts most likely reach this one. Its name will
-// not do: that often maps to loopback, or to nothing.
+// Returns the address by which other hosts most likely reach this one. Its name will not do, since
+// that often maps to loopback or to nothing.
 std::string LikeliestOwnAddress(bool ipv4_only);
 
 // Reads HOST:PORT, or a HOST, which gets port 0.
@@ -24,7 +24,7 @@ absl::StatusOr<HostPort> ParseAdvertised(const std::string& text);
 absl::StatusOr<Listener> ListenAsStanding(const std::string& listen, const std::string& advertise,
                                           Identity& identity);
 
-// The ticket that grants everything. `identity` must have a port.
+// Returns the ticket that grants everything. `identity` must have a port.
 absl::StatusOr<Ticket> StandingTicket(const Identity& identity);
 
 }  // namespace muster

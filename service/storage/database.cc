@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "absl/strings/numbers.h"
+#include "base/diagnostics.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "service/storage/record.h"
@@ -26,7 +27,7 @@ void BindBytes(sqlite3_stmt* statement, int place, const std::string& bytes) {
   sqlite3_bind_blob64(statement, place, bytes.data(), bytes.size(), SQLITE_STATIC);
 }
 
-// The first key after those that `write` erases. Empty: there is none.
+// Returns the first key after those that `write` erases, or nothing if there is no such key.
 std::string ErasedUpTo(const Write& write) {
   std::string end = write.row.key;
   if (write.kind == Write::kErase) return end + '\0';
@@ -66,7 +67,7 @@ absl::Status Database::SetUp(const std::string& path) {
       Execute("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
               "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216;"
               "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = OFF"));
-  ASSIGN_OR_RETURN(const std::string version, Ask("PRAGMA user_version"));
+  ASSIGN_OR_RETURN(const std::string version, QueryValue("PRAGMA user_version"));
   if (version == "0") {
     RETURN_IF_ERROR(
         Execute("BEGIN; CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB, checksum INTEGER);"
@@ -75,7 +76,7 @@ absl::Status Database::SetUp(const std::string& path) {
     return absl::DataLossError(
         absl::StrCat("it is of version ", version, " and this muster reads version 1"));
   }
-  ASSIGN_OR_RETURN(const std::string integrity, Ask("PRAGMA integrity_check(1)"));
+  ASSIGN_OR_RETURN(const std::string integrity, QueryValue("PRAGMA integrity_check(1)"));
   if (integrity != "ok") return absl::DataLossError("it is damaged: " + Quoted(integrity));
   ASSIGN_OR_RETURN(put_, Prepare("INSERT INTO state VALUES (?1, ?2, ?3) ON CONFLICT (key) "
                                  "DO UPDATE SET value = ?2, checksum = ?3"));
@@ -112,12 +113,13 @@ absl::Status Database::CheckCommitCount(const std::string& path) {
 
 absl::Status Database::Commit(const std::vector<Write>& writes) {
   if (absl::Status status = Transact(writes); !status.ok()) {
-    // SQLite has already rolled back after some errors.
+    // This fails only if SQLite has rolled back already, as it does after some errors.
     Execute("ROLLBACK").IgnoreError();
     return status;
   }
   const std::string count = FrameRecord("commits", absl::StrCat(++commits_));
-  std::ignore = pwrite(count_file_.get(), count.data(), count.size(), 0);
+  PLOG_IF(WARNING, pwrite(count_file_.get(), count.data(), count.size(), 0) < 0)
+      << "cannot record the number of commits";
   return absl::OkStatus();
 }
 
@@ -165,7 +167,7 @@ absl::StatusOr<Database::Statement> Database::Prepare(const char* sql) {
   return Statement(statement);
 }
 
-absl::StatusOr<std::string> Database::Ask(const char* sql) {
+absl::StatusOr<std::string> Database::QueryValue(const char* sql) {
   ASSIGN_OR_RETURN(const Statement statement, Prepare(sql));
   RETURN_IF_ERROR(Check(sqlite3_step(statement.get())));
   return ColumnBytes(statement.get(), 0);

@@ -14,7 +14,7 @@ struct sqlite3_stmt;
 
 namespace muster {
 
-// The standing server's rows, in one SQLite table. For one thread at a time.
+// Keeps the standing server's rows in one SQLite table. Use it from one thread at a time.
 //
 // SQLite checks neither its pages nor that its write-ahead log is whole: it takes
 // a damaged log for a torn one, and drops the rest in silence. So each row has a
@@ -26,7 +26,7 @@ class Database {
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path,
                                                         std::vector<Row>& rows);
 
-  // Applies all or none, and returns once they would survive a power cut. After
+  // Applies all writes or none, and returns once they would survive a power cut. After
   // a failure, such as a full disk, it may be called again.
   absl::Status Commit(const std::vector<Write>& writes);
 
@@ -47,7 +47,8 @@ class Database {
   absl::Status Check(int result) const;
   absl::Status Execute(const char* sql);
   absl::StatusOr<Statement> Prepare(const char* sql);
-  absl::StatusOr<std::string> Ask(const char* sql);
+  // Returns the first column of the first row.
+  absl::StatusOr<std::string> QueryValue(const char* sql);
 
   std::unique_ptr<sqlite3, Closer> handle_;
   Statement put_;

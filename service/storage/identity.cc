@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/diagnostics.h"
 #include "base/file.h"
 #include "base/status.h"
 #include "proto/ticket.h"
@@ -17,7 +18,7 @@
 namespace muster {
 namespace {
 
-// One `name value` a line.
+// Each line is `name value`.
 std::string FormatIdentity(const Identity& identity) {
   return absl::StrCat("secret ", identity.secret,                                        //
                       "\nprivate-key ", absl::Base64Escape(identity.keys.private_key),   //
@@ -59,7 +60,7 @@ absl::StatusOr<Identity> ReadIdentity(const std::string& path) {
 absl::StatusOr<Identity> AmendIdentity(const StateDir& state,
                                        const std::function<absl::Status(Identity&)>& amend) {
   const std::string path = state.File("identity");
-  ASSIGN_OR_RETURN(const Fd turn, LockFile(path + ".lock", /*wait=*/true));
+  ASSIGN_OR_RETURN(const Fd lock, LockFile(path + ".lock", /*wait=*/true));
   absl::StatusOr<Identity> identity = ReadIdentity(path);
   const std::string before = identity.ok() ? FormatIdentity(*identity) : "";
   if (absl::IsNotFound(identity.status())) {
@@ -71,7 +72,7 @@ absl::StatusOr<Identity> AmendIdentity(const StateDir& state,
   if (const std::string after = FormatIdentity(*identity); after != before) {
     RETURN_IF_ERROR(ReplaceFile(path, FrameRecord("identity", after), /*sync=*/true));
     ASSIGN_OR_RETURN(const Fd directory, OpenFile(state.path(), O_RDONLY));
-    fsync(directory.get());
+    PLOG_IF(WARNING, fsync(directory.get()) != 0) << "cannot sync " << state.path();
   }
   return identity;
 }

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "absl/strings/strip.h"
+#include "base/diagnostics.h"
 #include "base/file.h"
 #include "base/status.h"
 #include "proto/shape.h"
@@ -35,8 +36,8 @@ absl::StatusOr<StoredJob> ParseStoredJob(int fd, bool brief) {
   return job;
 }
 
-// The ids in those names under jobs/ that are an id and `suffix`.
-std::vector<std::string> IdsBefore(absl::string_view suffix, const StateDir& state) {
+// Returns the ids from those names under jobs/ that are an id followed by `suffix`.
+std::vector<std::string> IdsWithSuffix(absl::string_view suffix, const StateDir& state) {
   std::vector<std::string> ids;
   std::error_code error;
   for (std::filesystem::directory_iterator entry(state.File("jobs"), error), end; entry != end;
@@ -45,6 +46,7 @@ std::vector<std::string> IdsBefore(absl::string_view suffix, const StateDir& sta
     absl::string_view id = name;
     if (absl::ConsumeSuffix(&id, suffix) && CheckJobId(id).ok()) ids.emplace_back(id);
   }
+  LOG_IF(WARNING, error) << "cannot list " << state.File("jobs") << ": " << error.message();
   return ids;
 }
 
@@ -71,7 +73,7 @@ absl::StatusOr<StoredJob> ReadStoredJob(const StateDir& state, const std::string
   return job;
 }
 
-std::vector<std::string> StoredJobIds(const StateDir& state) { return IdsBefore("", state); }
+std::vector<std::string> StoredJobIds(const StateDir& state) { return IdsWithSuffix("", state); }
 
 absl::Status RemoveStoredJob(const StateDir& state, const std::string& id) {
   RETURN_IF_ERROR(CheckJobId(id));
@@ -81,14 +83,14 @@ absl::Status RemoveStoredJob(const StateDir& state, const std::string& id) {
   return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot remove ", state.JobDir(id)));
 }
 
-// In this order, since a full disk may have no room for the mark before.
+// The mark comes second, since a full disk may have no room for it before.
 absl::Status RemoveBehindServer(const StateDir& state, const std::string& id) {
   RETURN_IF_ERROR(RemoveStoredJob(state, id));
   return ReplaceFile(state.JobDir(id) + kRemovalMark, "");
 }
 
-std::vector<std::string> RemovalsToCatchUp(const StateDir& state) {
-  return IdsBefore(kRemovalMark, state);
+std::vector<std::string> MarkedRemovals(const StateDir& state) {
+  return IdsWithSuffix(kRemovalMark, state);
 }
 
 }  // namespace muster

@@ -12,7 +12,7 @@
 namespace muster {
 
 struct StoredJob {
-  // The standing server has it, not an embedded one.
+  // Whether the job belongs to the standing server, and not to an embedded one.
   bool standing = false;
   v1::JobStatus status;
 };
@@ -23,15 +23,15 @@ absl::Status WriteStoredJob(const StateDir& state, StoredJob job);
 // there is no status file, and with DATA_LOSS if it is damaged.
 absl::StatusOr<StoredJob> ReadStoredJob(const StateDir& state, const std::string& id, bool brief);
 
-// The ids that have a directory, in no order.
+// Returns the ids that have a directory, in no order.
 std::vector<std::string> StoredJobIds(const StateDir& state);
 // Deletes the job's directory, if there is one.
 absl::Status RemoveStoredJob(const StateDir& state, const std::string& id);
 
-// As that, for a job of a standing server that is not running. It leaves a mark,
-// by which that server removes the job from its rows when it next starts.
+// Removes a job of a standing server that is not running. It leaves a mark, by which that server
+// removes the job from its database when it next starts.
 absl::Status RemoveBehindServer(const StateDir& state, const std::string& id);
-// The ids that have such a mark. RemoveStoredJob() takes it away.
-std::vector<std::string> RemovalsToCatchUp(const StateDir& state);
+// Returns the ids that have such a mark. RemoveStoredJob() takes the mark away.
+std::vector<std::string> MarkedRemovals(const StateDir& state);
 
 }  // namespace muster

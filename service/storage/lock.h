@@ -12,7 +12,7 @@ namespace muster {
 // Opens `path` for reading and writing, making it if need be, and locks it.
 // Unless `wait`, fails with ALREADY_EXISTS if another holds the lock.
 absl::StatusOr<Fd> LockFile(const std::string& path, bool wait);
-// Takes no lock itself, so that asking never keeps a server from starting.
+// This takes no lock itself, so that asking never keeps a server from starting.
 bool IsLocked(const std::string& path);
 
 }  // namespace muster

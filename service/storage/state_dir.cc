@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "base/diagnostics.h"
 #include "base/file.h"
 #include "base/getenv.h"
 #include "base/status.h"
@@ -17,14 +18,14 @@ namespace {
 
 constexpr char kLayout[] = "muster-state 1";
 
-// Empty if the user has named none.
+// Returns nothing if the user has named no directory.
 std::string NamedStatePath(const std::string& chosen) {
   const std::string path = chosen.empty() ? GetEnv("MUSTER_STATE_DIR") : chosen;
   std::error_code error;
   return path.empty() ? path : std::filesystem::absolute(path, error).string();
 }
 
-// Empty if there is no home, which is not Muster's to make.
+// Returns nothing if there is no home, which is not Muster's to make.
 std::string UsualStatePath() {
   const std::string xdg = GetEnv("XDG_STATE_HOME");
   if (absl::StartsWith(xdg, "/")) return xdg + "/muster";
@@ -42,7 +43,7 @@ bool IsOursAlone(const std::string& path) {
          (info.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-// NOT_FOUND if it is not a state directory yet.
+// Fails with NOT_FOUND if `path` is not a state directory yet.
 absl::Status CheckLayout(const std::string& path) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path + "/format", 1024));
   const absl::string_view layout = absl::StripAsciiWhitespace(text);
@@ -86,6 +87,7 @@ absl::StatusOr<StateDir> StateDir::Make(const std::string& chosen) {
   if (const std::string usual = UsualStatePath(); !usual.empty()) {
     absl::StatusOr<StateDir> state = MakeAt(usual);
     if (state.ok() || absl::IsDataLoss(state.status())) return state;
+    LOG(WARNING) << "using the temporary state directory: " << state.status().message();
   }
   return MakeTemporary();
 }

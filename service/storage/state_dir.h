@@ -7,6 +7,7 @@
 //   state.db*           its rows
 //   jobs/ID/status      the job's status: a recent one, and then how it ended
 //   jobs/ID/log         its output
+//   jobs/ID/events      what happened to it, for operators
 //   jobs/ID/ticket      for its embedded server's Unix socket, locked while that runs
 //   jobs/ID/tcp-ticket  for that server's TCP port, if it has one
 //   jobs/ID.removed     the job was removed while its standing server was down
@@ -22,17 +23,17 @@ namespace muster {
 
 class StateDir {
  public:
-  // For writing: makes the directory if need be. `chosen` is --state-dir; if
-  // that is empty, MUSTER_STATE_DIR, $XDG_STATE_HOME/muster or
-  // ~/.local/state/muster. Where the user has named none and the home cannot be
-  // written, the user's temporary directory serves.
+  // Returns the directory to write to, which it makes if need be. `chosen` is --state-dir. If that
+  // is empty, the directory is MUSTER_STATE_DIR, $XDG_STATE_HOME/muster or ~/.local/state/muster.
+  // If the user has named none and the home cannot be written, it is in the user's temporary
+  // directory.
   static absl::StatusOr<StateDir> Make(const std::string& chosen);
   // Makes the one in the user's temporary directory.
   static absl::StatusOr<StateDir> MakeTemporary();
-  // For reading: those that exist of the directories that Make() could pick.
+  // Returns the directories to read from: those that Make() could pick, and that exist.
   static absl::StatusOr<std::vector<StateDir>> Existing(const std::string& chosen);
 
-  // Absolute.
+  // The path is absolute.
   const std::string& path() const { return path_; }
   std::string File(absl::string_view name) const;
   std::string JobDir(absl::string_view job_id) const;

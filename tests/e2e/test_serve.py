@@ -79,7 +79,7 @@ def test_a_flood_of_idle_connections_harms_no_job(muster, sandbox):
         job.wait(0)
         server.join("second", "-n", 1, "--", "true").wait(0)
     assert server("logs", "j", "--raw", "--task", "worker:0").out.endswith("1\n2\n3\n")
-    assert len(process.err.splitlines()) == 1
+    assert len([line for line in process.err.splitlines() if " I server[" not in line]) == 1
 
 
 def test_an_idle_stranger_is_closed_and_an_idle_call_is_not(muster, api, tmp_path):

@@ -101,7 +101,7 @@ def test_an_ended_job_goes_on_ageing(muster):
 def test_an_ended_run_leaves_no_ticket_or_socket(muster):
     job = run(muster, "j")
     names = {path.name for path in (muster.state_dir / "jobs" / job).iterdir()}
-    assert {"status", "log"} <= names <= {"status", "log", "log.index"}
+    assert {"status", "log", "events"} <= names <= {"status", "log", "log.index", "events"}
 
 
 def test_a_job_whose_embedded_server_was_killed_reads_as_ended(muster, sandbox):

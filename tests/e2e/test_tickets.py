@@ -112,7 +112,7 @@ def test_stray_bytes_on_the_port_harm_nothing(server):
             connection.sendall(start + noise.randbytes(noise.randrange(2000)))
     server("broadcast", "--job", "j", "go")
     job.wait(0)
-    assert len(server.process.err.splitlines()) == 1
+    assert len([line for line in server.process.err.splitlines() if " I server[" not in line]) == 1
 
 
 def test_no_secret_is_visible_to_others(muster, server, sandbox):

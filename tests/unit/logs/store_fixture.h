@@ -87,7 +87,7 @@ class StoreTest : public testing::Test {
   }
 
   // `request` is in the text format.
-  absl::StatusOr<std::unique_ptr<LogReader>> Open(const std::string& request,
+  absl::StatusOr<std::shared_ptr<LogReader>> Open(const std::string& request,
                                                   const std::string& cursor = "") {
     v1::ReadLogsRequest parsed;
     CHECK(google::protobuf::TextFormat::ParseFromString(request, &parsed));

@@ -9,8 +9,8 @@
 #include "base/random_id.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "service/storage/committer.h"
 #include "service/storage/database.h"
+#include "service/storage/group_committer.h"
 #include "service/storage/job_files.h"
 #include "service/storage/lock.h"
 
@@ -126,20 +126,21 @@ TEST_F(Storage, ALockHasOneHolderAndEndsWithItsDescriptor) {
   EXPECT_FALSE(IsLocked(path));
 }
 
-TEST(Committer, GroupsWhatArrivesDuringACommit) {
+TEST(GroupCommitter, GroupsWhatArrivesDuringACommit) {
   absl::Notification began;
   absl::Notification go_on;
   std::vector<size_t> sizes;
   std::vector<uint64_t> serials;
   {
-    Committer committer(
+    GroupCommitter committer(
         [&](const std::vector<Write>& writes) {
           if (sizes.empty()) began.Notify();
           go_on.WaitForNotification();
           sizes.push_back(writes.size());
           return absl::OkStatus();
         },
-        [&](uint64_t serial) { serials.push_back(serial); });
+        [&](uint64_t serial) { serials.push_back(serial); },
+        [](const std::string& warning) { ADD_FAILURE() << warning; });
     committer.Submit({Write{}}, 1);
     began.WaitForNotification();
     for (uint64_t serial = 2; serial <= 4; ++serial) committer.Submit({Write{}}, serial);
@@ -149,17 +150,18 @@ TEST(Committer, GroupsWhatArrivesDuringACommit) {
   EXPECT_THAT(serials, testing::ElementsAre(1, 4));
 }
 
-TEST(Committer, CommitsNothingAfterABatchThatItGaveUp) {
+TEST(GroupCommitter, CommitsNothingAfterABatchThatItGaveUp) {
   absl::Notification failed;
   bool later_committed = false;
   {
-    Committer committer(
+    GroupCommitter committer(
         [&](const std::vector<Write>& writes) {
           later_committed |= writes[0].row.key == "later";
           if (!failed.HasBeenNotified()) failed.Notify();
           return absl::UnavailableError("the disk is full");
         },
-        [](uint64_t) { ADD_FAILURE(); });
+        [](uint64_t) { ADD_FAILURE(); },
+        [](const std::string& warning) { EXPECT_THAT(warning, testing::HasSubstr("is full")); });
     committer.Submit({Write{}}, 1);
     failed.WaitForNotification();
     committer.Submit({{Write::kPut, {"later"}}}, 2);

@@ -1,13 +1,13 @@
 // muster serve: a standing server for many jobs.
-#include <malloc.h>
-
 #include <csignal>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/address.h"
-#include "base/console.h"
+#include "base/diagnostics.h"
 #include "base/file.h"
 #include "base/signals.h"
 #include "base/status.h"
+#include "service/rpc/log_queue.h"
 #include "service/rpc/server.h"
 #include "service/rpc/standing_address.h"
 #include "tools/cli/command.h"
@@ -16,7 +16,7 @@
 namespace muster {
 namespace {
 
-// Blocks the signals that end the server, but for those it was told to ignore.
+// Blocks the signals that end the server, except those that the process was started to ignore.
 sigset_t BlockServeSignals() {
   const sigset_t signals = HeededStopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
@@ -61,25 +61,31 @@ class ServeCommand : public Command {
 
   absl::StatusOr<int> Run() override {
     const sigset_t signals = BlockServeSignals();
-    // Or a thread's heap grows by a system call for each page, several for each connection.
-    mallopt(M_TOP_PAD, 64 << 20);
+    SetDiagnosticsSource("server");
+    RaiseVerbosity(Verbosity::kOperator);
+    RETURN_IF_ERROR(StartLogQueue());
+    const absl::Cleanup flush_log = StopLogQueue;
     ASSIGN_OR_RETURN(const StateDir state, StateDir::Make(locator_.state_dir_option()));
     ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Standing(state, options_));
-    RETURN_IF_ERROR(server->Start());
+    RETURN_IF_ERROR(server->Start(SayThroughLogQueue));
 
-    // An unchanged ticket needs no room on the disk.
+    // An unchanged ticket needs no room on the disk. One that cannot be read is written anew.
     const std::string path = state.File("ticket");
     const std::string line = FormatTicket(server->ticket()) + "\n";
-    if (ReadFile(path).value_or("") != line)
+    if (ReadFile(path).value_or("") != line) {
       RETURN_IF_ERROR(ReplaceFile(path, line, /*sync=*/true));
-    Say(absl::StrCat("serving at ", server->ticket().address, "; its ticket is ", path));
-    if (options_.insecure)
-      Say("--insecure: whoever can reach that port can read and stop all jobs");
+    }
+    SayThroughLogQueue(
+        absl::StrCat("serving at ", server->ticket().address, "; its ticket is ", path));
+    if (options_.insecure) {
+      SayThroughLogQueue("--insecure: whoever can reach that port can read and stop all jobs");
+    }
 
     int signal = 0;
     sigwait(&signals, &signal);
+    LOG(INFO) << "stopping on " << SignalName(signal);
     server->Shutdown();
-    Say("stopped; running jobs wait for the server to return");
+    SayThroughLogQueue("stopped; running jobs wait for the server to return");
     return 0;
   }
 

@@ -1,4 +1,3 @@
-// The newest chunks of a job whose output cannot be stored, kept for its viewers.
 #pragma once
 
 #include <cstdint>
@@ -13,12 +12,13 @@ namespace muster {
 // chain of records can run from memory into the file.
 inline constexpr int64_t kInMemory = int64_t{1} << 62;
 
-// Bounded: a new record pushes the oldest out.
-class MemoryTail {
+// Keeps the newest chunks of a job whose output cannot be stored, for its viewers. Once it is full,
+// a new record pushes the oldest out. Not thread-safe.
+class OverflowBuffer {
  public:
   // `stored` is where the stream ends in the file. Once the record before this one
   // has been pushed out, this one links there, with all between as dropped.
-  void Add(v1::LogChunk chunk, LogLinks links, StreamTip stored);
+  void Add(v1::LogChunk chunk, LogLinks links, StreamEnd stored);
   void Clear() { *this = {}; }
 
   // Copies the first record whose serial is at least `serial`, if there is one.
@@ -28,14 +28,14 @@ class MemoryTail {
   }
   int64_t last_serial() const { return empty() ? 0 : entries_.back().links.serial; }
   bool empty() const { return entries_.empty(); }
-  // What the records would take in the file, at most.
+  // Returns what the records would take in the file, at most.
   int64_t bytes() const { return bytes_; }
 
  private:
   struct Entry {
     v1::LogChunk chunk;
     LogLinks links;
-    StreamTip stored;
+    StreamEnd stored;
   };
 
   std::deque<Entry> entries_;

@@ -1,4 +1,4 @@
-#include "service/logs/memory_tail.h"
+#include "service/logs/overflow_buffer.h"
 
 #include <algorithm>
 #include <utility>
@@ -7,7 +7,7 @@
 
 namespace muster {
 
-void MemoryTail::Add(v1::LogChunk chunk, LogLinks links, StreamTip stored) {
+void OverflowBuffer::Add(v1::LogChunk chunk, LogLinks links, StreamEnd stored) {
   constexpr int64_t kCapacity = 16 * kMiB;
   bytes_ += std::ssize(chunk.data()) + LogFile::kOverhead;
   entries_.push_back({std::move(chunk), links, stored});
@@ -17,7 +17,7 @@ void MemoryTail::Add(v1::LogChunk chunk, LogLinks links, StreamTip stored) {
   }
 }
 
-bool MemoryTail::Find(int64_t serial, bool with_data, LogRecord& record) const {
+bool OverflowBuffer::Find(int64_t serial, bool with_data, LogRecord& record) const {
   const auto entry = std::partition_point(entries_.begin(), entries_.end(), [&](const Entry& held) {
     return held.links.serial < serial;
   });

@@ -1,0 +1,195 @@
+#include "service/rpc/core_driver.h"
+
+#include <algorithm>
+
+#include "base/diagnostics.h"
+#include "base/random_id.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "proto/event.h"
+#include "service/storage/job_files.h"
+
+namespace muster {
+namespace {
+
+constexpr int kJobIdBytes = 6;
+// A live job's status is stored at growing intervals, so that its tasks, hosts and attempts are
+// still known if its server is killed.
+constexpr absl::Duration kFirstSnapshotInterval = absl::Seconds(2);
+constexpr absl::Duration kMaxSnapshotInterval = absl::Minutes(10);
+
+}  // namespace
+
+CoreDriver::CoreDriver(ServerMode mode, StateDir state, CallLoop& loop,
+                       std::function<void(const std::string&)> warn)
+    : mode_(mode),
+      state_(std::move(state)),
+      loop_(loop),
+      warn_(std::move(warn)),
+      core_({.durable = mode == ServerMode::kStanding,
+             .new_job_id = [] { return RandomId(kJobIdBytes); }},
+            Now()),
+      events_(state_),
+      logs_({.path = [this](const std::string& id) { return state_.JobFile(id, "log"); },
+             .read_only = mode == ServerMode::kReadOnly,
+             .notify =
+                 [this](const std::string& id, const std::string& text) {
+                   loop_.Post([this, id, text] { core_.Notify(id, text); });
+                 }}) {}
+
+// Commands will show a job that has not ended as it is now.
+CoreDriver::~CoreDriver() {
+  for (const std::string& id : live_jobs_) StoreStatus(id, /*wait=*/false);
+}
+
+absl::Status CoreDriver::Recover() {
+  const std::string path = state_.File("state.db");
+  const auto damaged = [](const absl::Status& why) {
+    return absl::DataLossError(absl::StrCat(
+        why.message(), "; restore state.db*, or move them away: that gives up the running ",
+        "jobs and all keys, and keeps the logs"));
+  };
+  std::vector<Row> rows;
+  absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(path, rows);
+  if (absl::IsDataLoss(database.status())) return damaged(database.status());
+  ASSIGN_OR_RETURN(database_, std::move(database));
+  const int64_t row_count = std::ssize(rows);
+  // Reading may have taken long, and the time that agents have to return counts from now.
+  core_.Advance(Now());
+  const absl::Status restored = core_.Restore(std::move(rows));
+  if (!restored.ok()) return damaged(Annotate(restored, path));
+
+  committer_.emplace(
+      [this](const std::vector<Write>& writes) { return database_->Commit(writes); },
+      [this](uint64_t serial) { loop_.Post([this, serial] { core_.Committed(serial); }); }, warn_);
+  ReconcileJobFiles();
+  LOG(INFO) << "recovered " << Plural(std::ssize(live_jobs_), "live job") << " from "
+            << Plural(row_count, "row") << " of " << path;
+  return absl::OkStatus();
+}
+
+// The last server may have died between a commit and the files that follow from it, and `muster rm`
+// may have removed jobs since.
+void CoreDriver::ReconcileJobFiles() {
+  for (const std::string& id : StoredJobIds(state_)) {
+    const std::optional<v1::JobStatus> job = core_.Status(id, /*brief=*/true);
+    if (!job.has_value()) continue;
+    if (job->phase() != v1::JobStatus::ENDED) {
+      ScheduleSnapshot(id, kFirstSnapshotInterval);
+      continue;
+    }
+    const absl::StatusOr<StoredJob> stored = ReadStoredJob(state_, id, /*brief=*/true);
+    if (!stored.ok() || stored->status.phase() != v1::JobStatus::ENDED) OnJobEnded(id);
+  }
+  for (const std::string& id : MarkedRemovals(state_)) {
+    v1::RemoveJobRequest request;
+    request.set_job(id);
+    if (core_.Status(id, /*brief=*/true).has_value()) {
+      core_.Handle({.id = next_own_call_--}, request);
+    } else {
+      RemoveJobFiles(id);
+    }
+  }
+}
+
+absl::Status CoreDriver::CreateJob(const v1::CreateJobRequest& job) {
+  core_.Handle({.id = next_own_call_--}, job);
+  const Effects effects = core_.TakeEffects();
+  for (const v1::Event& event : effects.events) OnEvent(event);
+  CHECK_EQ(std::ssize(effects.replies), 1);
+  return effects.replies.front().status;
+}
+
+absl::Duration CoreDriver::EndBatch() {
+  Effects effects = core_.TakeEffects();
+  if (committer_.has_value()) committer_->Submit(std::move(effects.writes), effects.serial);
+  for (const v1::Event& event : effects.events) OnEvent(event);
+  for (Reply& reply : effects.replies) {
+    const bool awaits_removal = removal_calls_.erase(reply.call) > 0;
+    if (awaits_removal && removals_under_way_ > 0) {
+      held_replies_.push_back(std::move(reply));
+    } else {
+      loop_.Send(std::move(reply));
+    }
+  }
+  const absl::Time next = std::min(core_.NextDeadline(), TakeDueSnapshots());
+  return next - Now();
+}
+
+void CoreDriver::OnEvent(const v1::Event& event) {
+  if (mode_ == ServerMode::kReadOnly) return;
+  const std::string& id = event.job_id();
+  LOG(INFO) << "job " << id << ": " << DescribeEvent(event);
+  if (event.has_job_removed()) {
+    RemoveJobFiles(id);
+    return;
+  }
+  if (event.has_job_created()) {
+    ScheduleSnapshot(id, kFirstSnapshotInterval);
+    logs_.Create(id);
+    // Commands find an embedded server's job by its status file. They ask a standing server and not
+    // its files, so those may lag, and a slow disk holds up no job.
+    StoreStatus(id, /*wait=*/mode_ == ServerMode::kEmbedded);
+  }
+  if (event.has_job_ended()) OnJobEnded(id);
+  events_.Append(event);
+}
+
+void CoreDriver::OnJobEnded(const std::string& job_id) {
+  live_jobs_.erase(job_id);
+  StoreStatus(job_id, /*wait=*/mode_ == ServerMode::kEmbedded);
+  logs_.End(job_id);
+}
+
+void CoreDriver::StoreStatus(const std::string& job_id, bool wait) {
+  std::optional<v1::JobStatus> status = core_.Status(job_id, /*brief=*/false);
+  if (!status.has_value()) return;
+  const bool ended = status->phase() == v1::JobStatus::ENDED;
+  // The job's end is not in the database yet, so a crash would undo it.
+  if (ended && live_jobs_.contains(job_id)) return;
+  StoredJob job{.standing = mode_ == ServerMode::kStanding, .status = *std::move(status)};
+  status_thread_.Post([this, ended, job = std::move(job)]() mutable {
+    const absl::Status written = WriteStoredJob(state_, std::move(job));
+    if (ended && !written.ok()) {
+      warn_(absl::StrCat("the job's end is not stored: ", written.message()));
+    } else {
+      LOG_IF_ERROR(written);
+    }
+  });
+  if (wait) status_thread_.Drain();
+}
+
+void CoreDriver::ScheduleSnapshot(const std::string& job_id, absl::Duration interval) {
+  live_jobs_.insert(job_id);
+  snapshots_.emplace(Now() + interval, Snapshot{job_id, interval});
+}
+
+absl::Time CoreDriver::TakeDueSnapshots() {
+  while (!snapshots_.empty() && snapshots_.begin()->first <= Now()) {
+    const Snapshot due = std::move(snapshots_.extract(snapshots_.begin()).mapped());
+    if (!live_jobs_.contains(due.job_id)) continue;
+    StoreStatus(due.job_id, /*wait=*/false);
+    ScheduleSnapshot(due.job_id, std::min(2 * due.interval, kMaxSnapshotInterval));
+  }
+  return snapshots_.empty() ? absl::InfiniteFuture() : snapshots_.begin()->first;
+}
+
+// The removal passes through each thread that writes to the job's directory, so that no write that
+// is still queued makes the directory again.
+void CoreDriver::RemoveJobFiles(const std::string& job_id) {
+  const auto release_replies = [this] {
+    if (--removals_under_way_ > 0) return;
+    for (Reply& reply : held_replies_) loop_.Send(std::move(reply));
+    held_replies_.clear();
+  };
+  const auto remove = [this, job_id, release_replies] {
+    events_.Flush();
+    const absl::Status removed = RemoveStoredJob(state_, job_id);
+    if (!removed.ok()) warn_(std::string(removed.message()));
+    loop_.Post(release_replies);
+  };
+  ++removals_under_way_;
+  logs_.Remove(job_id, [this, remove] { status_thread_.Post(remove); });
+}
+
+}  // namespace muster
