@@ -8,8 +8,8 @@
 
 namespace muster {
 
-// The known word that `word` most likely stands for: one within a few slips of
-// the finger, or else one that it abbreviates. Empty if none is close.
+// Returns the known word that `word` most likely stands for: one within a few typing mistakes, or
+// else one that it abbreviates. The result is empty if none is close.
 std::string Nearest(absl::string_view word, const std::vector<std::string>& known);
 
 }  // namespace muster

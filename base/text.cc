@@ -10,9 +10,7 @@
 #include "absl/strings/str_replace.h"
 
 namespace muster {
-namespace {
 
-// The length of the printable character at the start of `bytes`, or 0.
 size_t PrintableLength(absl::string_view bytes) {
   const auto lead = static_cast<unsigned char>(bytes[0]);
   if (lead < 0x80) return (lead >= ' ' && lead != 0x7f) || lead == '\n' || lead == '\t' ? 1 : 0;
@@ -20,7 +18,7 @@ size_t PrintableLength(absl::string_view bytes) {
   if (lead < 0xc0 || lead > 0xf4 || bytes.size() < length) return 0;
   char32_t code = lead & (0x7f >> length);
   for (size_t i = 1; i < length; ++i) {
-    if ((bytes[i] & 0xc0) != 0x80) return 0;
+    if (StartsCharacter(bytes[i])) return 0;
     code = code << 6 | (bytes[i] & 0x3f);
   }
   // Below these lie overlong forms, and the C1 controls.
@@ -28,8 +26,6 @@ size_t PrintableLength(absl::string_view bytes) {
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
   return code >= least && code <= 0x10ffff && !surrogate ? length : 0;
 }
-
-}  // namespace
 
 std::string Printable(absl::string_view bytes) {
   std::string text;

@@ -26,7 +26,7 @@ install(DIRECTORY docs/ deploy/kubernetes deploy/slurm deploy/systemd TYPE DOC C
 install(DIRECTORY proto/muster DESTINATION ${CMAKE_INSTALL_DATADIR}/muster/proto COMPONENT runtime)
 
 # The terms of the libraries that NOTICE lists, as Debian records them.
-foreach(package libabsl-dev libc-ares-dev libc6-dev libcli11-dev libgflags-dev libgoogle-glog-dev
+foreach(package libabsl-dev libc-ares-dev libc6-dev libgflags-dev libgoogle-glog-dev
     libgrpc-dev liblzma-dev libprotobuf-dev libre2-dev libsqlite3-dev libssl-dev libunwind-dev
     libxxhash-dev libyaml-cpp-dev zlib1g-dev)
   install(FILES /usr/share/doc/${package}/copyright RENAME ${package} OPTIONAL

@@ -1,7 +1,7 @@
 muster_messages(run_messages ${PROJECT_SOURCE_DIR} tools/run/supervisor.proto)
 target_link_libraries(muster_run_messages PUBLIC muster_messages)
 muster_library(run run muster_run_messages muster_launch muster_rpc)
-muster_program(muster cli muster_rpc muster_run muster_report CLI11::CLI11)
+muster_program(muster cli muster_rpc muster_run muster_report)
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}"
   $<$<BOOL:${MUSTER_STATIC}>:MUSTER_STATIC>)
 if(MUSTER_STATIC AND CMAKE_BUILD_TYPE STREQUAL "Release")

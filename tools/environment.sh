@@ -13,7 +13,7 @@ declare -A packages=(
   [tensorflow]='python=3.12 tensorflow-cpu tensorboard jax jaxlib=*=cpu* setuptools<81'
   [kubernetes]='kubernetes-server kubernetes-client etcd'
   [current]='cxx-compiler cmake ninja pkg-config libgrpc libprotobuf libabseil glog gtest gmock
-             cli11 yaml-cpp sqlite openssl re2 c-ares zlib xxhash'
+             yaml-cpp sqlite openssl re2 c-ares zlib xxhash'
   [lint]='ruff=0.16 mypy=2.3'
 )
 cache=${MUSTER_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster-tests}

@@ -4,7 +4,7 @@ set -euo pipefail
 
 declare -A groups=(
   [build]='g++ cmake ninja-build pkg-config lld grpc-proto libgrpc++-dev protobuf-compiler
-           libprotobuf-dev libabsl-dev libgoogle-glog-dev libcli11-dev libyaml-cpp-dev
+           libprotobuf-dev libabsl-dev libgoogle-glog-dev libyaml-cpp-dev
            libsqlite3-dev libssl-dev libre2-dev libc-ares-dev zlib1g-dev liblzma-dev libxxhash-dev
            libgtest-dev libgmock-dev'
   [demo]='python3'

@@ -11,7 +11,7 @@ namespace muster {
 namespace {
 
 constexpr int64_t kMostFoldedBytes = 32 * kMiB;
-// Rough costs in memory, beyond the text.
+// These are rough costs in memory, beyond the text.
 constexpr int64_t kBytesOfAGroup = 256;
 constexpr int64_t kBytesOfAMember = 12;
 
@@ -48,13 +48,14 @@ void LineFolder::Release(absl::Time before, absl::FunctionRef<void(const Line&)>
   for (; !groups_.empty(); groups_.pop_front(), ++first_id_) {
     const Group& oldest = groups_.front();
     if (!oldest.visited && oldest.added > before && bytes_ <= kMostFoldedBytes) return;
-    // Depth first, so that each line comes after its tasks' previous ones.
+    // The walk is depth first, so that each line comes after its tasks' previous ones.
     std::vector<std::pair<int64_t, bool>> stack = {{first_id_, false}};
     while (!stack.empty()) {
       const auto [id, ready] = stack.back();
       stack.pop_back();
       if (ready) Show(id, show);
-      if (id < first_id_ || std::exchange(At(id).visited, true)) continue;
+      if (id < first_id_ || At(id).visited) continue;
+      At(id).visited = true;
       stack.emplace_back(id, true);
       for (auto earlier = At(id).after.rbegin(); earlier != At(id).after.rend(); ++earlier) {
         stack.emplace_back(*earlier, false);

@@ -16,7 +16,7 @@
 namespace muster {
 
 // A task's n-th copy of a line is folded with the other tasks' n-th. Each task's
-// lines keep their order, unless two tasks print the same lines in different ones.
+// lines keep their order, unless two tasks print the same lines in different orders.
 class LineFolder {
  public:
   struct Line {
@@ -35,14 +35,15 @@ class LineFolder {
   bool empty() const { return groups_.empty(); }
 
  private:
+  // One line, and the tasks that have printed it.
   struct Group {
-    // The stream as one byte, then the text.
+    // The key is the stream as one byte, then the text.
     std::string key;
     double time = 0;
     absl::Time added;
-    // Places in `tasks_`, sorted.
+    // Indices into `tasks_`, in rising order.
     absl::InlinedVector<int, 4> tasks;
-    // The groups that hold its tasks' previous lines.
+    // The ids of the groups that hold its tasks' previous lines.
     absl::InlinedVector<int64_t, 2> after;
     bool visited = false;
   };

@@ -8,18 +8,18 @@
 
 namespace muster {
 
-// "stdout" or "stderr".
+// Returns "stdout" or "stderr".
 absl::string_view StreamName(v1::LogChunk::Stream stream);
 
-// "[tasks] ". A task always has the same colour.
+// Returns "[tasks] ". A task always has the same colour.
 std::string LinePrefix(absl::string_view tasks, bool colour);
-// RFC 3339 in the local zone, to the millisecond, and a space.
+// Returns the time as RFC 3339 in the local zone, to the millisecond, and a space.
 std::string LineTime(double time);
 
-// The start of a line's JSON object, up to and with the comma after its label.
+// Returns the start of a line's JSON object, up to and with the comma after its label.
 std::string JsonLabel(const v1::LogChunk& label);
 // Appends the member "text". If the bytes are not UTF-8, it is a readable
-// likeness of them, and "base64" follows with the bytes themselves.
+// form of them, and "base64" follows with the bytes themselves.
 void AppendJsonText(absl::string_view bytes, std::string& json);
 
 }  // namespace muster

@@ -29,11 +29,11 @@ void LineSplitter::Add(absl::string_view piece, Handler on_frame) {
   while (!piece.empty()) {
     const absl::string_view run = piece.substr(0, piece.find('\r'));
     if (run.empty()) {
-      returned_ = true;
+      after_return_ = true;
       piece.remove_prefix(1);
       continue;
     }
-    if (returned_) {
+    if (after_return_) {
       if (const std::string frame = Frame(); !frame.empty()) on_frame(frame);
       Reset();
       bar_ = true;
@@ -48,7 +48,7 @@ void LineSplitter::EndLine(Handler on_line) {
   // is no new line.
   if (bar_ && absl::EndsWith(text_, kCursorUp)) {
     text_.resize(text_.size() - kCursorUp.size());
-    returned_ = true;
+    after_return_ = true;
     return;
   }
   if (bar_) text_ = Frame();
@@ -68,7 +68,7 @@ void LineSplitter::Reset() {
   constexpr size_t kKeptCapacity = 1024;
   text_.clear();
   if (text_.capacity() > kKeptCapacity) text_.shrink_to_fit();
-  bar_ = returned_ = false;
+  bar_ = after_return_ = false;
 }
 
 }  // namespace muster

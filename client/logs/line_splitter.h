@@ -17,11 +17,11 @@ class LineSplitter {
 
   void Feed(absl::string_view bytes, Handler on_line, Handler on_frame);
 
-  // The unfinished line, as it came.
+  // Returns the unfinished line, as it came.
   const std::string& text() const { return text_; }
-  // It has been or is about to be drawn over.
-  bool is_bar() const { return bar_ || returned_; }
-  // For a bar: the text without its own cursor movements. Empty if it is blank.
+  // Whether that line has been, or is about to be, drawn over.
+  bool is_bar() const { return bar_ || after_return_; }
+  // Returns a bar's text without its own cursor movements, which is empty if it is blank.
   std::string Frame() const;
   // Forgets the unfinished line.
   void Reset();
@@ -32,8 +32,8 @@ class LineSplitter {
 
   std::string text_;
   bool bar_ = false;
-  // A "\r" has come since the last byte of `text_`.
-  bool returned_ = false;
+  // Whether a "\r" has come since the last byte of `text_`.
+  bool after_return_ = false;
 };
 
 }  // namespace muster

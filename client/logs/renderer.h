@@ -1,35 +1,12 @@
 // Shows tasks' output to a person or a program. Every viewer prints through it.
 #pragma once
 
-#include <unistd.h>
-
-#include <memory>
-
-#include "absl/status/status.h"
-#include "absl/strings/string_view.h"
-#include "muster/v1/logs.pb.h"
+#include "absl/functional/function_ref.h"
+#include "base/mutex.h"
+#include "base/work_queue.h"
+#include "client/logs/printer.h"
 
 namespace muster {
-
-struct RenderOptions {
-  enum Format {
-    // "[role:index] line", stdout to `out` and stderr to `err`.
-    kText,
-    // The bytes as they are, stdout to `out` and stderr to `err`.
-    kRaw,
-    // One object a line, all to `out`.
-    kJson,
-  };
-  Format format = kText;
-  // For kText: put the time before each line.
-  bool timestamps = false;
-  // For kText: show a line that several tasks print once, up to a second late.
-  bool fold = false;
-  // Send the tasks' stderr to `out` too.
-  bool merge_streams = false;
-  int out = STDOUT_FILENO;
-  int err = STDERR_FILENO;
-};
 
 // Lines come out whole and prefixed once, however they were cut into chunks. On a
 // terminal, unfinished lines such as prompts and progress bars stay live at the
@@ -54,8 +31,8 @@ class Renderer {
   // they are.
   void Say(absl::string_view text);
   void Print(absl::string_view lines);
-  // Whether `err` is a terminal that can show a live line.
-  bool live() const;
+  // Returns whether `err` is a terminal that can show a live line.
+  bool live() const { return live_; }
   // Keeps "muster: text" at the bottom of that terminal, until it is replaced.
   // Empty text removes it. Does nothing unless live().
   void SetProgress(absl::string_view text);
@@ -66,12 +43,27 @@ class Renderer {
   // Ends the unfinished lines and removes the progress line. After it, the
   // descriptors may be written directly.
   void Finish();
-  // The first failure to write to `out`. CANCELLED: its reader has gone.
-  absl::Status out_status() const;
+  // Returns the first failure to write to `out`, which is CANCELLED if its reader has gone.
+  absl::Status out_status();
 
  private:
-  class State;
-  std::unique_ptr<State> state_;
+  // Applies `change` and refreshes the screen, and has it refreshed again soon if need be.
+  void Update(absl::FunctionRef<void(Printer&, absl::Time now)> change);
+  void RefreshSoon();
+
+  Mutex mutex_;
+  Printer printer_ ABSL_GUARDED_BY(mutex_);
+  const bool live_;
+  // The printer's clock runs only while we wait for output. While the process is suspended, or
+  // blocked by a slow reader, the tasks have not been silent, and an unfinished line must not be
+  // taken for a prompt.
+  absl::Time waiting_clock_ ABSL_GUARDED_BY(mutex_);
+  absl::Time idle_since_ ABSL_GUARDED_BY(mutex_);
+  bool refresh_posted_ ABSL_GUARDED_BY(mutex_) = false;
+  bool destroyed_ ABSL_GUARDED_BY(mutex_) = false;
+  CondVar wake_refresher_;
+  // This is last, so that its thread is joined before the rest is destroyed.
+  WorkQueue refresher_;
 };
 
 }  // namespace muster

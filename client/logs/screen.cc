@@ -1,6 +1,5 @@
 #include "client/logs/screen.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -17,7 +16,7 @@ namespace muster {
 Screen::Screen(int fd)
     : fd_(fd),
       terminal_(isatty(fd) != 0 && GetEnv("TERM") != "dumb"),
-      colour_(terminal_ && GetEnv("NO_COLOR").empty()) {
+      colour_(Style::Of(fd).colour) {
   CheckForeground();
 }
 
@@ -25,12 +24,12 @@ void Screen::CheckForeground() {
   if (!terminal_) return;
   const pid_t foreground = tcgetpgrp(fd_);
   live_ = foreground <= 0 || foreground == getpgrp();
-  // It was suspended, and the shell has written below the rows since.
+  // The process was suspended, and the shell has written below the rows since.
   if (!live_) rows_.clear();
 }
 
 void Screen::Clear() {
-  if (open_for_ != nullptr) EndLine();
+  if (open_for_ != nullptr) EndLine("");
   if (rows_.empty()) return;
   if (rows_.size() > 1) {
     Append(absl::StrCat("\r\x1b[", rows_.size() - 1, "A\x1b[J"));
@@ -40,27 +39,16 @@ void Screen::Clear() {
   rows_.clear();
 }
 
-void Screen::Draw(std::vector<std::string> rows) {
+void Screen::DrawRows(std::vector<std::string> rows) {
   if (rows == rows_ || open_for_ != nullptr) return;
   Clear();
   if (rows.empty()) return;
-  // With wrapping off, each takes exactly one row, whatever its characters' widths.
+  // With wrapping off, each string takes exactly one row, whatever its characters' widths.
   Append(absl::StrCat("\x1b[?7l", absl::StrJoin(rows, "\n"), "\x1b[?7h"));
   rows_ = std::move(rows);
 }
 
-Screen::Size Screen::size() const {
-  winsize window{};
-  if (ioctl(fd_, TIOCGWINSZ, &window) != 0 || window.ws_row == 0 || window.ws_col == 0) return {};
-  return {.rows = window.ws_row, .columns = window.ws_col};
-}
-
 void Screen::Flush() { Send({buffer_.get(), std::exchange(held_, 0)}); }
-
-void Screen::AppendLarge(absl::string_view bytes) {
-  Flush();
-  Send(bytes);
-}
 
 void Screen::Send(absl::string_view bytes) {
   if (bytes.empty() || !status_.ok()) return;

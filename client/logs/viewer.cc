@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/time/clock.h"
+#include "base/clock.h"
+#include "base/diagnostics.h"
 #include "base/status.h"
 #include "client/backoff.h"
 
 namespace muster {
 namespace {
 
-// What a call that was cut off ends with, as against one that was refused.
+// Returns whether the call was cut off, and not refused.
 bool IsBrokenCall(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsCancelled(status) || absl::IsInternal(status) ||
          absl::IsUnknown(status);
@@ -26,69 +27,70 @@ Viewer::Viewer(Connection& connection, Renderer& renderer, v1::ReadLogsRequest r
       options_(options) {}
 
 absl::Status Viewer::Run() {
-  // A restart of the server is usually over before this, and needs no word.
+  // A restart of the server is usually over before this, and is not worth a message.
   constexpr absl::Duration kSilence = absl::Seconds(2);
-  absl::Time lost_at = absl::Now();
-  absl::Duration patience = options_.connect_timeout;
+  absl::Time lost_at = MonotonicNow();
+  absl::Duration timeout = options_.connect_timeout;
   Backoff backoff;
   bool told = false;
   while (true) {
     absl::Status status = ReadCall();
     if (options_.stop_with_stdout) RETURN_IF_ERROR(renderer_.out_status());
     if (!IsBrokenCall(status)) return status;
-    if (std::exchange(answered_, false)) {
-      lost_at = absl::Now();
-      patience = options_.reconnect_timeout;
+    VLOG(1) << "the call that reads the output broke: " << status;
+    if (answered_) {
+      answered_ = false;
+      lost_at = MonotonicNow();
+      timeout = options_.reconnect_timeout;
       backoff.Reset();
       told = false;
     }
-    const absl::Duration lost_for = absl::Now() - lost_at;
-    std::unique_lock lock(mutex_);
-    if (cancellation_.wait_for(lock, absl::ToChronoMilliseconds(std::min(backoff.Next(), patience)),
-                               [this] { return cancelled_; })) {
+    const absl::Duration lost_for = MonotonicNow() - lost_at;
+    if (!Pause(std::min(backoff.Next(), timeout)))
       return absl::CancelledError("the viewer was stopped");
-    }
-    lock.unlock();
-    if (lost_for >= patience) {
+    if (lost_for >= timeout) {
       return absl::UnavailableError(
           absl::StrCat("cannot read the job's output from the server: ", status.message()));
     }
-    if (lost_for >= kSilence && !std::exchange(told, true)) {
+    if (lost_for >= kSilence && !told) {
+      told = true;
       renderer_.Say("the server does not answer; its output will go on from here when it does");
     }
   }
 }
 
+bool Viewer::Pause(absl::Duration pause) {
+  const MutexLock lock(mutex_);
+  if (!cancelled_) cancellation_.Wait(mutex_, pause);
+  return !cancelled_;
+}
+
 absl::Status Viewer::ReadCall() {
+  const std::shared_ptr call = connection_.Open(rpc::kReadLogs);
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (cancelled_) return absl::CancelledError();
-    stream_ = connection_.Open(rpc::kReadLogs);
+    call_ = call;
   }
-  stream_->Write(request_);
-  v1::ReadLogsResponse response;
-  while (stream_->Read(response)) {
-    RETURN_IF_ERROR(Show(response));
+  call->Write(request_);  // If this fails, so does Read(), and Finish() says why.
+  for (v1::ReadLogsResponse response; call->Read(response);) {
+    answered_ = true;
+    request_.set_job(response.job_id());
+    request_.set_cursor(response.cursor());
+    renderer_.Write(response.chunks());
+    for (const std::string& warning : response.warnings()) renderer_.Say(warning);
+    if (options_.stop_with_stdout) RETURN_IF_ERROR(renderer_.out_status());
     if (response.end()) return absl::OkStatus();
   }
-  RETURN_IF_ERROR(stream_->Finish());
+  RETURN_IF_ERROR(call->Finish());
   return absl::UnavailableError("it closed the stream before the end");
 }
 
-absl::Status Viewer::Show(const v1::ReadLogsResponse& response) {
-  answered_ = true;
-  request_.set_job(response.job_id());
-  request_.set_cursor(response.cursor());
-  renderer_.Write(response.chunks());
-  for (const std::string& warning : response.warnings()) renderer_.Say(warning);
-  return options_.stop_with_stdout ? renderer_.out_status() : absl::OkStatus();
-}
-
 void Viewer::Cancel() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   cancelled_ = true;
-  if (stream_) stream_->Cancel();
-  cancellation_.notify_all();
+  if (call_) call_->Cancel();
+  cancellation_.NotifyAll();
 }
 
 }  // namespace muster

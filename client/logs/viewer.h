@@ -1,20 +1,19 @@
 // Reads a job's output from a server into a Renderer.
 #pragma once
 
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "client/connection.h"
 #include "client/logs/renderer.h"
 #include "muster/v1/logs.pb.h"
 
 namespace muster {
 
-// It resumes after a lost connection, with no gap or repeat, and takes only the
-// server's word for the end. The connection and renderer must outlive it.
+// A Viewer resumes after a lost connection, with no gap or repeat, and ends only when the server
+// says that the output has. The connection and renderer must outlive it.
 class Viewer {
  public:
   struct Options {
@@ -22,8 +21,8 @@ class Viewer {
     // first answer, and after one.
     absl::Duration connect_timeout = absl::Seconds(5);
     absl::Duration reconnect_timeout = absl::Minutes(5);
-    // Return the renderer's out_status() when that fails. Otherwise go on, for
-    // the sake of stderr.
+    // Whether Run() returns the renderer's out_status() as soon as that is an error. Otherwise it
+    // goes on, for the sake of stderr.
     bool stop_with_stdout = false;
   };
 
@@ -31,18 +30,18 @@ class Viewer {
 
   // Blocks until all that was asked for has gone to the renderer: when
   // following, until the job has ended and its last byte is shown. It leaves
-  // Renderer::Finish() to the caller. UNAVAILABLE: its patience ran out.
+  // Renderer::Finish() to the caller. It fails with UNAVAILABLE after a timeout.
   absl::Status Run();
-  // The request that would go on from where Run() stopped.
+  // Returns the request that would go on from where Run() stopped.
   const v1::ReadLogsRequest& request() const { return request_; }
-  // From any thread: makes Run() return CANCELLED, as soon as the renderer is
-  // not blocked.
+  // Makes Run() return CANCELLED, as soon as the renderer is not blocked. Thread-safe.
   void Cancel();
 
  private:
-  // One call. OK means that the end was reached.
+  // Makes one call, and returns OK if it reached the end of the output.
   absl::Status ReadCall();
-  absl::Status Show(const v1::ReadLogsResponse& response);
+  // Returns false if Cancel() has been called, before or during the pause.
+  bool Pause(absl::Duration pause);
 
   Connection& connection_;
   Renderer& renderer_;
@@ -51,10 +50,10 @@ class Viewer {
   // Whether the current call has been answered.
   bool answered_ = false;
 
-  std::mutex mutex_;
-  std::condition_variable cancellation_;
-  bool cancelled_ = false;
-  std::unique_ptr<Stream<v1::ReadLogsRequest, v1::ReadLogsResponse>> stream_;
+  Mutex mutex_;
+  CondVar cancellation_;
+  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
+  std::shared_ptr<Stream<v1::ReadLogsRequest, v1::ReadLogsResponse>> call_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace muster

@@ -37,7 +37,7 @@ void AddHostRows(Table& table, const v1::HostStatus& host, const HostTasks& task
       AddTasksRow(table, {host.name(), name, device.model()}, users);
     } else {
       const Cell use =
-          device.busy().empty() ? Cell("free", Tone::kGood) : Cell(device.busy(), Tone::kOdd);
+          device.busy().empty() ? Cell("free", Tone::kGood) : Cell(device.busy(), Tone::kWarning);
       table.Add({host.name(), name, device.model(), "", "", use});
     }
   }
@@ -74,7 +74,7 @@ std::string FormatAllocation(const v1::JobStatus& job, const Style& style) {
   for (int host = 0; host < job.hosts_size(); ++host) {
     AddHostRows(table, job.hosts(host), by_host[host]);
   }
-  if (!unplaced.empty()) AddTasksRow(table, {Cell("(no room)", Tone::kOdd), "", ""}, unplaced);
+  if (!unplaced.empty()) AddTasksRow(table, {Cell("(no room)", Tone::kWarning), "", ""}, unplaced);
   return table.Format(style);
 }
 

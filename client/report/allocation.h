@@ -8,7 +8,7 @@
 
 namespace muster {
 
-// A table of each host's devices, with the task on each or "free", and of its
+// Returns a table of each host's devices, with the task on each or "free", and of its
 // tasks without one. `job` must hold its tasks and hosts.
 std::string FormatAllocation(const v1::JobStatus& job, const Style& style = {});
 

@@ -1,15 +1,14 @@
 #include "client/report/live_view.h"
 
-#include <utility>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/text.h"
 
 namespace muster {
 namespace {
 
-// The start of `line` that fits, with all its colour codes. A terminal that does not
+// Returns the start of `line` that fits, with all its colour codes. A terminal that does not
 // wrap would show the line's last character in its last column.
 std::string CutToColumns(absl::string_view line, int columns) {
   std::string kept;
@@ -17,7 +16,7 @@ std::string CutToColumns(absl::string_view line, int columns) {
   bool in_code = false;
   for (const char byte : line) {
     in_code |= byte == '\x1b';
-    if (!in_code) width += TextWidth({&byte, 1});
+    if (!in_code && StartsCharacter(byte)) ++width;
     if (in_code || width <= columns) kept += byte;
     in_code &= byte != 'm';
   }
@@ -27,7 +26,7 @@ std::string CutToColumns(absl::string_view line, int columns) {
 }  // namespace
 
 std::string LiveView::Replace(absl::string_view text, const Style& style, bool last) {
-  if (style.rows == 0) return absl::StrCat(std::exchange(lines_shown_, 1) > 0 ? "\n" : "", text);
+  if (style.rows == 0) return absl::StrCat(lines_shown_++ > 0 ? "\n" : "", text);
 
   constexpr absl::string_view kEraseLine = "\x1b[2K";
   constexpr absl::string_view kEraseBelow = "\x1b[J";

@@ -12,7 +12,7 @@ namespace muster {
 // cleaning up and the last picture stays.
 class LiveView {
  public:
-  // What to write so that the lines of `text` replace those of the call before.
+  // Returns what to write so that the lines of `text` replace those of the call before.
   // They are clipped to the screen, unless this is the `last` call. Off a
   // terminal, the texts follow each other with an empty line between.
   std::string Replace(absl::string_view text, const Style& style, bool last);

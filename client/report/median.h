@@ -5,8 +5,7 @@
 
 namespace muster {
 
-// The lower of the two middle values where their number is even, and T() where
-// there is none.
+// Returns the lower of the two middle values if their number is even, and T() if there is none.
 template <typename T>
 T Median(std::vector<T> values) {
   if (values.empty()) return T();

@@ -24,7 +24,7 @@ constexpr int kFewestTaskRows = 4;
 constexpr size_t kMostListed = 6;
 constexpr int kMostNotices = 3;
 
-std::string Between(double from_at, double to_at) {
+std::string FormatElapsed(double from_at, double to_at) {
   return HumanDuration(absl::Seconds(std::max(to_at - from_at, 0.0)));
 }
 
@@ -34,8 +34,9 @@ Cell JobState(const v1::JobStatus& job) {
   const v1::Verdict::Result result = job.verdict().result();
   if (job.policy().dry_run() && result == v1::Verdict::SUCCEEDED) return "dry run";
   return {lower(v1::Verdict::Result_Name(result)), result == v1::Verdict::SUCCEEDED ? Tone::kGood
-                                                   : result == v1::Verdict::FAILED  ? Tone::kBad
-                                                                                    : Tone::kOdd};
+                                                   : result == v1::Verdict::FAILED
+                                                       ? Tone::kBad
+                                                       : Tone::kWarning};
 }
 
 std::string TasksLine(const v1::JobStatus& job) {
@@ -55,7 +56,7 @@ std::string TasksLine(const v1::JobStatus& job) {
                       ": ", ListSome(states, kMostListed), "\n");
 }
 
-// A line for each state that is not a working host's, and one for each loss.
+// Returns a line for each kind of host that runs no task, and one for each of the first errors.
 std::string HostLines(const v1::JobStatus& job, const Style& style) {
   std::map<v1::HostStatus::State, std::vector<std::string>> names;
   std::string errors;
@@ -63,7 +64,8 @@ std::string HostLines(const v1::JobStatus& job, const Style& style) {
     std::vector<std::string>& alike = names[host.state()];
     alike.push_back(OneLine(host.name()));
     if (host.state() == v1::HostStatus::DISCONNECTED) {
-      absl::StrAppend(&alike.back(), " (for ", Between(host.last_heard_at(), job.now_at()), ")");
+      absl::StrAppend(&alike.back(), " (for ", FormatElapsed(host.last_heard_at(), job.now_at()),
+                      ")");
     }
     if (!host.error().empty() && alike.size() <= kMostNotices) {
       absl::StrAppend(&errors, "  ", alike.back(), ": ", Shorten(OneLine(host.error()), 200), "\n");
@@ -75,9 +77,9 @@ std::string HostLines(const v1::JobStatus& job, const Style& style) {
     absl::StrAppend(&lines, style.Paint(tone, label), ": ", ListSome(names[state], kMostListed),
                     "\n");
   };
-  add(v1::HostStatus::EXPECTED, "hosts not heard from", Tone::kOdd);
+  add(v1::HostStatus::EXPECTED, "hosts not heard from", Tone::kWarning);
   add(v1::HostStatus::SPARE, "spare hosts", Tone::kPlain);
-  add(v1::HostStatus::DISCONNECTED, "disconnected hosts", Tone::kOdd);
+  add(v1::HostStatus::DISCONNECTED, "disconnected hosts", Tone::kWarning);
   add(v1::HostStatus::LOST, "lost hosts", Tone::kBad);
   return lines + errors;
 }
@@ -102,8 +104,8 @@ std::string NoticeLines(const v1::JobStatus& job) {
   std::string lines;
   for (int i = std::max(job.notices_size() - kMostNotices, 0); i < job.notices_size(); ++i) {
     const v1::Notice& notice = job.notices(i);
-    absl::StrAppend(&lines, Between(notice.at(), job.now_at()), " ago: ", OneLine(notice.text()),
-                    "\n");
+    absl::StrAppend(&lines, FormatElapsed(notice.at(), job.now_at()),
+                    " ago: ", OneLine(notice.text()), "\n");
   }
   return lines;
 }
@@ -130,10 +132,10 @@ std::string FormatJobLine(const v1::JobStatus& job, const Style& style) {
     if (job.verdict().exit_code() != 0) {
       absl::StrAppend(&line, " with status ", job.verdict().exit_code());
     }
-    absl::StrAppend(&line, " after ", Between(job.created_at(), job.ended_at()), ", ",
-                    Between(job.ended_at(), job.now_at()), " ago");
+    absl::StrAppend(&line, " after ", FormatElapsed(job.created_at(), job.ended_at()), ", ",
+                    FormatElapsed(job.ended_at(), job.now_at()), " ago");
   } else {
-    absl::StrAppend(&line, ", started ", Between(job.created_at(), job.now_at()), " ago");
+    absl::StrAppend(&line, ", started ", FormatElapsed(job.created_at(), job.now_at()), " ago");
   }
   if (job.attempt() > 0) {
     absl::StrAppend(&line, "; attempt ", job.attempt(), ", ", job.restarts(), " of ",
@@ -145,7 +147,7 @@ std::string FormatJobLine(const v1::JobStatus& job, const Style& style) {
 std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const Style& style) {
   std::string text = FormatJobLine(job, style) + TasksLine(job);
   if (!job.waiting_for().empty()) {
-    absl::StrAppend(&text, style.Paint(Tone::kOdd, OneLine(job.waiting_for())), "\n");
+    absl::StrAppend(&text, style.Paint(Tone::kWarning, OneLine(job.waiting_for())), "\n");
   }
   absl::StrAppend(&text, HostLines(job, style), AddressLines(job), NoticeLines(job));
   const std::string table = FormatTaskTable(job, view.tasks, TaskRowsFor(view, style, text), style);
@@ -164,8 +166,8 @@ std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& styl
     const bool succeeded = job.verdict().result() == v1::Verdict::SUCCEEDED;
     const std::string& note = job.has_verdict() ? job.verdict().summary() : job.waiting_for();
     table.Add({job.id(), job.name(), JobState(job), absl::StrCat(job.tasks_wanted()),
-               Between(job.created_at(), job.now_at()) + " ago",
-               Between(job.created_at(), job.has_verdict() ? job.ended_at() : job.now_at()),
+               FormatElapsed(job.created_at(), job.now_at()) + " ago",
+               FormatElapsed(job.created_at(), job.has_verdict() ? job.ended_at() : job.now_at()),
                job.restarts() == 0 ? "" : absl::StrCat(job.restarts()),
                succeeded ? "" : Shorten(OneLine(note), 80)});
   }

@@ -12,24 +12,24 @@
 namespace muster {
 
 struct StatusView {
-  // List these tasks, however many. Empty: all, or a summary of them.
+  // These tasks are listed, however many. If it is empty, all are listed or summarised.
   TaskRanges tasks;
-  // Never summarise.
+  // Whether to list every task, and never summarise.
   bool all = false;
-  // Summarise as soon as the terminal is too short.
+  // Whether to summarise as soon as the terminal is too short.
   bool fit = false;
   JobReference reference;
 };
 
-// The job's state, what it waits for, its hosts that are not at work, its
+// Returns the job's state, what it waits for, its hosts that are not at work, its
 // sidecars and URLs, its tasks, and its verdict.
 std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const Style& style = {});
-// The first line of that.
+// Returns the first line of that.
 std::string FormatJobLine(const v1::JobStatus& job, const Style& style = {});
-// "job resnet (3fa2c1d07b11)".
+// Returns a title such as "job resnet (3fa2c1d07b11)".
 std::string JobTitle(const v1::JobStatus& job);
 
-// A table with a row for each job.
+// Returns a table with a row for each job.
 std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style = {});
 
 }  // namespace muster

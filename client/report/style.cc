@@ -8,13 +8,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/getenv.h"
+#include "base/text.h"
 
 namespace muster {
-namespace {
-
-bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
-
-}  // namespace
 
 Style Style::Of(int fd) {
   winsize size = {};

@@ -7,23 +7,24 @@
 
 namespace muster {
 
-enum class Tone { kPlain, kStrong, kFaint, kGood, kOdd, kBad };
+enum class Tone { kPlain, kStrong, kFaint, kGood, kWarning, kBad };
 
 struct Style {
   bool colour = false;
-  // The terminal's size. 0: it is not a terminal.
+  // The terminal's size. Both are 0 if the output is no terminal.
   int columns = 0;
   int rows = 0;
 
-  // Colour on a terminal, unless NO_COLOR is set or TERM is "dumb".
+  // Returns the style for a descriptor. A terminal has colour, unless NO_COLOR is set or TERM is
+  // "dumb".
   static Style Of(int fd);
 
   std::string Paint(Tone tone, absl::string_view text) const;
 };
 
-// The number of characters in UTF-8 text without escape sequences.
+// Returns the number of characters in UTF-8 text without escape sequences.
 int TextWidth(absl::string_view text);
-// At most `width` characters, of which the last are "..." if any were cut.
+// Returns at most `width` characters, of which the last are "..." if any were cut.
 std::string Shorten(absl::string_view text, int width);
 
 }  // namespace muster

@@ -42,7 +42,8 @@ void Table::Narrow(std::vector<int>& widths, int columns) const {
   for (const std::string& heading : expendable_) {
     for (size_t column = 0; column + 1 < widths.size() && excess > cuttable; ++column) {
       if (rows_[0][column].text != heading || widths[column] == 0) continue;
-      excess -= std::exchange(widths[column], 0) + kColumnGap;
+      excess -= widths[column] + kColumnGap;
+      widths[column] = 0;
     }
   }
   widths.back() -= std::clamp(excess, 0, std::max(widths.back() - kNarrowestLastColumn, 0));

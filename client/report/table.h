@@ -25,16 +25,16 @@ class Table {
  public:
   explicit Table(std::vector<Cell> headings) : rows_{std::move(headings)} {}
 
-  // One cell for each heading.
+  // A row has one cell for each heading.
   void Add(std::vector<Cell> row) { rows_.push_back(std::move(row)); }
   // On a terminal that is too narrow, leaves out the columns with these headings
   // one by one, and then cuts the last column short.
   void FitTerminal(std::vector<std::string> expendable) { expendable_ = std::move(expendable); }
-  // Whole lines; none for a table without rows.
+  // Returns whole lines, and none for a table without rows.
   std::string Format(const Style& style) const;
 
  private:
-  // 0 for a column that is left out.
+  // Returns the width of each column, or 0 for one that is left out.
   std::vector<int> Widths() const;
   void Narrow(std::vector<int>& widths, int columns) const;
 
@@ -42,7 +42,7 @@ class Table {
   std::vector<std::string> expendable_;
 };
 
-// Any bytes, printable and on one line.
+// Returns any bytes as text that is printable and on one line.
 std::string OneLine(absl::string_view bytes);
 
 }  // namespace muster

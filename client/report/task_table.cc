@@ -14,13 +14,13 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "client/report/median.h"
-#include "client/report/oddity.h"
 #include "client/report/table.h"
+#include "client/report/task_anomaly.h"
 
 namespace muster {
 namespace {
 
-// Places in JobStatus.tasks, of tasks of one role and state.
+// Indices into JobStatus.tasks, of tasks of one role and state.
 using TaskGroup = std::vector<int>;
 
 std::string ExitName(const v1::Exit& exit) {
@@ -54,11 +54,12 @@ std::vector<Cell> UsageCells(const v1::JobStatus& job, const TaskGroup& group) {
   return cells;
 }
 
-std::vector<Cell> TaskRow(const v1::JobStatus& job, const TaskGroup& group, const Oddity& oddity) {
+std::vector<Cell> TaskRow(const v1::JobStatus& job, const TaskGroup& group,
+                          const TaskAnomaly& anomaly) {
   const v1::TaskStatus& first = job.tasks(group[0]);
-  const Tone tone = oddity.level == Oddity::kNone      ? Tone::kPlain
-                    : oddity.level == Oddity::kSuspect ? Tone::kOdd
-                                                       : Tone::kBad;
+  const Tone tone = anomaly.level == TaskAnomaly::kNone      ? Tone::kPlain
+                    : anomaly.level == TaskAnomaly::kSuspect ? Tone::kWarning
+                                                             : Tone::kBad;
   std::vector<Cell> row = {{TaskName(first.task()), tone},
                            first.host(),
                            first.address(),
@@ -72,19 +73,20 @@ std::vector<Cell> TaskRow(const v1::JobStatus& job, const TaskGroup& group, cons
     row[2].text = row[3].text = "";
   }
   for (Cell& cell : UsageCells(job, group)) row.push_back(std::move(cell));
-  row.emplace_back(group.size() > 1 && oddity.level == Oddity::kSuspect ? "odd too" : oddity.why,
-                   tone);
+  row.emplace_back(
+      group.size() > 1 && anomaly.level == TaskAnomaly::kSuspect ? "odd too" : anomaly.why, tone);
   return row;
 }
 
-// In order of first appearance.
-std::vector<TaskGroup> GroupAlike(const v1::JobStatus& job, const std::vector<Oddity>& oddities,
-                                  absl::Span<const int> tasks) {
+// Returns the groups in order of first appearance.
+std::vector<TaskGroup> GroupByRoleAndState(const v1::JobStatus& job,
+                                           const std::vector<TaskAnomaly>& anomalies,
+                                           absl::Span<const int> tasks) {
   std::vector<TaskGroup> groups;
-  std::map<std::tuple<std::string, std::string, Oddity::Level>, size_t> places;
+  std::map<std::tuple<std::string, std::string, TaskAnomaly::Level>, size_t> places;
   for (const int i : tasks) {
     const auto [place, added] = places.try_emplace(
-        {job.tasks(i).task().role(), TaskStateName(job.tasks(i)), oddities[i].level},
+        {job.tasks(i).task().role(), TaskStateName(job.tasks(i)), anomalies[i].level},
         groups.size());
     if (added) groups.emplace_back();
     groups[place->second].push_back(i);
@@ -92,20 +94,23 @@ std::vector<TaskGroup> GroupAlike(const v1::JobStatus& job, const std::vector<Od
   return groups;
 }
 
-std::vector<TaskGroup> ChooseRows(const v1::JobStatus& job, const std::vector<Oddity>& oddities,
-                                  std::vector<int> tasks, int most_rows) {
+std::vector<TaskGroup> ChooseRows(const v1::JobStatus& job,
+                                  const std::vector<TaskAnomaly>& anomalies, std::vector<int> tasks,
+                                  int most_rows) {
   ptrdiff_t alone = std::ssize(tasks);
   if (alone > most_rows) {
     std::stable_sort(tasks.begin(), tasks.end(),
-                     [&](int a, int b) { return oddities[a].level < oddities[b].level; });
-    const ptrdiff_t odd = std::count_if(tasks.begin(), tasks.end(),
-                                        [&](int i) { return oddities[i].level != Oddity::kNone; });
-    const ptrdiff_t room = most_rows - std::ssize(GroupAlike(job, oddities, tasks));
-    alone = std::min(odd, std::max<ptrdiff_t>(room, 1));
+                     [&](int a, int b) { return anomalies[a].level < anomalies[b].level; });
+    const ptrdiff_t anomalous = std::count_if(tasks.begin(), tasks.end(), [&](int i) {
+      return anomalies[i].level != TaskAnomaly::kNone;
+    });
+    const ptrdiff_t room = most_rows - std::ssize(GroupByRoleAndState(job, anomalies, tasks));
+    alone = std::min(anomalous, std::max<ptrdiff_t>(room, 1));
   }
   std::vector<TaskGroup> rows;
   for (ptrdiff_t i = 0; i < alone; ++i) rows.push_back({tasks[i]});
-  for (TaskGroup& group : GroupAlike(job, oddities, absl::MakeConstSpan(tasks).subspan(alone))) {
+  for (TaskGroup& group :
+       GroupByRoleAndState(job, anomalies, absl::MakeConstSpan(tasks).subspan(alone))) {
     rows.push_back(std::move(group));
   }
   return rows;
@@ -138,10 +143,10 @@ std::string FormatTaskTable(const v1::JobStatus& job, const TaskRanges& selector
   for (int i = 0; i < job.tasks_size(); ++i) {
     if (Matches(selector, job.tasks(i).task())) tasks.push_back(i);
   }
-  const std::vector<Oddity> oddities = FindOddities(job);
-  const std::vector<TaskGroup> rows = ChooseRows(job, oddities, tasks, most_rows);
+  const std::vector<TaskAnomaly> anomalies = FindAnomalies(job);
+  const std::vector<TaskGroup> rows = ChooseRows(job, anomalies, tasks, most_rows);
   Table table({"TASK", "HOST", "ADDRESS", "PID", "STATE", "OUTPUT", "CPU", "MEMORY", "NOTE"});
-  for (const TaskGroup& row : rows) table.Add(TaskRow(job, row, oddities[row[0]]));
+  for (const TaskGroup& row : rows) table.Add(TaskRow(job, row, anomalies[row[0]]));
   if (most_rows != kEveryRow) table.FitTerminal({"ADDRESS", "PID", "MEMORY", "CPU", "OUTPUT"});
   if (rows.size() == tasks.size()) return table.Format(style);
   const std::string hint = absl::StrCat(job.has_verdict() ? "" : "Shared rows show medians. ",

@@ -10,16 +10,16 @@
 
 namespace muster {
 
-// As `most_rows`: nothing is left out, not even a column on a narrow terminal.
+// With this as `most_rows`, nothing is left out, not even a column on a narrow terminal.
 inline constexpr int kEveryRow = std::numeric_limits<int>::max();
 
-// A row for each task that `selector` matches, in order, if that takes no more
-// than `most_rows`. Otherwise the odd tasks come first, and the others share a
+// Returns a row for each task that `selector` matches, in order, if that takes no more
+// than `most_rows`. Otherwise tasks with an anomaly come first, and the others share a
 // row for each role and state.
 std::string FormatTaskTable(const v1::JobStatus& job, const TaskRanges& selector, int most_rows,
                             const Style& style);
 
-// Such as "running", "exit 7", "SIGKILL" or "stopped".
+// Returns a state such as "running", "exit 7", "SIGKILL" or "stopped".
 std::string TaskStateName(const v1::TaskStatus& task);
 
 }  // namespace muster

@@ -16,20 +16,20 @@ namespace {
 
 enum Stage { kLaunch, kRendezvous, kInit, kHeld, kCommand, kFinalizer, kStages };
 
-struct StageLook {
+struct StageInfo {
   const char* name;
   char mark;
-  // The host works in it, rather than waiting for others.
-  bool own;
+  // Whether the host works in this stage, and does not wait for others.
+  bool working;
 };
-constexpr std::array<StageLook, kStages> kStageLooks = {{{"launch", 'L', true},
-                                                         {"rendezvous", '.', false},
-                                                         {"init", 'i', true},
-                                                         {"held", '.', false},
-                                                         {"command", '#', true},
-                                                         {"finalizer", 'f', true}}};
+constexpr std::array<StageInfo, kStages> kStageInfo = {{{"launch", 'L', true},
+                                                        {"rendezvous", '.', false},
+                                                        {"init", 'i', true},
+                                                        {"held", '.', false},
+                                                        {"command", '#', true},
+                                                        {"finalizer", 'f', true}}};
 
-constexpr size_t kUsualLanes = 16;
+constexpr int kUsualLanes = 16;
 constexpr int kFigureColumns = 47;
 constexpr absl::string_view kCutMark = "###~###";
 // A straggler took this much longer than the median host, and at least half as long again.
@@ -87,7 +87,7 @@ std::vector<Lane> MakeLanes(const v1::JobStatus& job) {
 
 void FindLags(std::vector<Lane>& lanes) {
   for (int stage = 0; stage < kStages; ++stage) {
-    if (!kStageLooks[stage].own) continue;
+    if (!kStageInfo[stage].working) continue;
     std::vector<double> lengths;
     lengths.reserve(lanes.size());
     for (const Lane& lane : lanes) lengths.push_back(lane.Length(stage));
@@ -123,7 +123,7 @@ class TimeAxis {
     std::string bar;
     for (int stage = 0; stage < kStages; ++stage) {
       const double end = lane.ends[stage] - (stage >= kCommand ? cut() : 0);
-      bar.resize(std::max(Column(end), bar.size()), kStageLooks[stage].mark);
+      bar.resize(std::max(Column(end), bar.size()), kStageInfo[stage].mark);
     }
     if (cut() > 0) bar.insert(std::min(Column(cut_start_), bar.size()), std::string(kCutMark));
     return bar;
@@ -137,15 +137,15 @@ class TimeAxis {
   double scale_;
 };
 
-std::string Spent(double seconds) {
+std::string FormatSpan(double seconds) {
   return seconds < 0.0005 ? "0" : HumanDuration(absl::Seconds(seconds));
 }
 
 std::vector<Cell> LaneRow(const Lane& lane, const TimeAxis& axis) {
-  std::vector<Cell> row = {{lane.host, lane.lag > 0 ? Tone::kOdd : Tone::kPlain}};
+  std::vector<Cell> row = {{lane.host, lane.lag > 0 ? Tone::kWarning : Tone::kPlain}};
   for (const Stage stage : {kLaunch, kRendezvous, kInit, kCommand, kFinalizer}) {
     const bool lagged = lane.lag > 0 && lane.worst == stage;
-    row.emplace_back(Spent(lane.Length(stage)), lagged ? Tone::kOdd : Tone::kPlain);
+    row.emplace_back(FormatSpan(lane.Length(stage)), lagged ? Tone::kWarning : Tone::kPlain);
   }
   row.emplace_back(axis.Draw(lane), row[0].tone);
   return row;
@@ -164,24 +164,22 @@ std::string FormatTimeline(const v1::JobStatus& job, bool all, const Style& styl
   const int room = (style.columns > 0 ? style.columns : 100) - name_width - kFigureColumns - 1;
   const TimeAxis axis(lanes, std::clamp(room, 20, 80));
 
-  const size_t left_out = all ? 0 : lanes.size() - std::min(lanes.size(), kUsualLanes);
+  const int64_t left_out = all ? 0 : std::max<int64_t>(std::ssize(lanes) - kUsualLanes, 0);
   if (left_out > 0) std::stable_sort(lanes.begin(), lanes.end(), slower);
   lanes.resize(lanes.size() - left_out);
   Table table({"HOST", "LAUNCH", "RENDEZVOUS", "INIT", "COMMAND", "FINALIZER", "TIMELINE"});
   for (const Lane& lane : lanes) table.Add(LaneRow(lane, axis));
 
   std::string text = "\n" + table.Format(style);
-  if (left_out > 0) {
-    absl::StrAppend(&text, "and ", Plural(static_cast<int64_t>(left_out), "more host"),
-                    ", which --all draws\n");
-  }
+  if (left_out > 0) absl::StrAppend(&text, AndMore(left_out, "host"), ", which --all draws\n");
   std::string legend = "L launch  . waiting  i init  # command  f finalizer";
-  if (axis.cut() > 0) absl::StrAppend(&legend, "  ~ ", Spent(axis.cut()), " not drawn");
+  if (axis.cut() > 0) absl::StrAppend(&legend, "  ~ ", FormatSpan(axis.cut()), " not drawn");
   absl::StrAppend(&text, "\n", style.Paint(Tone::kFaint, legend), "\n");
   if (slowest.lag == 0) return text;
   return absl::StrCat(text, "slowest: ", OneLine(slowest.host), " spent ",
-                      Spent(slowest.Length(slowest.worst)), " in ", kStageLooks[slowest.worst].name,
-                      ", ", Spent(slowest.lag), " more than the median host\n");
+                      FormatSpan(slowest.Length(slowest.worst)), " in ",
+                      kStageInfo[slowest.worst].name, ", ", FormatSpan(slowest.lag),
+                      " more than the median host\n");
 }
 
 }  // namespace muster

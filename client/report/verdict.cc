@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/diagnostics.h"
 #include "base/file.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -27,9 +28,9 @@ constexpr int kFewestQuotedRows = 5;
 constexpr int kMostQuotedRows = 24;
 constexpr int kMostNotes = 5;
 
-// `line` as a terminal would have shown it: a progress bar's last state, without
+// Returns `line` as a terminal would have shown it: a progress bar's last state, without
 // colours. Printable() has spelled the control characters out.
-std::string AsShown(absl::string_view line) {
+std::string AsOnTerminal(absl::string_view line) {
   constexpr absl::string_view kReturn = "\\x0d";
   constexpr absl::string_view kEscape = "\\x1b[";
   while (absl::ConsumeSuffix(&line, kReturn)) {
@@ -51,7 +52,7 @@ Lines ShownLines(absl::string_view bytes) {
   Lines lines;
   const std::string text = Printable(bytes);
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    if (std::string shown = AsShown(line); !shown.empty()) lines.push_back(std::move(shown));
+    if (std::string shown = AsOnTerminal(line); !shown.empty()) lines.push_back(std::move(shown));
   }
   return lines;
 }
@@ -60,7 +61,7 @@ int ScreenRows(absl::string_view line, const Style& style) {
   return 1 + TextWidth(line) / (style.columns > 0 ? style.columns : 80);
 }
 
-// A heading, and as many of the last lines as fit `rows`; at least one.
+// Returns a heading and as many of the last lines as fit `rows`, but at least one.
 std::string QuoteTail(absl::string_view heading, const Lines& lines, int rows, const Style& style) {
   std::string quoted;
   for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
@@ -71,7 +72,8 @@ std::string QuoteTail(absl::string_view heading, const Lines& lines, int rows, c
   return lines.empty() ? "" : absl::StrCat("  ", heading, ":\n", quoted);
 }
 
-std::string LastWords(const v1::TaskId& task, const v1::Exit& exit, int rows, const Style& style) {
+std::string QuoteErrorOutput(const v1::TaskId& task, const v1::Exit& exit, int rows,
+                             const Style& style) {
   const Lines errors = ShownLines(exit.stderr_tail());
   const Lines file = ShownLines(exit.error_file());
   const std::string heading = absl::StrCat("last stderr of ", TaskName(task));
@@ -103,7 +105,7 @@ const v1::Exit& ExitAtFault(const v1::Verdict& verdict) {
   return verdict.cause() == v1::Verdict::FINALIZER_FAILED ? state.finalizer() : state.exit();
 }
 
-// What is known of the first culprit, less what the summary has said.
+// Returns what is known of the first culprit, less what the summary has said.
 Lines CulpritFacts(const v1::Verdict& verdict) {
   const v1::TaskStatus& task = verdict.culprits(0);
   const v1::Exit& exit = ExitAtFault(verdict);
@@ -125,7 +127,7 @@ Lines CulpritFacts(const v1::Verdict& verdict) {
   return facts;
 }
 
-Lines Aftermath(const v1::Verdict& verdict) {
+Lines ConsequencesAndNotes(const v1::Verdict& verdict) {
   Lines lines;
   std::vector<v1::TaskId> others;
   for (int i = 1; i < verdict.culprits_size(); ++i) others.push_back(verdict.culprits(i).task());
@@ -137,8 +139,8 @@ Lines Aftermath(const v1::Verdict& verdict) {
   const int notes = std::min(verdict.notes_size(), kMostNotes);
   for (int i = 0; i < notes; ++i) lines.push_back("note: " + OneLine(verdict.notes(i)));
   if (verdict.notes_size() > notes) {
-    lines.push_back(absl::StrCat("and ", Plural(verdict.notes_size() - notes, "more note"),
-                                 ", which 'muster status --json' lists"));
+    lines.push_back(AndMore(verdict.notes_size() - notes, "note") +
+                    ", which 'muster status --json' lists");
   }
   return lines;
 }
@@ -158,7 +160,7 @@ std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& refere
   if (verdict.result() == v1::Verdict::SUCCEEDED && verdict.notes().empty()) return "";
   const bool blames = verdict.result() == v1::Verdict::FAILED && !verdict.culprits().empty();
   const Lines before = blames ? CulpritFacts(verdict) : Lines();
-  Lines after = Aftermath(verdict);
+  Lines after = ConsequencesAndNotes(verdict);
   if (verdict.result() == v1::Verdict::FAILED && !reference.job.empty()) {
     after.push_back("more: " + MoreCommand(verdict, reference));
   }
@@ -171,17 +173,16 @@ std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& refere
 
   // The two empty pieces after the last newlines leave room for the shell's prompt.
   int rows = style.rows > 0 ? style.rows : 24;
-  for (const std::string* part : {&head, &foot}) {
-    for (const absl::string_view line : absl::StrSplit(*part, '\n'))
-      rows -= ScreenRows(line, style);
-  }
+  const Lines printed = absl::StrSplit(absl::StrCat(head, "\n", foot), '\n');
+  for (const std::string& line : printed) rows -= ScreenRows(line, style);
   rows = std::clamp(rows, kFewestQuotedRows, kMostQuotedRows);
-  return head + LastWords(verdict.culprits(0).task(), ExitAtFault(verdict), rows, style) + foot;
+  return head + QuoteErrorOutput(verdict.culprits(0).task(), ExitAtFault(verdict), rows, style) +
+         foot;
 }
 
 void PrintVerdict(const v1::Verdict& verdict, const JobReference& reference) {
-  WriteAll(STDERR_FILENO, FormatVerdict(verdict, reference, Style::Of(STDERR_FILENO)))
-      .IgnoreError();
+  LOG_IF_ERROR(
+      WriteAll(STDERR_FILENO, FormatVerdict(verdict, reference, Style::Of(STDERR_FILENO))));
 }
 
 }  // namespace muster

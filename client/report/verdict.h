@@ -11,14 +11,14 @@ namespace muster {
 
 // How `muster logs` finds the job again.
 struct JobReference {
-  // Its id, or a name that means it.
+  // The job's id, or a name that means it.
   std::string job;
   // Further words for that command, quoted for a shell, such as "--ticket t".
   std::string options;
 };
 
-// Whole lines that fit one screen: who is at fault and why, its last words, the
-// tasks that fell with it, the notes, and the command that shows more. Empty
+// Returns whole lines that fit one screen: who is at fault and why, the end of its error output,
+// the tasks that failed with it, the notes, and the command that shows more. The result is empty
 // for a success without notes.
 std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& reference,
                           const Style& style = {});

@@ -22,7 +22,7 @@
 namespace muster {
 namespace {
 
-// `ann@n[1-2]:4 port=2201`, before its range is expanded.
+// An entry such as `ann@n[1-2]:4 port=2201`, before its range is expanded.
 struct HostEntry {
   std::string pattern;
   std::string user;
@@ -110,13 +110,13 @@ absl::Status SetEntryField(HostEntry& entry, absl::string_view word) {
     entry.port = port.value_or(0);
     return Annotate(port.status(), "port");
   }
-  // Hydra's own business.
+  // These mean something only to Hydra.
   if (key == "binding" || key == "ifhn") return absl::OkStatus();
   return InvalidArgument(Quoted(field.first), " is not a setting of a host; use slots=, port= or ",
                          "user=");
 }
 
-// The words between two commas, with `slots = 4` as one.
+// Returns the words between two commas, with `slots = 4` as one.
 std::vector<std::string> EntryWords(absl::string_view text) {
   std::vector<std::string> words;
   for (const absl::string_view word : SplitOutsideBrackets(text, " \t\r\n")) {
@@ -208,7 +208,7 @@ std::vector<Host> HostList::Hosts() const {
   const absl::flat_hash_set<absl::string_view> excluded(excluded_.begin(), excluded_.end());
   absl::flat_hash_map<std::tuple<absl::string_view, absl::string_view, int>, size_t> places;
   std::vector<Host> hosts;
-  bool mention_a_slot = false;
+  bool each_mention_is_a_slot = false;
   for (const Host& mention : mentions_) {
     const auto [place, is_new] =
         places.try_emplace({mention.name, mention.user, mention.port}, hosts.size());
@@ -217,11 +217,11 @@ std::vector<Host> HostList::Hosts() const {
       continue;
     }
     int& slots = hosts[place->second].slots;
-    mention_a_slot |= mention.slots == 0;
+    each_mention_is_a_slot |= mention.slots == 0;
     slots = std::min(std::max(slots, 1) + std::max(mention.slots, 1), kMaxTasks);
   }
   std::erase_if(hosts, [&](const Host& host) { return excluded.contains(host.name); });
-  for (Host& host : hosts) host.slots = std::max(host.slots, mention_a_slot ? 1 : 0);
+  for (Host& host : hosts) host.slots = std::max(host.slots, each_mention_is_a_slot ? 1 : 0);
   return hosts;
 }
 

@@ -7,16 +7,29 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "deploy/plan/host.h"
 
 namespace muster {
+
+// One entry of a host list.
+struct Host {
+  // The name as typed, without brackets around an IPv6 address. It is never empty, never starts
+  // with '-', and has no space or control character. It may be an ssh alias.
+  std::string name;
+  // If these are empty and 0, ssh's own configuration decides.
+  std::string user;
+  int port = 0;
+  // This is 0 if the list gives no count.
+  int slots = 0;
+
+  bool operator==(const Host&) const = default;
+};
 
 // Collects hosts in the order of their first mention. Nothing is looked up.
 class HostList {
  public:
-  // Entries separated by commas or spaces, as after -H. There must be one.
+  // Adds entries separated by commas or spaces, as after -H. There must be at least one.
   absl::Status Add(absl::string_view list);
-  // A host file's contents. Errors start with `file_name` and the line.
+  // Adds a host file's contents. Errors start with `file_name` and the line.
   absl::Status AddFile(absl::string_view text, absl::string_view file_name);
   // Leaves out the list's names, whether they are added before or after.
   absl::Status Exclude(absl::string_view list);

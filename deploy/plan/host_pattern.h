@@ -15,7 +15,7 @@ namespace muster {
 std::vector<absl::string_view> SplitOutsideBrackets(absl::string_view text,
                                                     absl::string_view separators);
 
-// The names in order, with the last range varying fastest. A number is as wide
+// Returns the names in order, with the last range varying fastest. A number is as wide
 // as its range's first. More than `limit` names are refused before any is made.
 absl::StatusOr<std::vector<std::string>> ExpandHostPattern(absl::string_view pattern,
                                                            int64_t limit);

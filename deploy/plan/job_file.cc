@@ -1,5 +1,6 @@
 #include "deploy/plan/job_file.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/algorithm/container.h"
@@ -7,7 +8,6 @@
 #include "absl/strings/str_join.h"
 #include "base/file.h"
 #include "base/nearest.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "deploy/plan/option_table.h"
 #include "deploy/plan/yaml.h"
@@ -19,7 +19,7 @@ namespace {
 std::vector<std::string> KeysOf(const std::vector<Option>& table, bool of_role) {
   std::vector<std::string> keys = {"command"};
   if (!of_role) keys.emplace_back("roles");
-  for (const Option& option : table) keys.push_back(KeyOf(option));
+  for (const Option& option : table) keys.push_back(option.Key());
   return keys;
 }
 
@@ -80,6 +80,7 @@ class JobFileReader {
   }
 
  private:
+  // Puts the file, the line and the key before an error.
   absl::Status At(const YamlValue& place, absl::string_view key, const absl::Status& status) const {
     if (status.ok()) return status;
     return Annotate(key.empty() ? status : Annotate(status, Printable(key)),
@@ -111,7 +112,7 @@ class JobFileReader {
   absl::Status ReadKey(const YamlValue& entry, const std::vector<Option>& table, TaskSettings& task,
                        bool in_role) const {
     if (entry.key == "command") return ReadCommand(entry, task.command.emplace());
-    const auto option = absl::c_find_if(table, [&](auto& o) { return KeyOf(o) == entry.key; });
+    const auto option = std::ranges::find(table, entry.key, &Option::Key);
     if (option == table.end()) return At(entry, "", UnknownKey(entry.key, in_role));
 
     const bool takes_pairs = absl::StrContains(option->value_name, '=');
@@ -152,12 +153,13 @@ class JobFileReader {
   absl::Status ReadCommand(const YamlValue& entry, TaskCommand& command) const {
     const auto read = [&](const YamlValue& value, std::string& word) {
       const absl::StatusOr<std::string> text = TextOf(value);
-      word = text.value_or("");
+      if (text.ok()) word = *text;
       return At(value, "command", text.status());
     };
     if (entry.form == YamlValue::kList) {
-      for (const YamlValue& item : entry.items)
+      for (const YamlValue& item : entry.items) {
         RETURN_IF_ERROR(read(item, command.argv.emplace_back()));
+      }
     } else if (entry.form != YamlValue::kNothing) {
       RETURN_IF_ERROR(read(entry, command.shell));
     }

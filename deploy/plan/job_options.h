@@ -7,32 +7,29 @@
 //   ASSIGN_OR_RETURN(const Plan plan, job.MakePlan());
 #pragma once
 
-#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "base/option.h"
 #include "deploy/plan/launcher_env.h"
-#include "deploy/plan/plan.h"
+#include "deploy/plan/settings.h"
 
 namespace muster {
 
 class JobOptions {
  public:
-  JobOptions();
-  ~JobOptions();
-
   // The options write to this object. Both lists have -f. Only `run` has those
   // for hosts and launching, whose keys in a job file `join` ignores. Only `join`
   // has --job, --task, --node-rank and --run-id.
   std::vector<Option> RunOptions();
   std::vector<Option> JoinOptions();
-  // Only -H, --hostfile, --exclude and --ssh-command, and -f, --cwd, --env,
-  // --iface and --port-range: for a command that examines hosts.
+  // Returns only -H, --hostfile, --exclude and --ssh-command, and -f, --cwd, --env,
+  // --iface and --port-range, for a command that examines hosts.
   std::vector<Option> HostOptions();
-  // Where the words after the options belong.
-  std::vector<std::string>* command();
+  // Returns where the words after the options belong.
+  std::vector<std::string>* command() { return &command_; }
 
   // Both read the job file and check everything that can be checked before the
   // start. An error is INVALID_ARGUMENT or OUT_OF_RANGE, in one line.
@@ -44,8 +41,16 @@ class JobOptions {
   absl::StatusOr<AgentPlan> MakeJoinPlan(const LauncherEnv& environment = LauncherEnv::Own()) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::vector<Option> WithSharedOptions(std::vector<Option> own);
+  absl::StatusOr<JobSettings> MergeFileAndFlags() const;
+
+  std::string file_;
+  std::vector<std::string> command_;
+  // A flag is checked at once, by setting this. Later each is set again from `uses_`, on top of
+  // what the job file says.
+  JobSettings flags_;
+  // The key and value of each flag, in the order typed.
+  std::vector<std::pair<std::string, std::string>> uses_;
 };
 
 }  // namespace muster

@@ -24,19 +24,11 @@ absl::Status AddSlots(AgentPlan& plan, int64_t count, const std::string& role = 
   return absl::OkStatus();
 }
 
-absl::Status CheckClaim(const v1::TaskRange& range, const v1::Shape& shape) {
-  const int role = FindRole(shape, range.role());
-  const int count = role < 0 ? 0 : shape.roles(role).count();
-  if (role >= 0 && (count == 0 || range.last() < count)) return absl::OkStatus();
-  return InvalidArgument("--task: the job has no task ",
-                         TaskName(MakeTaskId(range.role(), range.last())), "; it has ",
-                         DescribeShape(shape));
-}
-
 absl::Status AddClaimedSlots(const JobSettings& job, AgentPlan& plan) {
   absl::flat_hash_set<std::string> claimed;
   for (const v1::TaskRange& range : job.claims) {
-    if (plan.has_shape()) RETURN_IF_ERROR(CheckClaim(range, plan.shape()));
+    const v1::TaskId last = MakeTaskId(range.role(), range.last());
+    if (plan.has_shape()) RETURN_IF_ERROR(Annotate(CheckTaskExists(last, plan.shape()), "--task"));
     if (!range.has_last()) {
       RETURN_IF_ERROR(AddSlots(plan, std::max(job.per_host, 1), range.role()));
       continue;
@@ -52,7 +44,7 @@ absl::Status AddClaimedSlots(const JobSettings& job, AgentPlan& plan) {
   return absl::OkStatus();
 }
 
-// This agent's part of `tasks`, or the largest part where its place is not known.
+// Returns this agent's part of `tasks`, or the largest part where its rank is not known.
 int ShareOfTasks(int tasks, const AgentPlan& plan) {
   const int nodes = plan.shape().min_nodes();
   if (nodes == 0) return 1;
@@ -61,15 +53,15 @@ int ShareOfTasks(int tasks, const AgentPlan& plan) {
   return std::max(tasks / nodes + (larger ? 1 : 0), 1);
 }
 
-// The slots that this agent keeps for one role. Unset if it takes open ones.
+// Returns how many slots this agent keeps for the role, or nothing if the role takes open slots.
 std::optional<int> OwnSlotsOf(const v1::Role& role, const JobSettings& job, const AgentPlan& plan,
                               const std::string& host) {
-  const bool rides_along = RidesAlong(job, role);
+  const bool extra = NeedsExtraSlots(job, role);
   if (role.hosts().empty()) {
-    if (!rides_along) return std::nullopt;
+    if (!extra) return std::nullopt;
     return plan.node_rank() == 0 ? role.count() : 0;
   }
-  if (!rides_along && (job.per_host > 0 || job.per_gpu)) return std::nullopt;
+  if (!extra && (job.per_host > 0 || job.per_gpu)) return std::nullopt;
   if (!absl::c_linear_search(role.hosts(), host)) return 0;
   return std::max((role.count() + role.hosts_size() - 1) / role.hosts_size(), 1);
 }
@@ -86,22 +78,22 @@ absl::Status AddOpenSlots(const JobSettings& job, const std::string& host, Agent
   return AddSlots(plan, job.per_host > 0 ? job.per_host : ShareOfTasks(tasks, plan));
 }
 
-SchedulerPlace PlaceOfJoin(const JobSettings& job, const LauncherEnv& environment) {
-  SchedulerPlace place = FindSchedulerPlace(environment);
-  // A join that is told another place than its scheduler's is one of several
-  // launches, so the rank, size and step of its own do not count.
-  const bool agrees = !job.node_rank || (job.node_rank == place.rank && place.size > 1);
+SchedulerInfo SchedulerInfoForJoin(const JobSettings& job, const LauncherEnv& environment) {
+  SchedulerInfo scheduler = DetectScheduler(environment);
+  // A join that is given another rank than its scheduler's is one of several separate launches, so
+  // the scheduler's rank, size and step do not apply.
+  const bool agrees = !job.node_rank || (job.node_rank == scheduler.rank && scheduler.size > 1);
   if (!agrees || !job.claims.empty()) {
-    place.rank = job.node_rank;
-    place.size.reset();
-    if (!place.allocation_id.empty()) place.run_id = place.allocation_id;
+    scheduler.rank = job.node_rank;
+    scheduler.size.reset();
+    if (!scheduler.allocation_id.empty()) scheduler.run_id = scheduler.allocation_id;
   }
-  if (!job.run_id) return place;
+  if (!job.run_id) return scheduler;
   // A script's own id, such as $SLURM_JOB_ID, is the same after a requeue.
-  const bool requeued = place.restarts > 0 && !job.run_id->empty();
-  const std::string suffix = requeued ? absl::StrCat("-restart", place.restarts) : "";
-  place.run_id = *job.run_id + suffix;
-  return place;
+  const bool requeued = scheduler.restarts > 0 && !job.run_id->empty();
+  const std::string suffix = requeued ? absl::StrCat("-restart", scheduler.restarts) : "";
+  scheduler.run_id = *job.run_id + suffix;
+  return scheduler;
 }
 
 }  // namespace
@@ -109,17 +101,17 @@ SchedulerPlace PlaceOfJoin(const JobSettings& job, const LauncherEnv& environmen
 absl::StatusOr<AgentPlan> PlanJoin(const JobSettings& job, const LauncherEnv& environment) {
   if (job.name.empty()) return InvalidArgument("name the job to join, as in --job resnet");
   ASSIGN_OR_RETURN(AgentPlan plan, MakeCommonPlan(job, environment, !job.agent.policy().dry_run()));
-  const SchedulerPlace place = PlaceOfJoin(job, environment);
+  const SchedulerInfo scheduler = SchedulerInfoForJoin(job, environment);
   plan.set_job(job.name);
-  plan.set_run_id(place.run_id);
-  plan.set_host_name(place.host_name);
-  plan.set_node_group(place.node_group);
-  if (place.rank) plan.set_node_rank(*place.rank);
+  plan.set_run_id(scheduler.run_id);
+  plan.set_host_name(scheduler.host_name);
+  plan.set_node_group(scheduler.node_group);
+  if (scheduler.rank) plan.set_node_rank(*scheduler.rank);
 
   v1::Shape& shape = *plan.mutable_shape();
-  if (!job.nodes && place.size) {
-    shape.set_min_nodes(*place.size);
-    shape.set_max_nodes(*place.size);
+  if (!job.nodes && scheduler.size) {
+    shape.set_min_nodes(*scheduler.size);
+    shape.set_max_nodes(*scheduler.size);
   }
   if (job.node_rank && shape.max_nodes() > 0 && *job.node_rank >= shape.max_nodes()) {
     return InvalidArgument("--node-rank ", *job.node_rank, " is past the last of ",
@@ -135,7 +127,8 @@ absl::StatusOr<AgentPlan> PlanJoin(const JobSettings& job, const LauncherEnv& en
     plan.clear_shape();
     plan.mutable_programs(0)->clear_role();
   }
-  const std::string& host = place.host_name.empty() ? environment.hostname : place.host_name;
+  const std::string& host =
+      scheduler.host_name.empty() ? environment.hostname : scheduler.host_name;
   RETURN_IF_ERROR(job.claims.empty() ? AddOpenSlots(job, host, plan) : AddClaimedSlots(job, plan));
   return plan;
 }

@@ -50,7 +50,7 @@ LauncherEnv LauncherEnv::Own() {
     own.variables.emplace_back(*variable);
   }
   char name[HOST_NAME_MAX + 1] = {};
-  gethostname(name, HOST_NAME_MAX);
+  gethostname(name, sizeof name);  // It cannot fail with a buffer of this size.
   own.hostname = name;
   // The shell's spelling keeps symbolic links, and it is the link, such as /home,
   // that other hosts have too.
@@ -64,8 +64,9 @@ LauncherEnv LauncherEnv::Own() {
 
 absl::string_view LauncherEnv::Get(absl::string_view name) const {
   for (absl::string_view variable : variables) {
-    if (absl::ConsumePrefix(&variable, name) && absl::ConsumePrefix(&variable, "="))
+    if (absl::ConsumePrefix(&variable, name) && absl::ConsumePrefix(&variable, "=")) {
       return variable;
+    }
   }
   return "";
 }

@@ -9,23 +9,23 @@
 
 namespace muster {
 
-// The surroundings in which `run` or `join` was called.
+// The variables, host and directory with which `run` or `join` was called.
 struct LauncherEnv {
-  // This process's.
+  // Returns those of this process.
   static LauncherEnv Own();
 
-  // Empty if the variable is not set.
+  // Returns the variable's value, which is empty if it is not set.
   absl::string_view Get(absl::string_view name) const;
-  // Unset unless the variable holds a number from 0 up.
+  // Returns nothing unless the variable holds a number from 0 up.
   std::optional<int> GetCount(absl::string_view name) const;
-  // The variables that go to other hosts: all but those that belong to one host,
+  // Returns the variables that go to other hosts: all but those that belong to one host,
   // one login or one enclosing task.
   std::vector<Variable> Portable() const;
 
-  // NAME=VALUE.
+  // Each is NAME=VALUE.
   std::vector<std::string> variables;
   std::string hostname;
-  // As the user's shell spells it. Empty if it has been removed.
+  // The directory as the user's shell spells it, or empty if it has been removed.
   std::string cwd;
 };
 

@@ -1,7 +1,6 @@
 #include "deploy/plan/option_table.h"
 
 #include <climits>
-#include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
@@ -20,15 +19,7 @@ auto NumberIn(int least, int most) {
   return [=](absl::string_view text) { return ParseNumber(text, least, most); };
 }
 
-// Like Store(), for a list and for a message's field.
-template <typename Item, typename Parse>
-auto AppendTo(std::vector<Item>& items, Parse parse) {
-  return [&items, parse](const std::string& text) -> absl::Status {
-    ASSIGN_OR_RETURN(Item item, parse(text));
-    items.push_back(std::move(item));
-    return absl::OkStatus();
-  };
-}
+// Makes a setter like Store(), for a field of a message.
 template <typename Message, typename Value, typename Parse>
 auto SetField(Message& message, void (Message::*set)(Value), Parse parse) {
   return [&message, set, parse](const std::string& text) -> absl::Status {
@@ -37,25 +28,14 @@ auto SetField(Message& message, void (Message::*set)(Value), Parse parse) {
     return absl::OkStatus();
   };
 }
-template <typename Message>
-auto SetFlag(Message& message, void (Message::*set)(bool)) {
-  return SetField(message, set,
-                  [](const std::string& text) { return absl::StatusOr<bool>(text == "true"); });
-}
-
-void AddGroup(std::vector<Option>& table, const char* group, std::vector<Option> options) {
-  for (Option& option : options) {
-    option.group = group;
-    table.push_back(std::move(option));
-  }
-}
 
 absl::StatusOr<std::string> ParseJobName(const std::string& text) {
   RETURN_IF_ERROR(CheckJobName(text));
   return text;
 }
 
-// Kept as text, since the file's hosts and the flags' must not be mixed.
+// The hosts are only checked here and kept as text, since the file's hosts and the flags' must not
+// be mixed.
 absl::StatusOr<std::string> ParseHostText(const std::string& text) {
   RETURN_IF_ERROR(HostList().Add(text));
   return text;
@@ -71,14 +51,12 @@ absl::StatusOr<std::string> ParseShellLine(const std::string& text) {
   return ParseText(absl::StripAsciiWhitespace(text));
 }
 
-absl::StatusOr<std::string> AsTyped(const std::string& text) { return text; }
-
 absl::StatusOr<std::optional<v1::TaskId>> ParseStdinTask(const std::string& text) {
   if (text == "none") return std::nullopt;
   return ParseTask(text);
 }
 
-// NAME[=COUNT][:KIND]
+// Reads NAME[=COUNT][:KIND].
 absl::Status SetRole(JobSettings& job, absl::string_view text) {
   std::optional<v1::Role::Kind> kind;
   const size_t equals = text.find('=');
@@ -117,16 +95,16 @@ std::vector<Option> SizeOptions(JobSettings& job) {
       {"--name", "NAME", "The job's name (from the job file's name or the command)",
        Store(job.name, ParseJobName)},
       {"--dry-run", "", "Show where each task would run, and start none",
-       SetFlag(*job.agent.mutable_policy(), &v1::Policy::set_dry_run)},
+       SetField(*job.agent.mutable_policy(), &v1::Policy::set_dry_run, ParseFlag)},
   };
 }
 
 std::vector<Option> ProgramOptions(TaskSettings& task) {
   return {
       {"--init", "CMD", "Shell command to run before each task; what it exports is kept",
-       AppendTo(task.init, AsTyped), kRepeatable},
+       AppendTo(task.init), kRepeatable},
       {"--finalizer", "CMD", "Shell command to run after each task, however it ends",
-       Store(task.finalizer, AsTyped)},
+       Store(task.finalizer)},
       {"--env", "NAME=VALUE", "A variable for each task", AppendTo(task.env, ParseVariable),
        kRepeatable},
       {"--cwd", "DIR", "The tasks' working directory (the current one)",
@@ -151,7 +129,7 @@ std::vector<Option> ResourceOptions(TaskSettings& task) {
   };
 }
 
-std::vector<Option> TaskLifeOptions(JobSettings& job) {
+std::vector<Option> TaskStartOptions(JobSettings& job) {
   AgentPlan& agent = job.agent;
   return {
       {"--framework", "LIST", "Whose variables to set: torch, tf, jax or none (torch,tf)",
@@ -180,7 +158,7 @@ std::vector<Option> NetworkOptions(AgentPlan& agent) {
        Store(*agent.mutable_iface(), ParseInterface)},
       {"--port-range", "A-B", "Where to reserve the tasks' ports (any free port)", set_ports},
       {"--release-port", "", "Let go of a task's port just before its command starts",
-       SetFlag(agent, &AgentPlan::set_release_port)},
+       SetField(agent, &AgentPlan::set_release_port, ParseFlag)},
   };
 }
 
@@ -216,31 +194,32 @@ std::vector<Option> FailureOptions(JobSettings& job) {
 
 std::vector<Option> SharedOptionTable(JobSettings& job) {
   std::vector<Option> table;
-  AddGroup(table, "Job", SizeOptions(job));
-  AddGroup(table, "Tasks", ProgramOptions(job.task));
-  AddGroup(table, "Tasks", TaskLifeOptions(job));
-  AddGroup(table, "Resources", ResourceOptions(job.task));
-  AddGroup(table, "Network", NetworkOptions(job.agent));
-  AddGroup(table, "Failures", FailureOptions(job));
+  AddOptions(table, "Job", SizeOptions(job));
+  AddOptions(table, "Tasks", ProgramOptions(job.task));
+  AddOptions(table, "Tasks", TaskStartOptions(job));
+  AddOptions(table, "Resources", ResourceOptions(job.task));
+  AddOptions(table, "Network", NetworkOptions(job.agent));
+  AddOptions(table, "Failures", FailureOptions(job));
   return table;
 }
 
 std::vector<Option> RunOptionTable(JobSettings& job) {
   std::vector<Option> table;
-  AddGroup(table, "Hosts",
-           {{"-H,--hosts", "HOSTS", "Such as n1,n2:4 or 'gpu[01-16]' (Slurm's, or else this host)",
-             AppendTo(job.hosts, ParseHostText), kRepeatable},
-            {"--hostfile", "FILE", "A file of hosts, as for mpirun, Horovod, DeepSpeed or pdsh",
-             AppendTo(job.hostfiles, ParseText), kRepeatable},
-            {"--exclude", "HOSTS", "Hosts to leave out", AppendTo(job.exclude, ParseExcludeText),
-             kRepeatable},
-            {"--spares", "N", "Keep the last N hosts to take over from lost ones (0)",
-             Store(job.spares, NumberIn(0, kMaxTasks))},
-            {"--ssh-command", "CMD", "The remote shell that starts agents (ssh)",
-             Store(job.launch.ssh_command, ParseShellLine)}});
-  AddGroup(table, "Job",
-           {{"--detach", "", "Return once the job has started, and let it outlive the login",
-             Store(job.launch.detach)}});
+  AddOptions(
+      table, "Hosts",
+      {{"-H,--hosts", "HOSTS", "Such as n1,n2:4 or 'gpu[01-16]' (Slurm's, or else this host)",
+        AppendTo(job.hosts, ParseHostText), kRepeatable},
+       {"--hostfile", "FILE", "A file of hosts, as for mpirun, Horovod, DeepSpeed or pdsh",
+        AppendTo(job.hostfiles, ParseText), kRepeatable},
+       {"--exclude", "HOSTS", "Hosts to leave out", AppendTo(job.exclude, ParseExcludeText),
+        kRepeatable},
+       {"--spares", "N", "Keep the last N hosts to take over from lost ones (0)",
+        Store(job.spares, NumberIn(0, kMaxTasks))},
+       {"--ssh-command", "CMD", "The remote shell that starts agents (ssh)",
+        Store(job.launch.ssh_command, ParseShellLine)}});
+  AddOptions(table, "Job",
+             {{"--detach", "", "Return once the job has started, and let it outlive the login",
+               Store(job.launch.detach)}});
   return table;
 }
 
@@ -257,15 +236,15 @@ std::vector<Option> JoinOptionTable(JobSettings& job) {
     return InvalidArgument(Quoted(text), " is not plain text of at most ", kLongest, " bytes");
   };
   std::vector<Option> table;
-  AddGroup(table, "Joining",
-           {{"--job", "NAME", "The job to join, or to create if this is its first join",
-             Store(job.name, ParseJobName)},
-            {"--task", "ROLE:INDEX", "Run these tasks, such as ps:0, worker:0-3 or any one worker",
-             claim, kRepeatable},
-            {"--node-rank", "N", "This host's place in the order of ranks (the scheduler's)",
-             Store(job.node_rank, NumberIn(0, kMaxTasks - 1))},
-            {"--run-id", "ID", "Tells runs of one name apart (the scheduler's)",
-             Store(job.run_id, parse_run_id)}});
+  AddOptions(table, "Joining",
+             {{"--job", "NAME", "The job to join, or to create if this is its first join",
+               Store(job.name, ParseJobName)},
+              {"--task", "ROLE:INDEX",
+               "Run these tasks, such as ps:0, worker:0-3 or any one worker", claim, kRepeatable},
+              {"--node-rank", "N", "This host's place in the order of ranks (the scheduler's)",
+               Store(job.node_rank, NumberIn(0, kMaxTasks - 1))},
+              {"--run-id", "ID", "Tells runs of one name apart (the scheduler's)",
+               Store(job.run_id, parse_run_id)}});
   return table;
 }
 
@@ -291,10 +270,6 @@ std::vector<Option> RoleKeyTable(RoleSettings& role) {
   return table;
 }
 
-std::string KeyOf(const Option& option) {
-  return option.names.substr(option.names.find_first_not_of('-', option.names.rfind(',') + 1));
-}
-
 absl::StatusOr<RoleSettings*> DeclareRole(JobSettings& job, const std::string& name) {
   RETURN_IF_ERROR(CheckRoleName(name));
   auto role = absl::c_find_if(job.roles, [&](const RoleSettings& r) { return r.name == name; });
@@ -304,10 +279,11 @@ absl::StatusOr<RoleSettings*> DeclareRole(JobSettings& job, const std::string& n
     }
     role = job.roles.insert(role, {.name = name});
   }
-  if (std::exchange(role->declared, true)) {
+  if (role->declared) {
     return InvalidArgument("role ", name, " is declared twice",
                            name == "worker" ? " (-n declares it too)" : "");
   }
+  role->declared = true;
   return &*role;
 }
 

@@ -11,18 +11,15 @@
 
 namespace muster {
 
-// Those of both `run` and `join`; of `run` alone; and of `join` alone.
+// These return the options of both `run` and `join`, of `run` alone, and of `join` alone.
 std::vector<Option> SharedOptionTable(JobSettings& job);
 std::vector<Option> RunOptionTable(JobSettings& job);
 std::vector<Option> JoinOptionTable(JobSettings& job);
 
-// The keys of a job file, beside `command` and `roles`: the first two lists.
+// Returns the keys of a job file, beside `command` and `roles`: the first two lists.
 std::vector<Option> JobKeyTable(JobSettings& job);
-// The keys of one of its roles, beside `command`.
+// Returns the keys of one of its roles, beside `command`.
 std::vector<Option> RoleKeyTable(RoleSettings& role);
-
-// The last of its names, without dashes: "hosts" for "-H,--hosts".
-std::string KeyOf(const Option& option);
 
 // Finds or adds the role. Fails if it is already `declared`.
 absl::StatusOr<RoleSettings*> DeclareRole(JobSettings& job, const std::string& name);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "client/agent/plan.pb.h"
-#include "deploy/plan/host.h"
+#include "deploy/plan/host_list.h"
 #include "muster/v1/control.pb.h"
 
 namespace muster {
@@ -17,18 +17,19 @@ struct PlannedHost : Host {
   // One more slot for each entry, which only that role may take.
   std::vector<std::string> role_slots;
   bool slot_per_gpu = false;
+  // Whether the agent drops the open slots for which it has no free resources.
   bool trim_slots = false;
   bool spare = false;
-  // It is the launcher's own host, and needs no remote shell.
+  // Whether it is the launcher's own host, which needs no remote shell.
   bool local = false;
 };
 
 // What concerns only the launcher.
 struct LaunchSettings {
-  // As typed after --ssh-command. Empty: the system's ssh.
+  // The text after --ssh-command. Empty means the system's ssh.
   std::string ssh_command;
   bool detach = false;
-  // The hosts are a Slurm allocation's, so srun starts the agents. None is `local`.
+  // Whether srun starts the agents, on a Slurm allocation's hosts. No host is then `local`.
   bool use_srun = false;
 };
 
@@ -37,7 +38,7 @@ struct Plan {
   // What all the agents have in common: the shape, the policy, the programs, the
   // environment and the agents' settings.
   AgentPlan common;
-  // In the user's order, with the spares last. A host's place is its node rank.
+  // The hosts are in the user's order, with the spares last. A host's index is its node rank.
   std::vector<PlannedHost> hosts;
   LaunchSettings launch;
 

@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
-#include "base/text.h"
+#include "deploy/plan/frameworks.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 
@@ -15,14 +15,12 @@ namespace muster {
 namespace {
 
 v1::Role::Kind KindOf(const RoleSettings& role) {
-  if (role.kind) return *role.kind;
-  if (role.name == "ps") return v1::Role::SERVICE;
-  return role.name == "tensorboard" ? v1::Role::SIDECAR : v1::Role::WORKER;
+  return role.kind.value_or(DefaultsOfRole(role.name).kind);
 }
 
 Bounds CountOf(const RoleSettings& role) {
   if (role.count) return *role.count;
-  const bool single = role.name == "chief" || role.name == "master" || role.name == "evaluator" ||
+  const bool single = DefaultsOfRole(role.name).single ||
                       (KindOf(role) != v1::Role::WORKER && role.name != "worker");
   return single ? Bounds{1, 1} : Bounds{};
 }
@@ -35,12 +33,13 @@ TaskSettings SettingsOf(const JobSettings& job, const RoleSettings& role) {
     if (meant && (job.flags.*field || !(task.*field))) task.*field = job.task.*field;
   };
   const bool sidecar = KindOf(role) == v1::Role::SIDECAR;
+  const bool uses_devices = !sidecar && DefaultsOfRole(role.name).uses_devices;
   inherit(&TaskSettings::command, KindOf(role) == v1::Role::WORKER || !task.command);
   inherit(&TaskSettings::finalizer, true);
   inherit(&TaskSettings::cwd, true);
-  inherit(&TaskSettings::gpus, !sidecar && role.name != "ps");
-  inherit(&TaskSettings::devices, !sidecar && role.name != "ps");
-  inherit(&TaskSettings::shared_devices, !sidecar && role.name != "ps");
+  inherit(&TaskSettings::gpus, uses_devices);
+  inherit(&TaskSettings::devices, uses_devices);
+  inherit(&TaskSettings::shared_devices, uses_devices);
   inherit(&TaskSettings::cpus, !sidecar);
   inherit(&TaskSettings::memory, !sidecar);
   inherit(&TaskSettings::placement, true);
@@ -120,7 +119,7 @@ void SetJobWideFields(const JobSettings& job, AgentPlan& plan) {
   plan.mutable_shape()->set_min_nodes(nodes.least);
   plan.mutable_shape()->set_max_nodes(nodes.most);
   v1::Policy& policy = *plan.mutable_policy();
-  // Going on without a lost host is a restart, so these options bring their own.
+  // Going on without a lost host is a restart, so by default each host that may be lost adds one.
   policy.set_max_restarts(job.max_restarts.value_or(job.spares + nodes.most - nodes.least));
   if (job.stdin_task) *policy.mutable_stdin_task() = *job.stdin_task;
 }
@@ -177,11 +176,14 @@ absl::Status CheckCommonPlan(const AgentPlan& plan) {
   RETURN_IF_ERROR(CheckPolicy(plan.policy()));
   const v1::TaskId& reader = plan.policy().stdin_task();
   if (reader.role().empty()) return absl::OkStatus();
-  const int role = FindRole(plan.shape(), reader.role());
-  const int count = role < 0 ? 0 : plan.shape().roles(role).count();
-  if (role >= 0 && (count == 0 || reader.index() < count)) return absl::OkStatus();
-  return InvalidArgument("--stdin: the job has no task ", TaskName(reader), "; it has ",
-                         DescribeShape(plan.shape()));
+  return Annotate(CheckTaskExists(reader, plan.shape()), "--stdin");
+}
+
+absl::Status CheckTaskExists(const v1::TaskId& task, const v1::Shape& shape) {
+  const int role = FindRole(shape, task.role());
+  const int count = role < 0 ? 0 : shape.roles(role).count();
+  if (role >= 0 && (count == 0 || task.index() < count)) return absl::OkStatus();
+  return InvalidArgument("the job has no task ", TaskName(task), "; it has ", DescribeShape(shape));
 }
 
 bool HasResources(const v1::Role& role) {
@@ -189,7 +191,7 @@ bool HasResources(const v1::Role& role) {
   return wants.devices() > 0 || wants.cpus() > 0 || wants.memory() > 0;
 }
 
-bool RidesAlong(const JobSettings& job, const v1::Role& role) {
+bool NeedsExtraSlots(const JobSettings& job, const v1::Role& role) {
   return role.kind() == v1::Role::SIDECAR ||
          (job.per_gpu && !IsRanked(role) && role.count() > 0 && !HasResources(role));
 }

@@ -1,4 +1,4 @@
-// From the settings for the job and its roles to a shape and programs.
+// Turns the settings for the job and its roles into a shape and programs.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ namespace muster {
 // Takes the roles whose count is 0 out of the job. Fails if that leaves none.
 absl::Status DropEmptyRoles(JobSettings& job);
 
-// The part of a plan that does not depend on hosts. With no role declared, the
+// Returns the part of a plan that does not depend on hosts. With no role declared, the
 // job is one of workers that fill the slots.
 absl::StatusOr<AgentPlan> MakeCommonPlan(const JobSettings& job, const LauncherEnv& environment,
                                          bool needs_command);
@@ -22,15 +22,17 @@ void SpreadByDefault(const JobSettings& job, v1::Shape& shape);
 
 // Checks a plan whose shape is final.
 absl::Status CheckCommonPlan(const AgentPlan& plan);
+// Fails if the shape cannot have the task. A role that fills the slots can have any index.
+absl::Status CheckTaskExists(const v1::TaskId& task, const v1::Shape& shape);
 
 // Whether the role asks for devices, CPUs or memory.
 bool HasResources(const v1::Role& role);
 
 // Whether the role gets slots of its own beside those that the user counted. A
 // sidecar does, and so does a role without ranks where slots stand for GPUs.
-bool RidesAlong(const JobSettings& job, const v1::Role& role);
+bool NeedsExtraSlots(const JobSettings& job, const v1::Role& role);
 
-// `path` from the launcher's directory, or from its home after "~/".
+// Resolves `path` from the launcher's directory, or from its home after "~/".
 std::string ResolvePath(const std::string& path, const LauncherEnv& environment);
 
 }  // namespace muster

@@ -43,13 +43,12 @@ absl::Status ListHosts(const JobSettings& job, const LauncherEnv& environment, P
   HostList list;
   RETURN_IF_ERROR(ReadHostSources(job, environment, list));
   if (list.empty()) {
-    // Slurm's count of tasks yields to the job's own.
+    // Slurm's count of tasks applies only if the job has none of its own.
     const bool sized = absl::c_all_of(plan.shape().roles(), [](auto& r) { return r.count() > 0; });
     RETURN_IF_ERROR(AddSlurmAllocation(environment, /*with_slots=*/!sized, list));
     plan.launch.use_srun = !list.empty() && plan.launch.ssh_command.empty();
   }
-  const bool only_here = list.empty();
-  if (only_here && !list.Add(environment.hostname).ok()) RETURN_IF_ERROR(list.Add("localhost"));
+  if (list.empty() && !list.Add(environment.hostname).ok()) RETURN_IF_ERROR(list.Add("localhost"));
   for (const std::string& text : job.exclude) RETURN_IF_ERROR(list.Exclude(text));
   for (const Host& host : list.Hosts()) {
     PlannedHost& planned = plan.hosts.emplace_back(PlannedHost{host});
@@ -59,8 +58,9 @@ absl::Status ListHosts(const JobSettings& job, const LauncherEnv& environment, P
   return absl::OkStatus();
 }
 
-// A line that names the host gets no options added, so it must place these itself.
-absl::Status CheckLoginsAreUsed(const Plan& plan) {
+// Muster adds no options to an --ssh-command that has {host}, so such a command must place the
+// hosts' users and ports itself.
+absl::Status CheckSshPlaceholders(const Plan& plan) {
   const std::string& line = plan.launch.ssh_command;
   if (!absl::StrContains(line, "{host}")) return absl::OkStatus();
   for (const PlannedHost& host : plan.hosts) {
@@ -140,20 +140,21 @@ absl::Status SetNodeCount(const JobSettings& job, Plan& plan) {
   return absl::OkStatus();
 }
 
-// The word of a command that says most about it.
+// Returns the word of a command that says most about it: its script, module or program.
 std::string MainWord(const std::vector<std::string>& command) {
   const std::string program = std::filesystem::path(command.front()).filename();
   const bool interprets = absl::StartsWith(program, "python") || program == "sh" ||
-                          program == "bash" || program == "torchrun";
+                          program == "bash" || absl::c_linear_search(kFrameworkLaunchers, program);
+  const auto is_script = [](const std::filesystem::path& word) {
+    return word.extension() == ".py" || word.extension() == ".sh";
+  };
   for (size_t i = 1; interprets && i < command.size(); ++i) {
-    const std::filesystem::path word = command[i];
     if (command[i - 1] == "-m") return command[i];
     // What follows -c is a program's text, which may hold secrets.
     if (command[i].starts_with('-') && command[i].ends_with('c')) break;
-    if (word.extension() == ".py" || word.extension() == ".sh") return word.stem();
+    if (is_script(command[i])) return std::filesystem::path(command[i]).stem();
   }
-  const std::filesystem::path word = program;
-  return word.extension() == ".py" || word.extension() == ".sh" ? word.stem() : word;
+  return is_script(program) ? std::filesystem::path(program).stem().string() : program;
 }
 
 }  // namespace
@@ -165,7 +166,7 @@ absl::StatusOr<Plan> PlanRun(const JobSettings& job, const LauncherEnv& environm
                                                needs_command && !job.agent.policy().dry_run()));
   v1::Shape& shape = *plan.common.mutable_shape();
   RETURN_IF_ERROR(ListHosts(job, environment, plan));
-  RETURN_IF_ERROR(CheckLoginsAreUsed(plan));
+  RETURN_IF_ERROR(CheckSshPlaceholders(plan));
   RETURN_IF_ERROR(ExcludeFromRoles(job, shape));
   RETURN_IF_ERROR(CheckRoleHosts(plan));
   RETURN_IF_ERROR(SelectHosts(job, plan));

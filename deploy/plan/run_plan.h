@@ -10,11 +10,11 @@
 
 namespace muster {
 
-// Reads the host files, and nothing else.
+// Makes the plan. The host files are all that it reads, and it looks no host up.
 absl::StatusOr<Plan> PlanRun(const JobSettings& job, const LauncherEnv& environment,
                              bool needs_command);
 
-// A valid name: "resnet" for resnet.yaml, or else "train" for python train.py.
+// Returns a valid name: "resnet" for resnet.yaml, or else "train" for python train.py.
 std::string DefaultJobName(const std::string& job_file, const std::vector<std::string>& command);
 
 }  // namespace muster

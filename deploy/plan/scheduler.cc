@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/diagnostics.h"
 #include "base/file.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -25,13 +26,14 @@ std::string RunId(absl::string_view scheduler, absl::string_view id) {
   return absl::StrCat(scheduler, "-", Printable(id)).substr(0, kMaxIdBytes);
 }
 
-// Two machines may have one hostname, and two containers one kernel.
+// Two machines may have one hostname, and two containers one kernel, so both are used. Where /proc
+// is hidden, the hostname has to do.
 std::string ThisMachine(const LauncherEnv& environment) {
   const std::string boot = ReadFile("/proc/sys/kernel/random/boot_id").value_or("");
   return absl::StrCat(Printable(environment.hostname), "/", absl::StripAsciiWhitespace(boot));
 }
 
-SchedulerPlace UnderOpenMpi(const LauncherEnv& environment) {
+SchedulerInfo ReadOpenMpi(const LauncherEnv& environment) {
   // Version 4 makes the namespace from 16 bits of mpirun's host and pid, so the
   // port at the end of its address is added.
   const absl::string_view address = environment.Get("OMPI_MCA_orte_hnp_uri");
@@ -43,15 +45,18 @@ SchedulerPlace UnderOpenMpi(const LauncherEnv& environment) {
           .node_group = ThisMachine(environment)};
 }
 
-SchedulerPlace UnderPmi(const LauncherEnv& environment) {
+SchedulerInfo ReadPmi(const LauncherEnv& environment) {
   const std::optional<int> fd = environment.GetCount("PMI_FD");
+  // Without a name the join still works, as one that was given no --run-id.
+  const absl::StatusOr<std::string> name = fd ? AskPmiRunName(*fd) : std::string();
+  LOG_IF_ERROR(name.status());
   return {.rank = environment.GetCount("PMI_RANK"),
           .size = environment.GetCount("PMI_SIZE"),
-          .run_id = RunId("pmi", fd ? AskPmiRunName(*fd).value_or("") : ""),
+          .run_id = RunId("pmi", name.value_or("")),
           .node_group = ThisMachine(environment)};
 }
 
-SchedulerPlace UnderSlurm(const LauncherEnv& environment, int step, int restarts) {
+SchedulerInfo ReadSlurm(const LauncherEnv& environment, int step, int restarts) {
   const absl::string_view job = environment.Get("SLURM_JOB_ID");
   const std::string node = Printable(environment.Get("SLURMD_NODENAME"));
   const std::optional<int> size = environment.GetCount("SLURM_STEP_NUM_TASKS");
@@ -63,18 +68,18 @@ SchedulerPlace UnderSlurm(const LauncherEnv& environment, int step, int restarts
           .host_name = node};
 }
 
-SchedulerPlace UnderInnermostLauncher(const LauncherEnv& environment, int restarts) {
-  if (environment.GetCount("OMPI_COMM_WORLD_RANK")) return UnderOpenMpi(environment);
+SchedulerInfo ReadInnermostLauncher(const LauncherEnv& environment, int restarts) {
+  if (environment.GetCount("OMPI_COMM_WORLD_RANK")) return ReadOpenMpi(environment);
   // srun's own PMI names the job, and Hydra's does not.
   const std::optional<int> step = SlurmStep(environment);
   const bool pmi_is_slurms = step && !environment.Get("PMI_JOBID").empty();
-  if (environment.GetCount("PMI_RANK") && !pmi_is_slurms) return UnderPmi(environment);
-  if (step) return UnderSlurm(environment, *step, restarts);
+  if (environment.GetCount("PMI_RANK") && !pmi_is_slurms) return ReadPmi(environment);
+  if (step) return ReadSlurm(environment, *step, restarts);
   // Kubernetes gives a pod neither its Job's size nor its uid.
   return {.rank = environment.GetCount("JOB_COMPLETION_INDEX")};
 }
 
-// "2(x3),1" is 2, 2, 2, 1.
+// Reads "2(x3),1" as 2, 2, 2, 1.
 absl::StatusOr<std::vector<int>> ParseTasksPerNode(absl::string_view text, int nodes) {
   std::vector<int> counts;
   for (const absl::string_view run : absl::StrSplit(text, ',')) {
@@ -92,11 +97,13 @@ absl::StatusOr<std::vector<int>> ParseTasksPerNode(absl::string_view text, int n
 
 }  // namespace
 
-SchedulerPlace FindSchedulerPlace(const LauncherEnv& environment) {
+SchedulerInfo DetectScheduler(const LauncherEnv& environment) {
   const int restarts = environment.GetCount("SLURM_RESTART_COUNT").value_or(0);
-  SchedulerPlace place = UnderInnermostLauncher(environment, restarts);
-  place.restarts = restarts;
-  return place;
+  SchedulerInfo scheduler = ReadInnermostLauncher(environment, restarts);
+  scheduler.restarts = restarts;
+  VLOG(1) << "the scheduler gives rank " << scheduler.rank.value_or(-1) << " of "
+          << scheduler.size.value_or(-1) << " in run '" << scheduler.run_id << "'";
+  return scheduler;
 }
 
 absl::Status AddSlurmAllocation(const LauncherEnv& environment, bool with_slots, HostList& list) {

@@ -10,25 +10,25 @@
 
 namespace muster {
 
-// One process among those that a scheduler started together. What is not known
+// Identifies one process among those that a scheduler started together. What is not known
 // is left empty.
-struct SchedulerPlace {
+struct SchedulerInfo {
   std::optional<int> rank;
   std::optional<int> size;
-  // The same in all of them, and new for each start, a requeue included.
+  // This is the same in all of them, and new for each start, a requeue included.
   std::string run_id;
-  // The same across the steps of one allocation, and new after a requeue.
+  // This is the same across the steps of one allocation, and new after a requeue.
   std::string allocation_id;
   // How often the allocation has been requeued.
   int restarts = 0;
-  // The same in those that share a host.
+  // This is the same in the processes that share a host.
   std::string node_group;
   std::string host_name;
 };
 
-// The innermost launcher counts, as when mpirun runs in a Slurm allocation. Under
+// Asks the innermost launcher, which is mpirun if that runs in a Slurm allocation. Under
 // Hydra this asks for the run's name on PMI_FD, which works once a process.
-SchedulerPlace FindSchedulerPlace(const LauncherEnv& environment);
+SchedulerInfo DetectScheduler(const LauncherEnv& environment);
 
 // Adds the hosts of the Slurm allocation that this process is in, unless it is one
 // of a step's tasks, which have only their own host. `with_slots` gives each host

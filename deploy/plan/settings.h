@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "deploy/plan/frameworks.h"
 #include "deploy/plan/host_list.h"
 #include "deploy/plan/plan.h"
 #include "deploy/plan/values.h"
@@ -13,7 +14,7 @@
 
 namespace muster {
 
-// One of the two is set.
+// A command has either words or a line for the shell.
 struct TaskCommand {
   std::vector<std::string> argv;
   std::string shell;
@@ -43,7 +44,7 @@ struct RoleSettings {
   double linger_s = 0;
   HostList hosts;
   TaskSettings task;
-  // It has been declared by the file, or by the flags, whichever is being read.
+  // Whether the source that is being read, the file or the flags, has declared the role already.
   bool declared = false;
 };
 
@@ -61,18 +62,18 @@ struct JobSettings {
   std::optional<int> max_restarts;
   // An empty role means rank 0.
   std::optional<v1::TaskId> stdin_task = v1::TaskId();
-  std::vector<std::string> frameworks = {"torch", "tf"};
+  std::vector<std::string> frameworks{std::begin(kDefaultFrameworks), std::end(kDefaultFrameworks)};
   // The settings that pass unchanged into a plan, those of its policy included.
   AgentPlan agent;
 
-  // For `run`.
+  // Only `run` uses these.
   std::vector<std::string> hosts;
   std::vector<std::string> hostfiles;
   std::vector<std::string> exclude;
   int spares = 0;
   LaunchSettings launch;
 
-  // For `join`.
+  // Only `join` uses these. `claims` are the tasks that --task names.
   TaskRanges claims;
   std::optional<int> node_rank;
   std::optional<std::string> run_id;

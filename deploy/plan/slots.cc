@@ -23,7 +23,7 @@ bool NeverRunsOut(const v1::Resources& wants) {
 class SlotLayout {
  public:
   SlotLayout(const JobSettings& job, v1::Shape& shape, std::vector<PlannedHost>& hosts)
-      : job_(job), shape_(shape), hosts_(hosts), counted_(hosts.size()), used_(hosts.size()) {}
+      : job_(job), shape_(shape), hosts_(hosts), has_count_(hosts.size()), used_(hosts.size()) {}
 
   absl::Status Run() {
     ApplyPerHost();
@@ -31,14 +31,14 @@ class SlotLayout {
     std::vector<int> order = RankOrder(shape_);
     absl::c_stable_partition(order, [&](int i) { return !shape_.roles(i).hosts().empty(); });
     absl::c_stable_partition(order, [&](int i) { return shape_.roles(i).count() > 0; });
-    for (const int role : order) RETURN_IF_ERROR(MakeRoomFor(shape_.roles(role)));
-    RETURN_IF_ERROR(CheckRoom(AllActive(), least_tasks_, "the job"));
+    for (const int role : order) RETURN_IF_ERROR(AddSlotsFor(shape_.roles(role)));
+    RETURN_IF_ERROR(CheckEnoughSlots(AllActive(), least_tasks_, "the job"));
 
     CountTheFillingRole();
-    const bool even = absl::c_none_of(counted_, std::identity()) && !WantsResources(shape_) &&
+    const bool even = absl::c_none_of(has_count_, std::identity()) && !WantsResources(shape_) &&
                       (shape_.roles_size() > 1 || job_.spares > 0);
     if (hosts_.size() > 1 && (even || job_.nodes)) SpreadByDefault(job_, shape_);
-    EquipSpares();
+    SizeSpares();
     DropIdleSlots();
     return CheckLimit();
   }
@@ -53,7 +53,7 @@ class SlotLayout {
         host.slots = job_.per_host;
         host.slot_per_gpu = job_.per_gpu;
       }
-      counted_[i] = host.slots > 0 || host.slot_per_gpu;
+      has_count_[i] = host.slots > 0 || host.slot_per_gpu;
     }
   }
 
@@ -61,33 +61,34 @@ class SlotLayout {
 
   std::vector<int> ActiveHostsOf(const v1::Role& role) const {
     const absl::flat_hash_set<absl::string_view> named(role.hosts().begin(), role.hosts().end());
-    std::vector<int> places;
+    std::vector<int> candidates;
     for (int i = 0; i < std::ssize(hosts_); ++i) {
-      if (!hosts_[i].spare && (named.empty() || named.contains(hosts_[i].name)))
-        places.push_back(i);
+      if (!hosts_[i].spare && (named.empty() || named.contains(hosts_[i].name))) {
+        candidates.push_back(i);
+      }
     }
-    return places;
+    return candidates;
   }
 
-  absl::Status MakeRoomFor(const v1::Role& role) {
-    std::vector<int> places = ActiveHostsOf(role);
-    if (places.empty()) {
+  absl::Status AddSlotsFor(const v1::Role& role) {
+    std::vector<int> candidates = ActiveHostsOf(role);
+    if (candidates.empty()) {
       return InvalidArgument("role ", role.name(),
                              " has only spares for hosts; the spares are the ",
                              "last of the job's hosts, so list one of its hosts earlier");
     }
-    if (RidesAlong(job_, role)) {
+    if (NeedsExtraSlots(job_, role)) {
       for (int i = 0; i < role.count(); ++i) {
-        hosts_[places[i % places.size()]].role_slots.push_back(role.name());
+        hosts_[candidates[i % candidates.size()]].role_slots.push_back(role.name());
       }
       return absl::OkStatus();
     }
     least_tasks_ += LeastCount(role);
     int left = std::max(role.count(), LeastCount(role));
     std::vector<int> uncounted;
-    for (const int i : places) {
-      if (!counted_[i]) uncounted.push_back(i);
-      const int taken = counted_[i] ? std::min(left, hosts_[i].slots - used_[i]) : 0;
+    for (const int i : candidates) {
+      if (!has_count_[i]) uncounted.push_back(i);
+      const int taken = has_count_[i] ? std::min(left, hosts_[i].slots - used_[i]) : 0;
       used_[i] += taken;
       left -= taken;
     }
@@ -95,45 +96,46 @@ class SlotLayout {
     if (!uncounted.empty() && HasResources(role)) {
       RETURN_IF_ERROR(OfferUpTo(role, uncounted));
     } else if (!uncounted.empty()) {
-      Deal(role, left, uncounted);
+      DistributeTasks(role, left, uncounted);
     }
     if (role.hosts().empty()) return absl::OkStatus();
-    return CheckRoom(places, LeastCount(role), "role " + role.name());
+    return CheckEnoughSlots(candidates, LeastCount(role), "role " + role.name());
   }
 
-  // The most tasks that one host may have to take of `tasks`.
+  // Returns the most tasks that one host may have to take of `tasks`.
   int LargestShare(int tasks) const {
     const int hosts = std::max(shape_.min_nodes(), 1);
     return (tasks + hosts - 1) / hosts;
   }
 
   // Only the agent knows what its host has free, so it is given an upper bound.
-  absl::Status OfferUpTo(const v1::Role& role, const std::vector<int>& places) {
+  absl::Status OfferUpTo(const v1::Role& role, const std::vector<int>& candidates) {
     if (role.count() == 0 && role.min_count() > 0 && NeverRunsOut(role.resources())) {
       return InvalidArgument("role ", role.name(), " can share devices or do without, so nothing ",
                              "limits its count; give its range an end, or add --per-host");
     }
     int bound = role.hosts().empty() ? LargestShare(role.count()) : role.count();
     if (role.count() == 0) bound = role.min_count() > 0 ? kMaxSlots : 1;
-    for (const int i : places) {
+    for (const int i : candidates) {
       hosts_[i].slots = std::min(hosts_[i].slots + bound, kMaxSlots);
       hosts_[i].trim_slots = true;
     }
     return absl::OkStatus();
   }
 
-  // Evenly, with the remainder on the hosts that have the fewest tasks so far.
-  void Deal(const v1::Role& role, int tasks, std::vector<int> places) {
-    const int size = static_cast<int>(places.size());
+  // Adds slots for the tasks evenly, with the remainder on the hosts that have the fewest tasks so
+  // far.
+  void DistributeTasks(const v1::Role& role, int tasks, std::vector<int> candidates) {
+    const int size = static_cast<int>(candidates.size());
     if (role.count() == 0) tasks = std::max(tasks, size);
     const bool may_shrink = role.count() > 0 && role.hosts().empty() && shape_.min_nodes() > 0 &&
                             shape_.min_nodes() < size;
-    absl::c_stable_sort(places, [&](int a, int b) { return used_[a] < used_[b]; });
+    absl::c_stable_sort(candidates, [&](int a, int b) { return used_[a] < used_[b]; });
     for (int turn = 0; turn < size; ++turn) {
       const int share =
           may_shrink ? LargestShare(tasks) : tasks / size + (turn < tasks % size ? 1 : 0);
-      PlannedHost& host = hosts_[places[turn]];
-      used_[places[turn]] += share;
+      PlannedHost& host = hosts_[candidates[turn]];
+      used_[candidates[turn]] += share;
       // The agent may trim open slots, and these must stay.
       if (WantsResources(shape_)) {
         host.role_slots.insert(host.role_slots.end(), share, role.name());
@@ -143,20 +145,21 @@ class SlotLayout {
     }
   }
 
-  absl::Status CheckRoom(const std::vector<int>& places, int64_t tasks, absl::string_view who) {
+  absl::Status CheckEnoughSlots(const std::vector<int>& candidates, int64_t tasks,
+                                absl::string_view who) {
     int64_t slots = 0;
-    for (const int i : places) {
-      if (!counted_[i] || hosts_[i].slot_per_gpu) return absl::OkStatus();
+    for (const int i : candidates) {
+      if (!has_count_[i] || hosts_[i].slot_per_gpu) return absl::OkStatus();
       slots += hosts_[i].slots;
     }
     if (tasks <= slots) return absl::OkStatus();
     return InvalidArgument(who, " has ", Plural(tasks, "task"), ", but only ",
-                           Plural(slots, "slot"), " on ", Plural(std::ssize(places), "host"),
+                           Plural(slots, "slot"), " on ", Plural(std::ssize(candidates), "host"),
                            "; add hosts, raise --per-host or ask for fewer tasks");
   }
 
-  // Where its count is certain, the shape says it, so that the missing tasks can
-  // be named and a spare does not change the job's size.
+  // If the count of the role that fills the slots is certain, this puts it in the shape, so that
+  // the missing tasks can be named and a spare does not change the job's size.
   void CountTheFillingRole() {
     if (job_.per_gpu || WantsResources(shape_) || shape_.min_nodes() != shape_.max_nodes()) return;
     int64_t left = 0;
@@ -164,7 +167,7 @@ class SlotLayout {
     v1::Role* filling = nullptr;
     for (v1::Role& role : *shape_.mutable_roles()) {
       if (role.count() == 0) filling = &role;
-      if (!RidesAlong(job_, role)) left -= role.count();
+      if (!NeedsExtraSlots(job_, role)) left -= role.count();
       if (shape_.max_nodes() > 0 && !role.hosts().empty()) return;
     }
     if (filling == nullptr || !filling->hosts().empty() || left < LeastCount(*filling)) return;
@@ -173,8 +176,8 @@ class SlotLayout {
     fills_every_slot_ = true;
   }
 
-  // A spare can stand in for any other host.
-  void EquipSpares() {
+  // Gives each spare enough slots to replace any other host.
+  void SizeSpares() {
     if (job_.spares == 0) return;
     PlannedHost widest;
     for (const int i : AllActive()) {
@@ -188,13 +191,13 @@ class SlotLayout {
     }
     for (size_t i = hosts_.size() - job_.spares; i < hosts_.size(); ++i) {
       hosts_[i].role_slots = widest.role_slots;
-      if (counted_[i]) continue;
+      if (has_count_[i]) continue;
       hosts_[i].slots = widest.slots;
       hosts_[i].trim_slots = widest.trim_slots;
     }
   }
 
-  // A small job on a long list of hosts does not wait for the rest of them.
+  // Drops the slots and hosts that no task would take, so that a small job does not wait for them.
   void DropIdleSlots() {
     const auto is_packed = [](const v1::Role& role) {
       return role.count() > 0 && role.strategy() == v1::Role::PACK && !HasResources(role);
@@ -222,9 +225,9 @@ class SlotLayout {
   const JobSettings& job_;
   v1::Shape& shape_;
   std::vector<PlannedHost>& hosts_;
-  // The user has said how many slots the host has.
-  std::vector<bool> counted_;
-  // The slots that tasks would take if each role were packed in turn.
+  // For each host, whether the user has said how many slots it has.
+  std::vector<bool> has_count_;
+  // For each host, the slots that tasks would take if each role were packed in turn.
   std::vector<int> used_;
   int64_t least_tasks_ = 0;
   bool short_of_slots_ = false;

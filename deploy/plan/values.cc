@@ -16,6 +16,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "deploy/plan/frameworks.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -58,7 +59,7 @@ absl::StatusOr<Bounds> ParseTaskCount(absl::string_view text) {
 }
 
 absl::StatusOr<int> ParseChoice(absl::string_view text,
-                                const std::vector<absl::string_view>& choices) {
+                                absl::Span<const absl::string_view> choices) {
   for (int i = 0; i < std::ssize(choices); ++i) {
     if (absl::EqualsIgnoreCase(text, choices[i])) return i;
   }
@@ -78,7 +79,7 @@ absl::StatusOr<v1::Role::Strategy> ParseStrategy(absl::string_view text) {
 absl::StatusOr<std::vector<std::string>> ParseFrameworks(absl::string_view text) {
   std::vector<std::string> names = LowerCaseWords(text);
   for (const std::string& name : names) {
-    RETURN_IF_ERROR(ParseChoice(name, {"torch", "tf", "jax", "none"}).status());
+    RETURN_IF_ERROR(ParseChoice(name, kFrameworkChoices).status());
   }
   if (std::erase(names, "none") > 0 && !names.empty()) {
     return InvalidArgument("'none' cannot stand beside a framework");

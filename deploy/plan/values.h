@@ -1,4 +1,4 @@
-// The values that job options take. Each error quotes the value and shows a
+// Parsers for the values that job options take. Each error quotes the value and shows a
 // right one.
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "client/agent/plan.pb.h"
 #include "muster/v1/job.pb.h"
 
@@ -21,36 +21,36 @@ struct Bounds {
 };
 
 absl::StatusOr<int> ParseNumber(absl::string_view text, int least, int most);
-// "4", "2-8" or "2:8", within 1 and `limit`.
+// Reads "4", "2-8" or "2:8", within 1 and `limit`.
 absl::StatusOr<Bounds> ParseBounds(absl::string_view text, int limit);
-// As bounds; or "2+", which has no most; or "0", which has neither and means none.
+// Reads bounds; or "2+", for which `most` is 0; or "0", for which both are.
 absl::StatusOr<Bounds> ParseTaskCount(absl::string_view text);
 
-// The place of `text`, in any case, among `choices`.
+// Returns the index of `text`, in upper or lower case, among `choices`.
 absl::StatusOr<int> ParseChoice(absl::string_view text,
-                                const std::vector<absl::string_view>& choices);
+                                absl::Span<const absl::string_view> choices);
 absl::StatusOr<v1::Role::Kind> ParseKind(absl::string_view text);
 absl::StatusOr<v1::Role::Strategy> ParseStrategy(absl::string_view text);
 // "none" gives an empty list.
 absl::StatusOr<std::vector<std::string>> ParseFrameworks(absl::string_view text);
 absl::StatusOr<std::vector<std::string>> ParseDeviceTypes(absl::string_view text);
 
-// A duration in seconds; one above 0; and one for which "off" is 0.
+// These return a duration in seconds. The second refuses 0, and the third reads "off" as 0.
 absl::StatusOr<double> ParseSeconds(absl::string_view text);
 absl::StatusOr<double> ParseTimeout(absl::string_view text);
 absl::StatusOr<double> ParseTimeoutOrOff(absl::string_view text);
-// "off" is 0. A size under 1 KiB is taken for a forgotten unit.
+// Reads a size, or "off" as 0. A size under 1 KiB is taken for a forgotten unit.
 absl::StatusOr<int64_t> ParseLimit(absl::string_view text);
-// As a limit, but from 1 MiB.
+// Does the same, but the least size is 1 MiB.
 absl::StatusOr<int64_t> ParseMemory(absl::string_view text);
 
-// NAME=VALUE.
+// Reads NAME=VALUE.
 absl::StatusOr<Variable> ParseVariable(absl::string_view text);
-// USR1=TERM.
+// Reads a pair such as USR1=TERM.
 absl::StatusOr<std::pair<int, int>> ParseSignalPair(absl::string_view text);
-// An interface's name, or a CIDR block.
+// Accepts an interface's name, or a CIDR block.
 absl::StatusOr<std::string> ParseInterface(absl::string_view text);
-// Any text but the empty one.
+// Accepts any text that is not blank.
 absl::StatusOr<std::string> ParseText(absl::string_view text);
 
 }  // namespace muster

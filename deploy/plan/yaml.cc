@@ -21,14 +21,14 @@ namespace {
 constexpr int64_t kMostYamlBytes = 256 * kMiB;
 constexpr size_t kDeepestYaml = 16;
 
-int64_t WeightOf(const YamlValue& value) {
+int64_t MemoryUsedBy(const YamlValue& value) {
   auto bytes = static_cast<int64_t>(sizeof value + value.text.size() + value.key.size());
-  for (const YamlValue& item : value.items) bytes += WeightOf(item);
+  for (const YamlValue& item : value.items) bytes += MemoryUsedBy(item);
   return bytes;
 }
 
 // Builds the tree from the parser's events, because yaml-cpp's own nodes forget
-// how a null was spelled, and keep repeated keys without a word.
+// how a null was spelled, and keep repeated keys in silence.
 class YamlBuilder : public YAML::EventHandler {
  public:
   YamlBuilder(absl::string_view source, absl::string_view file_name)
@@ -67,8 +67,8 @@ class YamlBuilder : public YAML::EventHandler {
 
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto named = anchors_.find(anchor);
-    if (named == anchors_.end()) return Fail(mark.line + 1, "this alias is part of its own value");
-    if (Afford(named->second)) Add(named->second, YAML::NullAnchor);
+    if (named == anchors_.end()) Fail(mark.line + 1, "this alias is part of its own value");
+    if (status_.ok() && ChargeForCopy(named->second)) Add(named->second, YAML::NullAnchor);
   }
 
   void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
@@ -83,7 +83,7 @@ class YamlBuilder : public YAML::EventHandler {
   void OnMapEnd() override { Close(); }
 
  private:
-  // The first word of the value that starts at `mark`, after any anchor.
+  // Returns the first word of the value that starts at `mark`, after any anchor.
   absl::string_view WordAt(const YAML::Mark& mark) const {
     absl::string_view rest = source_.substr(std::min<size_t>(mark.pos, source_.size()));
     const auto word = [&] { return rest.substr(0, rest.find_first_of(" \t\r\n,]}")); };
@@ -107,16 +107,19 @@ class YamlBuilder : public YAML::EventHandler {
     Add(std::move(value), anchor);
   }
 
-  bool Afford(const YamlValue& copied) {
-    if (status_.ok()) copied_bytes_ += WeightOf(copied);
+  bool ChargeForCopy(const YamlValue& copied) {
+    if (status_.ok()) copied_bytes_ += MemoryUsedBy(copied);
     if (copied_bytes_ > kMostYamlBytes) Fail(copied.line, "aliases make this file too large");
     return status_.ok();
   }
 
   void Add(YamlValue value, YAML::anchor_t anchor) {
     if (!status_.ok()) return;
-    if (anchor != YAML::NullAnchor && Afford(value)) anchors_[anchor] = value;
-    if (!open_.empty()) return open_.back().first.items.push_back(std::move(value));
+    if (anchor != YAML::NullAnchor && ChargeForCopy(value)) anchors_[anchor] = value;
+    if (!open_.empty()) {
+      open_.back().first.items.push_back(std::move(value));
+      return;
+    }
     if (value.form == YamlValue::kNothing) return;
     if (root_.form != YamlValue::kNothing) {
       Fail(value.line,
@@ -126,7 +129,7 @@ class YamlBuilder : public YAML::EventHandler {
     root_ = std::move(value);
   }
 
-  // From keys and values in turn to values that know their keys.
+  // Turns keys and values, which alternate in `items`, into values that hold their keys.
   std::vector<YamlValue> Entries(std::vector<YamlValue> items) {
     std::vector<YamlValue> entries;
     std::vector<YamlValue> merged;
@@ -164,7 +167,7 @@ class YamlBuilder : public YAML::EventHandler {
   int64_t copied_bytes_ = 0;
 };
 
-// What most often lies behind yaml-cpp's words.
+// Returns advice for the commonest cause of yaml-cpp's error.
 std::string SyntaxAdvice(const YAML::Exception& error, absl::string_view source) {
   const std::vector<absl::string_view> lines = absl::StrSplit(source, '\n');
   const absl::string_view line =
@@ -173,8 +176,9 @@ std::string SyntaxAdvice(const YAML::Exception& error, absl::string_view source)
     return "indent with spaces, not tabs";
   }
   if (absl::StartsWith(line, "```")) return "remove the lines with ```";
-  if (absl::StrContains(source, "\xC2\xA0"))
+  if (absl::StrContains(source, "\xC2\xA0")) {
     return "replace the file's no-break spaces with plain ones";
+  }
   if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) return "a quote is never closed";
   if (error.msg == YAML::ErrorMsg::INVALID_ESCAPE || absl::StrContains(error.msg, "escape")) {
     return "put text with backslashes in single quotes";
@@ -202,8 +206,9 @@ absl::StatusOr<YamlValue> ParseYaml(const std::string& source, absl::string_view
     // It also finds endless empty documents after some errors, such as a stray comma.
     int documents = 0;
     while (builder.status().ok() && parser.HandleNextDocument(builder)) {
-      if (++documents == 100)
+      if (++documents == 100) {
         return InvalidArgument(file_name, " is not YAML; look for a stray ','");
+      }
     }
   } catch (const YAML::Exception& error) {
     builder.Fail(error.mark.line + 1,

@@ -17,9 +17,9 @@ struct YamlValue {
   std::string text;
   // A list's items, or a map's values in order, with `<<` merged in.
   std::vector<YamlValue> items;
-  // Set in a map's values.
+  // Only a map's values have a key.
   std::string key;
-  // From 1. For a map's value, that of its key.
+  // Lines count from 1. A map's value has the line of its key.
   int line = 0;
 };
 

@@ -1,12 +1,14 @@
-// One subcommand of `muster`. Each lives in a file of its own, and declares its
-// options as data, so that only the parser includes CLI11.
+// One subcommand of `muster`. Each lives in a file of its own in commands/, and declares its
+// options as data.
 #pragma once
+
+#include <unistd.h>
 
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "base/file.h"
 #include "base/option.h"
 
 namespace muster {
@@ -32,7 +34,7 @@ class Command {
  public:
   virtual ~Command() = default;
 
-  // The options' setters fill in this object.
+  // Returns the command's syntax, whose setters write to this object.
   virtual Syntax Describe() = 0;
   // Returns the exit status. An error is printed as one line, and exits with 2
   // if it is INVALID_ARGUMENT or OUT_OF_RANGE, and otherwise with 125. The
@@ -40,7 +42,13 @@ class Command {
   virtual absl::StatusOr<int> Run() = 0;
 };
 
-// A command's file holds one of these as a constant:
+// Writes a command's whole output to stdout, and returns the exit status 0.
+inline absl::StatusOr<int> PrintResult(absl::string_view text) {
+  RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text));
+  return 0;
+}
+
+// A command's file makes the command known by defining one of these as a constant:
 //   const CommandEntry kWait = {"wait", "Block until keys exist", Make<WaitCommand>};
 struct CommandEntry {
   // An empty summary hides the command from --help.

@@ -5,8 +5,6 @@
 #include <vector>
 
 #include "base/console.h"
-#include "base/file.h"
-#include "base/status.h"
 #include "proto/limits.h"
 #include "tools/cli/help/help.h"
 #include "tools/cli/parsing/parser.h"
@@ -17,11 +15,6 @@
 namespace muster {
 namespace {
 
-absl::StatusOr<int> PrintAndExitWith(int exit_status, int fd, absl::string_view text) {
-  RETURN_IF_ERROR(WriteAll(fd, text));
-  return exit_status;
-}
-
 [[noreturn]] void ExitProcess(const absl::StatusOr<int>& outcome) {
   // Destructors would only cost time: gRPC's can take seconds.
   if (outcome.ok()) _exit(*outcome);
@@ -30,28 +23,26 @@ absl::StatusOr<int> PrintAndExitWith(int exit_status, int fd, absl::string_view 
   _exit(absl::IsInvalidArgument(error) || absl::IsOutOfRange(error) ? kExitWrongCall : kExitGaveUp);
 }
 
-absl::StatusOr<int> ParseAndRun(const std::string& name, Command& command,
-                                const std::vector<std::string>& words) {
-  const Syntax syntax = command.Describe();
-  const absl::StatusOr<Parsed> parsed = ParseCommandLine(name, syntax, words);
-  if (!parsed.ok()) return InvalidArgument(parsed.status().message());
-  if (*parsed == Parsed::kRun) return command.Run();
-  return PrintAndExitWith(0, STDOUT_FILENO, CommandHelp(name, syntax));
-}
-
-[[noreturn]] void Dispatch(std::vector<std::string> words) {
-  if (words.empty()) ExitProcess(PrintAndExitWith(kExitWrongCall, STDERR_FILENO, OverviewHelp()));
+// Returns the exit status. `command` outlives the call, because its destructor must not run.
+absl::StatusOr<int> Dispatch(std::vector<std::string> words, std::unique_ptr<Command>& command) {
+  if (words.empty()) {
+    RETURN_IF_ERROR(WriteAll(STDERR_FILENO, OverviewHelp()));
+    return kExitWrongCall;
+  }
   if (words[0] == "--version" || words[0] == "version") {
-    ExitProcess(PrintAndExitWith(0, STDOUT_FILENO, "muster " MUSTER_VERSION "\n"));
+    return PrintResult("muster " MUSTER_VERSION "\n");
   }
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
-    if (words.size() == 1) ExitProcess(PrintAndExitWith(0, STDOUT_FILENO, OverviewHelp()));
+    if (words.size() == 1) return PrintResult(OverviewHelp());
     words = {words[1], "--help"};
   }
-  const CommandEntry* registration = FindCommand(words[0]);
-  if (registration == nullptr) ExitProcess(UnknownCommand(words));
-  const std::unique_ptr<Command> command = registration->make();
-  ExitProcess(ParseAndRun(words[0], *command, {words.begin() + 1, words.end()}));
+  const CommandEntry* entry = FindCommand(words[0]);
+  if (entry == nullptr) return UnknownCommand(words);
+  command = entry->make();
+  const Syntax syntax = command->Describe();
+  const auto parsed = ParseCommandLine(entry->name, syntax, {words.begin() + 1, words.end()});
+  if (!parsed.ok()) return InvalidArgument(parsed.status().message());
+  return *parsed == Parsed::kRun ? command->Run() : PrintResult(CommandHelp(entry->name, syntax));
 }
 
 }  // namespace
@@ -59,5 +50,6 @@ absl::StatusOr<int> ParseAndRun(const std::string& name, Command& command,
 
 int main(int argc, char** argv) {
   muster::SetUpProcess();
-  muster::Dispatch({argv + 1, argv + argc});
+  std::unique_ptr<muster::Command> command;
+  muster::ExitProcess(muster::Dispatch({argv + 1, argv + argc}, command));
 }

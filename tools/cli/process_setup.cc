@@ -1,7 +1,6 @@
 #include "tools/cli/process_setup.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <nss.h>
 #include <unistd.h>
 
@@ -30,7 +29,8 @@ namespace {
 }
 #endif
 
-// Otherwise the next file or socket would take a closed stream's number.
+// Opens /dev/null as each closed stream, or the next file or socket would take its number. If that
+// fails too, there is nothing better to open.
 void OpenClosedStandardStreams() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
@@ -51,10 +51,6 @@ void SetUpProcess() {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   OpenClosedStandardStreams();
   ExplainThreadShortage(kExitGaveUp);
-  // By default glibc returns each chunk of output to the kernel, and faults it in again.
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
-
   InitDiagnostics();
   if (!IsDebugging()) SilenceGrpc();
 }

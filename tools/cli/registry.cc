@@ -1,23 +1,21 @@
 #include "tools/cli/registry.h"
 
 #include <algorithm>
-#include <array>
-#include <iterator>
 
 namespace muster {
 namespace {
 
-std::vector<const CommandEntry*>& Registrations() {
-  static std::vector<const CommandEntry*> registrations;
-  return registrations;
+std::vector<const CommandEntry*>& AllCommands() {
+  static std::vector<const CommandEntry*> commands;
+  return commands;
 }
 
 // A command that is not named here comes last.
-ptrdiff_t PlaceInHelp(absl::string_view name) {
-  static constexpr std::array kOrder = {
+ptrdiff_t PlaceInHelp(const CommandEntry* command) {
+  static constexpr absl::string_view kOrder[] = {
       "run",  "serve",  "join", "ticket", "doctor",    "logs", "status",  "jobs",
       "stop", "signal", "rm",   "spec",   "broadcast", "wait", "barrier", "completion"};
-  return std::find(kOrder.begin(), kOrder.end(), name) - kOrder.begin();
+  return std::ranges::find(kOrder, absl::string_view(command->name)) - kOrder;
 }
 
 }  // namespace
@@ -25,23 +23,20 @@ ptrdiff_t PlaceInHelp(absl::string_view name) {
 CommandEntry::CommandEntry(const char* name, const char* summary,
                            std::unique_ptr<Command> (*make)())
     : name(name), summary(summary), make(make) {
-  Registrations().push_back(this);
+  AllCommands().push_back(this);
 }
 
 const CommandEntry* FindCommand(absl::string_view name) {
-  for (const CommandEntry* command : Registrations()) {
+  for (const CommandEntry* command : AllCommands()) {
     if (name == command->name) return command;
   }
   return nullptr;
 }
 
 std::vector<const CommandEntry*> ListedCommands() {
-  std::vector<const CommandEntry*> listed;
-  std::copy_if(Registrations().begin(), Registrations().end(), std::back_inserter(listed),
-               [](const CommandEntry* command) { return *command->summary != '\0'; });
-  std::stable_sort(listed.begin(), listed.end(), [](const CommandEntry* a, const CommandEntry* b) {
-    return PlaceInHelp(a->name) < PlaceInHelp(b->name);
-  });
+  std::vector<const CommandEntry*> listed = AllCommands();
+  std::erase_if(listed, [](const CommandEntry* command) { return *command->summary == '\0'; });
+  std::ranges::stable_sort(listed, {}, PlaceInHelp);
   return listed;
 }
 

@@ -1,4 +1,4 @@
-// The commands that have registered themselves.
+// The commands that the files in this program have defined with a CommandEntry.
 #pragma once
 
 #include <vector>
@@ -8,9 +8,9 @@
 
 namespace muster {
 
-// Null if there is none of that name. It may be a hidden one.
+// Returns the command of that name, which may be a hidden one, or else null.
 const CommandEntry* FindCommand(absl::string_view name);
-// Those that --help lists, in the order in which a user meets them.
+// Returns the commands that --help lists, in the order in which a user meets them.
 std::vector<const CommandEntry*> ListedCommands();
 
 }  // namespace muster

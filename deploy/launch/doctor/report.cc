@@ -63,7 +63,7 @@ class DoctorReportBuilder {
     return AddProblem(Tone::kBad, std::move(cell), text);
   }
   Cell Warn(std::string cell, const std::string& text) {
-    return AddProblem(Tone::kOdd, std::move(cell), text);
+    return AddProblem(Tone::kWarning, std::move(cell), text);
   }
 
   std::vector<Cell> Row() {

@@ -29,7 +29,7 @@ void ExpectInStep(const YamlValue& object, const std::vector<Option>& table) {
   std::map<std::string, std::string> expected;
   std::map<std::string, std::string> actual;
   for (const Option& option : table) {
-    expected[KeyOf(option)] = "#/$defs/" + DefinitionOf(option) + " " + option.help;
+    expected[option.Key()] = "#/$defs/" + DefinitionOf(option) + " " + option.help;
   }
   for (const YamlValue& property : Member(object, "properties").items) {
     if (property.key == "command" || property.key == "roles") continue;
@@ -55,7 +55,7 @@ TEST(Manual, NamesEveryKey) {
   RoleSettings role;
   for (const std::vector<Option>& table : {JobKeyTable(job), RoleKeyTable(role)}) {
     for (const Option& option : table) {
-      EXPECT_TRUE(absl::StrContains(page, "`" + KeyOf(option) + "`")) << KeyOf(option);
+      EXPECT_TRUE(absl::StrContains(page, "`" + option.Key() + "`")) << option.Key();
     }
   }
 }

@@ -1,13 +1,12 @@
 #include <optional>
 #include <string>
 
-#include "tools/cli/command.h"
-#include "tools/cli/job_lookup/job_handle.h"
+#include "tools/cli/commands/job_command.h"
 
 namespace muster {
 namespace {
 
-class BarrierCommand : public Command {
+class BarrierCommand : public JobCommand {
  public:
   Syntax Describe() override {
     return {
@@ -21,8 +20,8 @@ class BarrierCommand : public Command {
                      Store(participants_, ParseSelector)},
                     {"--as", "ROLE:INDEX", "The task that calls (the one that this runs in)",
                      Store(task_, ParseTask)},
-                    TimeoutFlag(timeout_),
-                    JobFlag(job_),
+                    TimeoutOption(),
+                    JobOption(),
                     locator_.TicketOption(),
                     locator_.StateDirOption()},
         .examples = {{"Train once every task has its data",
@@ -33,25 +32,25 @@ class BarrierCommand : public Command {
   }
 
   absl::StatusOr<int> Run() override {
-    ASSIGN_OR_RETURN(const JobHandle job, JobHandle::OpenLive(locator_, job_));
-    Caller caller = job.client().caller();
+    ASSIGN_OR_RETURN(const Client job, locator_.FindLive(job_));
+    Caller caller = job.caller();
+    if (caller.attempt.has_value()) {
+      ASSIGN_OR_RETURN(const Caller own, Caller::FromEnvironment());
+      caller.task = own.task;
+    }
     if (task_) caller.task = task_;
     if (!caller.task) {
       return InvalidArgument(
           "only tasks meet at a barrier; run this in one, or add --as ROLE:INDEX");
     }
-    const Client client(job.client().connection(), caller);
-    RETURN_IF_ERROR(client.Barrier(name_, timeout_, participants_));
+    RETURN_IF_ERROR(Client(job.connection(), caller).Barrier(name_, timeout_, participants_));
     return 0;
   }
 
  private:
-  Locator locator_;
-  std::string job_;
   std::string name_;
   TaskRanges participants_;
   std::optional<v1::TaskId> task_;
-  absl::Duration timeout_ = Client::kForever;
 };
 
 const CommandEntry kBarrier = {"barrier", "Block until the job's other tasks get here",

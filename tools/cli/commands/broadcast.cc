@@ -11,13 +11,12 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/limits.h"
-#include "tools/cli/command.h"
-#include "tools/cli/job_lookup/job_handle.h"
+#include "tools/cli/commands/job_command.h"
 
 namespace muster {
 namespace {
 
-class BroadcastCommand : public Command {
+class BroadcastCommand : public JobCommand {
  public:
   Syntax Describe() override {
     return {
@@ -29,7 +28,7 @@ class BroadcastCommand : public Command {
         .options = {{"KEY", "", "Any text; keys under url/ show in 'muster status'",
                      Store(*change_.mutable_key()), false, true},
                     {"VALUE", "", "Any bytes, up to 64 MiB; - reads them from stdin (empty)",
-                     [this](const std::string& value) { return Store(value_.emplace())(value); }},
+                     Store(value_)},
                     Operation("--if-absent", "", "Set it only if it does not exist",
                               v1::Change::SET_IF_ABSENT),
                     Operation("--if-equal", "OLD", "Set it only if it holds OLD",
@@ -39,7 +38,7 @@ class BroadcastCommand : public Command {
                     Operation("--append", "", "Add VALUE to the end of what it holds",
                               v1::Change::APPEND),
                     Operation("--delete", "", "Delete it, if it exists", v1::Change::DELETE),
-                    JobFlag(job_),
+                    JobOption(),
                     locator_.TicketOption(),
                     locator_.StateDirOption()},
         .examples = {{"Give the other tasks a seed", "muster broadcast seed 1234"},
@@ -52,12 +51,12 @@ class BroadcastCommand : public Command {
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(TakeValue());
-    ASSIGN_OR_RETURN(const JobHandle job, JobHandle::OpenLive(locator_, job_));
+    ASSIGN_OR_RETURN(const Client job, locator_.FindLive(job_));
     const std::string key = change_.key();
     const v1::Change::Op op = change_.op();
     std::vector<v1::Change> changes;
     changes.push_back(std::move(change_));
-    ASSIGN_OR_RETURN(const auto answer, job.client().Broadcast(std::move(changes)));
+    ASSIGN_OR_RETURN(const auto answer, job.Broadcast(std::move(changes)));
     for (const v1::BroadcastResponse::Outcome& outcome : answer.outcomes()) {
       if (op == v1::Change::ADD) {
         RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, absl::StrCat(outcome.sum(), "\n")));
@@ -105,8 +104,6 @@ class BroadcastCommand : public Command {
     return absl::OkStatus();
   }
 
-  Locator locator_;
-  std::string job_;
   v1::Change change_;
   std::optional<std::string> value_;
   // The option that chose the change's operation.

@@ -5,8 +5,6 @@
 #include <vector>
 
 #include "base/console.h"
-#include "base/file.h"
-#include "base/status.h"
 #include "client/report/status.h"
 #include "muster/v1/control.pb.h"
 #include "proto/json.h"
@@ -38,8 +36,7 @@ class JobsCommand : public Command {
     if (live_) std::erase_if(jobs, [](const v1::JobStatus& job) { return job.has_verdict(); });
     ASSIGN_OR_RETURN(const std::string text, Format(std::move(jobs)));
     if (text.empty() && !quiet_) Say(live_ ? "no job is running" : "there are no jobs");
-    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text));
-    return 0;
+    return PrintResult(text);
   }
 
  private:

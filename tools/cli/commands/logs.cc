@@ -5,36 +5,29 @@
 #include <algorithm>
 #include <csignal>
 #include <string>
-#include <thread>
 
 #include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
-#include "base/status.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "base/work_queue.h"
 #include "client/logs/since.h"
 #include "client/logs/viewer.h"
-#include "tools/cli/command.h"
+#include "tools/cli/commands/job_command.h"
 #include "tools/cli/commands/view_options.h"
-#include "tools/cli/job_lookup/job_handle.h"
-#include "tools/cli/job_lookup/locator.h"
 
 namespace muster {
 namespace {
 
-// `logs -f | head -1` must end even if the job prints nothing more.
-void ExitWhenStdoutCloses() {
+// Ends the process once stdout, if it is a pipe, has no reader: `logs -f | head -1` must end even
+// if the job prints nothing more. Returns when the other end of `cancel_pipe` is closed.
+void ExitWhenStdoutCloses(int cancel_pipe) {
   struct stat out {};
   if (fstat(STDOUT_FILENO, &out) != 0 || !S_ISFIFO(out.st_mode)) return;
-  std::thread([] {
-    pollfd pipe{.fd = STDOUT_FILENO, .events = 0, .revents = 0};
-    while (poll(&pipe, 1, -1) < 0 && errno == EINTR) {
-    }
-    if ((pipe.revents & POLLERR) != 0) _exit(0);
-  }).detach();
+  pollfd pipes[] = {{.fd = STDOUT_FILENO}, {.fd = cancel_pipe}};
+  if (poll(pipes, std::size(pipes), -1) > 0 && (pipes[0].revents & POLLERR) != 0) _exit(0);
 }
 
-class LogsCommand : public Command {
+class LogsCommand : public JobCommand {
  public:
   Syntax Describe() override {
     using Value = const std::string&;
@@ -44,7 +37,7 @@ class LogsCommand : public Command {
             "Prints what a job's tasks have printed, while it runs or after it has ended: their "
             "stdout to stdout and their stderr to stderr. With --raw it gives one stream on "
             "stdout, which is the tasks' stdout unless --stream says otherwise.",
-        .options = {JobArgument(job_),
+        .options = {JobArgument(),
                     {"-f,--follow", "", "Go on until the job has ended", Store(follow_)},
                     {"-n,--tail", "N", "Start with each task's last N lines (all)",
                      [this](Value value) { return SetTail(value); }},
@@ -69,13 +62,16 @@ class LogsCommand : public Command {
       view_.render.merge_streams = view_.request.has_stream();
     }
     std::signal(SIGPIPE, SIG_IGN);
-    if (follow_) ExitWhenStdoutCloses();
+    ASSIGN_OR_RETURN(Pipe cancel, MakePipe());
+    WorkQueue watcher;
+    const Fd cancel_on_return = std::move(cancel.write);
+    if (follow_) watcher.Post([&cancel] { ExitWhenStdoutCloses(cancel.read.get()); });
 
     Renderer renderer(view_.render);
     absl::Status status = Show(renderer);
     renderer.Finish();
     status.Update(renderer.out_status());
-    // Its reader has seen enough.
+    // It is no error that the reader of stdout has seen enough.
     if (!absl::IsCancelled(renderer.out_status())) RETURN_IF_ERROR(status);
     return 0;
   }
@@ -105,20 +101,19 @@ class LogsCommand : public Command {
     request.set_job(job_);
     for (int servers = 1;; ++servers) {
       ASSIGN_OR_RETURN(const LocatedJob job, locator_.Find(request.job()));
-      request.set_job(job.id);
-      Viewer::Options options = {.connect_timeout = job.patience, .stop_with_stdout = true};
-      const bool embedded = job.patience == absl::ZeroDuration();
+      request.set_job(job.client.caller().job);
+      Viewer::Options options = {.connect_timeout = job.client.caller().patience,
+                                 .stop_with_stdout = true};
+      const bool embedded = job.HasEmbeddedServer();
       if (embedded) options.reconnect_timeout = absl::ZeroDuration();
-      Viewer viewer(*job.connection, renderer, request, options);
+      Viewer viewer(*job.client.connection(), renderer, request, options);
       absl::Status status = viewer.Run();
       if (!absl::IsUnavailable(status) || !embedded || servers == kMostServers) return status;
       request = viewer.request();
     }
   }
 
-  Locator locator_;
   ViewOptions view_;
-  std::string job_;
   bool follow_ = false;
 };
 

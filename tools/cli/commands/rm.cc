@@ -6,18 +6,15 @@
 
 #include "absl/strings/numbers.h"
 #include "base/console.h"
-#include "base/file.h"
-#include "base/status.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "proto/limits.h"
-#include "tools/cli/command.h"
-#include "tools/cli/job_lookup/job_handle.h"
+#include "tools/cli/commands/job_command.h"
 
 namespace muster {
 namespace {
 
-// Whoever writes "30" means days, and would lose every log to a reading as seconds.
+// Refuses a bare number. Whoever writes "30" means days, and would lose every log if it were read
+// as seconds.
 absl::StatusOr<absl::Duration> ParseAge(const std::string& text) {
   if (double number = 0; absl::SimpleAtod(text, &number) && number > 0) {
     return InvalidArgument(Quoted(text), " has no unit; write it like 30d, 12h or 10m");
@@ -34,7 +31,7 @@ class RemoveCommand : public Command {
             "Deletes ended jobs with their logs and keys, and prints their ids. Nothing "
             "else ever deletes a job's logs.",
         .options = {{"JOB", "", "A job's id, or a name, which means its latest run",
-                     AppendWordTo(jobs_), true},
+                     AppendTo(jobs_), true},
                     {"--older-than", "DURATION",
                      "Every job that ended at least this long ago, such as 30d",
                      Store(age_, ParseAge)},

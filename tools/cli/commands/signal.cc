@@ -1,13 +1,12 @@
 #include <string>
 
 #include "base/signals.h"
-#include "tools/cli/command.h"
-#include "tools/cli/job_lookup/job_handle.h"
+#include "tools/cli/commands/job_command.h"
 
 namespace muster {
 namespace {
 
-class SignalCommand : public Command {
+class SignalCommand : public JobCommand {
  public:
   Syntax Describe() override {
     return {
@@ -28,14 +27,12 @@ class SignalCommand : public Command {
   }
 
   absl::StatusOr<int> Run() override {
-    ASSIGN_OR_RETURN(const JobHandle job, JobHandle::OpenLive(locator_, job_));
-    RETURN_IF_ERROR(job.client().Signal(signal_, tasks_));
+    ASSIGN_OR_RETURN(const Client job, locator_.FindLive(job_));
+    RETURN_IF_ERROR(job.Signal(signal_, tasks_));
     return 0;
   }
 
  private:
-  Locator locator_;
-  std::string job_;
   int signal_ = 0;
   TaskRanges tasks_;
 };

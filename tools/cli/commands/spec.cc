@@ -1,19 +1,14 @@
-#include <unistd.h>
-
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "base/file.h"
 #include "base/json.h"
-#include "tools/cli/command.h"
-#include "tools/cli/job_lookup/job_handle.h"
+#include "tools/cli/commands/job_command.h"
 
 namespace muster {
 namespace {
 
-class SpecCommand : public Command {
+class SpecCommand : public JobCommand {
  public:
   Syntax Describe() override {
     return {
@@ -21,13 +16,13 @@ class SpecCommand : public Command {
         .description =
             "Waits until all of a job's tasks have registered, and prints the address "
             "of each.",
-        .options = {JobArgument(job_),
+        .options = {JobArgument(),
                     {"--json", "", "Print one JSON object that maps each role to its addresses",
                      Store(json_)},
                     {"--targets", "",
                      "Print TensorFlow's device names and grpc:// targets; with --json, as a map",
                      Store(targets_)},
-                    TimeoutFlag(timeout_),
+                    TimeoutOption(),
                     locator_.TicketOption(),
                     locator_.StateDirOption()},
         .examples = {{"In a task: the cluster, for tf.train.ClusterSpec", "muster spec --json"},
@@ -36,14 +31,13 @@ class SpecCommand : public Command {
   }
 
   absl::StatusOr<int> Run() override {
-    ASSIGN_OR_RETURN(const JobHandle job, JobHandle::Open(locator_, job_));
-    ASSIGN_OR_RETURN(const v1::GetClusterSpecResponse answer, job.client().Spec(timeout_));
+    ASSIGN_OR_RETURN(const LocatedJob job, locator_.Find(job_));
+    ASSIGN_OR_RETURN(const v1::GetClusterSpecResponse answer, job.client.Spec(timeout_));
     const std::vector<std::string> items =
         json_ && !targets_ ? Roles(answer.spec()) : Tasks(answer.spec());
     const std::string text =
         json_ ? absl::StrCat("{", absl::StrJoin(items, ", "), "}") : absl::StrJoin(items, "\n");
-    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text + "\n"));
-    return 0;
+    return PrintResult(text + "\n");
   }
 
  private:
@@ -72,11 +66,8 @@ class SpecCommand : public Command {
     return items;
   }
 
-  Locator locator_;
-  std::string job_;
   bool json_ = false;
   bool targets_ = false;
-  absl::Duration timeout_ = Client::kForever;
 };
 
 const CommandEntry kSpec = {"spec", "Print every task's address", Make<SpecCommand>};

@@ -12,13 +12,12 @@
 #include "client/report/live_view.h"
 #include "client/report/timeline.h"
 #include "proto/json.h"
-#include "tools/cli/command.h"
-#include "tools/cli/job_lookup/job_handle.h"
+#include "tools/cli/commands/job_command.h"
 
 namespace muster {
 namespace {
 
-class StatusCommand : public Command {
+class StatusCommand : public JobCommand {
  public:
   Syntax Describe() override {
     return {
@@ -27,7 +26,7 @@ class StatusCommand : public Command {
             "Shows what a job and each of its tasks is doing, or why it ended. A large "
             "job is summarised, with the odd tasks first: those that failed, lag "
             "behind, or are silent or idle while their peers are not.",
-        .options = {JobArgument(job_),
+        .options = {JobArgument(),
                     {"-w,--watch", "", "Keep it up to date until the job ends", Store(watch_)},
                     {"--interval", "DURATION", "The time between updates (1s)",
                      Store(interval_, ParseDuration)},
@@ -54,14 +53,15 @@ class StatusCommand : public Command {
       return InvalidArgument("give only one of --timeline, --devices and --json");
     }
     if (interval_ < absl::Milliseconds(10)) return InvalidArgument("--interval: the least is 10ms");
-    ASSIGN_OR_RETURN(JobHandle job, JobHandle::Open(locator_, job_));
+    ASSIGN_OR_RETURN(LocatedJob job, locator_.Find(job_));
     LiveView view;
     while (true) {
       ASSIGN_OR_RETURN(v1::JobStatus status,
-                       job.Ask([](const Client& client) { return client.GetJob(); }));
+                       CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
       const bool last = !watch_ || status.has_verdict();
       const Style style = json_ ? Style() : Style::Of(STDOUT_FILENO);
-      ASSIGN_OR_RETURN(const std::string text, Format(status, job.Reference(), style));
+      ASSIGN_OR_RETURN(const std::string text,
+                       Format(status, locator_.Reference(job.client), style));
       RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, json_ ? text : view.Replace(text, style, last)));
       if (last) return 0;
       absl::SleepFor(interval_);
@@ -86,8 +86,6 @@ class StatusCommand : public Command {
            (devices_ ? FormatAllocation(status, style) : FormatTimeline(status, all_, style));
   }
 
-  Locator locator_;
-  std::string job_;
   TaskRanges tasks_;
   absl::Duration interval_ = absl::Seconds(1);
   bool watch_ = false;

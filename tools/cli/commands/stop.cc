@@ -4,13 +4,12 @@
 #include "base/signals.h"
 #include "base/units.h"
 #include "client/report/status.h"
-#include "tools/cli/command.h"
-#include "tools/cli/job_lookup/job_handle.h"
+#include "tools/cli/commands/job_command.h"
 
 namespace muster {
 namespace {
 
-class StopCommand : public Command {
+class StopCommand : public JobCommand {
  public:
   Syntax Describe() override {
     return {
@@ -18,7 +17,7 @@ class StopCommand : public Command {
         .description =
             "Stops a job and waits for its end. Its tasks get SIGTERM, then SIGKILL "
             "after the job's grace, and their finalizers run. It is not restarted.",
-        .options = {JobArgument(job_),
+        .options = {JobArgument(),
                     {"-s,--signal", "SIGNAL", "What the tasks get first (TERM)",
                      Store(signal_, ParseSignal)},
                     {"-f,--force", "", "Send SIGKILL now; finalizers still run", Store(force_)},
@@ -33,22 +32,23 @@ class StopCommand : public Command {
   }
 
   absl::StatusOr<int> Run() override {
-    ASSIGN_OR_RETURN(JobHandle job, JobHandle::Open(locator_, job_));
-    ASSIGN_OR_RETURN(const v1::JobStatus before,
-                     job.Ask([this](const Client& client) { return StopIfLive(client); }));
+    ASSIGN_OR_RETURN(LocatedJob job, locator_.Find(job_));
+    ASSIGN_OR_RETURN(const v1::JobStatus before, CallOrReadEnded(job, [this](const Client& client) {
+                       return StopIfLive(client);
+                     }));
     if (before.has_verdict()) {
       Say(absl::StrCat(JobTitle(before), " has already ended"));
       return 0;
     }
     // From inside, the job's end would wait for this very process.
-    if (no_wait_ || job.inside()) return 0;
+    if (no_wait_ || job.IsOwn()) return 0;
     if (!force_ && !abandon_) {
       Say(absl::StrCat("stopping ", JobTitle(before), "; its tasks have ",
                        HumanDuration(absl::Seconds(before.policy().grace_s())), " to end"));
     }
     ASSIGN_OR_RETURN(const v1::JobStatus after,
-                     job.Ask([](const Client& client) { return client.AwaitEnd(); }));
-    PrintVerdict(after.verdict(), job.Reference());
+                     CallOrReadEnded(job, [](const Client& client) { return client.AwaitEnd(); }));
+    PrintVerdict(after.verdict(), locator_.Reference(job.client));
     return 0;
   }
 
@@ -66,8 +66,6 @@ class StopCommand : public Command {
     return job;
   }
 
-  Locator locator_;
-  std::string job_;
   int signal_ = 0;
   bool force_ = false;
   bool abandon_ = false;

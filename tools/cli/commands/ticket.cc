@@ -7,7 +7,6 @@
 
 #include "base/address.h"
 #include "base/file.h"
-#include "base/status.h"
 #include "service/rpc/standing_address.h"
 #include "service/storage/identity.h"
 #include "tools/cli/command.h"
@@ -17,7 +16,8 @@
 namespace muster {
 namespace {
 
-// A link, a device or a pipe is written to, and not replaced.
+// Writes the ticket to stdout or to a private file. A link, a device or a pipe is written to, and
+// not replaced.
 absl::Status DeliverTicket(const std::string& path, const std::string& line) {
   if (path.empty() || path == "-") return WriteAll(STDOUT_FILENO, line);
   struct stat info {};
@@ -68,11 +68,13 @@ class TicketCommand : public Command {
   }
 
  private:
+  // Returns the ticket from which the narrower one is made.
   absl::StatusOr<Ticket> WidestTicket() const {
     if (const std::string path = locator_.TicketPath(); !path.empty()) return ReadTicket(path);
     if (!scope_.job.empty()) {
       const absl::StatusOr<LocalJob> job = FindLocalJob(locator_.state_dir_option(), scope_.job);
       if (job.ok() && !job->standing && job->server.has_value()) {
+        // A server that listens on no TCP port has only its local ticket.
         return ReadTicket(job->state.JobFile(job->status.id(), "tcp-ticket"))
             .value_or(*job->server);
       }

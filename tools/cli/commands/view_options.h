@@ -12,13 +12,12 @@
 namespace muster {
 
 struct ViewOptions {
-  // --task, --host, --attempt, --stream, --grep, --timestamps, --raw, --json and
-  // --fold, in the group "Output". Their setters fill in this object.
+  // Returns --task, --host, --attempt, --stream, --grep, --timestamps, --raw, --json and
+  // --fold, in the group "Output". Their setters write to this object.
   std::vector<Option> Describe();
-  // After parsing: refuses options that do not go together.
+  // Refuses options that do not go together. Call it after parsing.
   absl::Status Check() const;
-  // For a launcher, before it starts anything: also refuses a --task that names
-  // no task of the shape.
+  // Also refuses a --task that names no task of the shape, so that a launcher starts nothing.
   absl::Status Check(const v1::Shape& shape) const;
 
   // The caller sets `job` and `follow`.

@@ -4,14 +4,12 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "base/file.h"
-#include "tools/cli/command.h"
-#include "tools/cli/job_lookup/job_handle.h"
+#include "tools/cli/commands/job_command.h"
 
 namespace muster {
 namespace {
 
-class WaitCommand : public Command {
+class WaitCommand : public JobCommand {
  public:
   Syntax Describe() override {
     return {
@@ -20,11 +18,10 @@ class WaitCommand : public Command {
             "Blocks until the keys exist, and prints their values. One value is printed "
             "byte for byte; of several, each is followed by a newline. If the attempt "
             "ends first, it fails at once and says why.",
-        .options = {{"KEY", "", "A key that 'muster broadcast' sets", AppendWordTo(keys_), true,
-                     true},
-                    TimeoutFlag(timeout_),
+        .options = {{"KEY", "", "A key that 'muster broadcast' sets", AppendTo(keys_), true, true},
+                    TimeoutOption(),
                     {"-z,--null", "", "Follow each value with a NUL byte", Store(null_)},
-                    JobFlag(job_),
+                    JobOption(),
                     locator_.TicketOption(),
                     locator_.StateDirOption()},
         .examples = {{"Get the seed that another task chose", "seed=$(muster wait seed)"},
@@ -34,22 +31,18 @@ class WaitCommand : public Command {
   }
 
   absl::StatusOr<int> Run() override {
-    ASSIGN_OR_RETURN(const JobHandle job, JobHandle::OpenLive(locator_, job_));
-    ASSIGN_OR_RETURN(std::vector<std::string> values, job.client().WaitAll(keys_, timeout_));
+    ASSIGN_OR_RETURN(const Client job, locator_.FindLive(job_));
+    ASSIGN_OR_RETURN(std::vector<std::string> values, job.WaitAll(keys_, timeout_));
     std::string text = std::move(values[0]);
     const char separator = null_ ? '\0' : '\n';
     for (size_t i = 1; i < values.size(); ++i) (text += separator) += values[i];
     const bool spoils_prompt = isatty(STDOUT_FILENO) && !absl::EndsWith(text, "\n");
     if (null_ || values.size() > 1 || spoils_prompt) text += separator;
-    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text));
-    return 0;
+    return PrintResult(text);
   }
 
  private:
-  Locator locator_;
-  std::string job_;
   std::vector<std::string> keys_;
-  absl::Duration timeout_ = Client::kForever;
   bool null_ = false;
 };
 

@@ -1,8 +1,5 @@
 // Shell completion. Each shell's script only asks `muster complete`, so there is
 // one set of rules, and it cannot fall behind the binary.
-#include <unistd.h>
-
-#include <algorithm>
 #include <memory>
 #include <set>
 #include <string>
@@ -10,8 +7,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/types/span.h"
-#include "base/file.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "tools/cli/command.h"
 #include "tools/cli/job_lookup/locator.h"
@@ -74,8 +69,7 @@ class CompletionCommand : public Command {
       return InvalidArgument("there is no completion for ", Quoted(shell_),
                              "; use bash, zsh or fish");
     }
-    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, script));
-    return 0;
+    return PrintResult(script);
   }
 
  private:
@@ -84,32 +78,26 @@ class CompletionCommand : public Command {
 
 using Candidates = std::set<std::string>;
 
-// What a value called `kind` in --help may be.
+// Returns what a value called `kind` in --help may be.
 Candidates ValueCandidates(absl::string_view kind) {
   if (kind == "SHELL") return {"bash", "fish", "zsh"};
-  if (kind == "SIGNAL")
+  if (kind == "SIGNAL") {
     return {"CONT", "HUP", "INT", "KILL", "QUIT", "STOP", "TERM", "USR1", "USR2"};
+  }
   Candidates names;
   if (kind != "JOB") return names;
+  // An error has no place in the middle of a command line, so it only means no candidates.
   for (const v1::JobStatus& job : Locator().List().value_or(std::vector<v1::JobStatus>())) {
     names.insert(job.name().empty() ? job.id() : job.name());
   }
   return names;
 }
 
-const Option* FindOptionNamed(const Syntax& syntax, const std::string& word) {
-  for (const Option& option : syntax.options) {
-    const std::vector<std::string> names = OptionNames(option);
-    if (!IsPositional(option) && std::count(names.begin(), names.end(), word) > 0) return &option;
-  }
-  return nullptr;
-}
-
-// For the last of `words`, which follow a command's name.
+// Returns what the last of `words` may be. They follow a command's name.
 Candidates ArgumentCandidates(const Syntax& syntax, absl::Span<const std::string> words) {
   size_t operands = 0;
   for (size_t i = 0; i + 1 < words.size(); ++i) {
-    const Option* option = FindOptionNamed(syntax, words[i]);
+    const Option* option = FindOption(syntax, words[i]);
     if (option != nullptr && !option->value_name.empty()) {
       if (++i + 1 == words.size()) return ValueCandidates(option->value_name);
     } else if (words[i] == "--" || !absl::StartsWith(words[i], "-")) {
@@ -121,11 +109,11 @@ Candidates ArgumentCandidates(const Syntax& syntax, absl::Span<const std::string
   Candidates names;
   if (wants_option) names.insert("--help");
   for (const Option& option : syntax.options) {
-    if (IsPositional(option)) {
-      if (!wants_option && (operands-- == 0 || option.repeatable))
-        return ValueCandidates(option.names);
+    if (option.IsPositional()) {
+      const bool is_next = operands-- == 0 || option.repeatable;
+      if (is_next && !wants_option) return ValueCandidates(option.names);
     } else if (wants_option && !option.help.empty()) {
-      names.insert(OptionNames(option).back());
+      names.insert(option.Names().back());
     }
   }
   return names;
@@ -147,8 +135,7 @@ class CompleteCommand : public Command {
     for (const std::string& candidate : Find()) {
       if (absl::StartsWith(candidate, words_.back())) absl::StrAppend(&text, candidate, "\n");
     }
-    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text));
-    return 0;
+    return PrintResult(text);
   }
 
  private:
@@ -157,8 +144,8 @@ class CompleteCommand : public Command {
     if (words_.size() == 1 || words_[0] == "help") {
       for (const CommandEntry* command : ListedCommands()) names.insert(command->name);
       if (absl::StartsWith(words_.back(), "-")) names = {"--help", "--version"};
-    } else if (const CommandEntry* registration = FindCommand(words_[0])) {
-      const std::unique_ptr<Command> command = registration->make();
+    } else if (const CommandEntry* entry = FindCommand(words_[0])) {
+      const std::unique_ptr<Command> command = entry->make();
       names = ArgumentCandidates(command->Describe(), absl::MakeConstSpan(words_).subspan(1));
     }
     return names;

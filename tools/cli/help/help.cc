@@ -9,7 +9,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/report/style.h"
-#include "tools/cli/parsing/parser.h"
 #include "tools/cli/registry.h"
 
 namespace muster {
@@ -24,7 +23,7 @@ size_t HelpWidth() {
   return columns == 0 ? 100 : std::min(columns, 100);
 }
 
-// Appends `text` to `line`, and goes on in lines indented as far as that was long.
+// Appends `text` to `line` and wraps it. Further lines are indented by the length of `line`.
 std::string WrapHelp(std::string line, absl::string_view text) {
   const size_t indent = line.size();
   const size_t width = HelpWidth();
@@ -51,11 +50,7 @@ std::string OptionHelp(const Option& option) {
 }
 
 std::string ExamplesHelp(const std::vector<Syntax::Example>& examples) {
-  std::string text = examples.empty() ? "" : "\nExamples:\n";
-  for (const Syntax::Example& example : examples) {
-    absl::StrAppend(&text, "  # ", example.what, "\n  ", example.command, "\n");
-  }
-  return text;
+  return examples.empty() ? "" : "\nExamples:\n" + FormatExamples(examples, "  ");
 }
 
 }  // namespace
@@ -65,7 +60,7 @@ std::vector<OptionGroup> GroupOptions(const Syntax& syntax) {
   for (const Option& option : syntax.options) {
     if (option.help.empty()) continue;
     std::string heading = option.group.empty() ? "Options" : option.group;
-    if (IsPositional(option)) heading = "Arguments";
+    if (option.IsPositional()) heading = "Arguments";
     auto group = std::find_if(groups.begin(), groups.end(),
                               [&](const OptionGroup& known) { return known.heading == heading; });
     if (group == groups.end()) group = groups.insert(group, {heading});
@@ -76,8 +71,16 @@ std::vector<OptionGroup> GroupOptions(const Syntax& syntax) {
 }
 
 std::string OptionLabel(const Option& option) {
-  return absl::StrCat(absl::StrJoin(OptionNames(option), ", "),
-                      option.value_name.empty() ? "" : " ", option.value_name);
+  return absl::StrCat(absl::StrJoin(option.Names(), ", "), option.value_name.empty() ? "" : " ",
+                      option.value_name);
+}
+
+std::string FormatExamples(const std::vector<Syntax::Example>& examples, absl::string_view indent) {
+  std::string text;
+  for (const Syntax::Example& example : examples) {
+    absl::StrAppend(&text, indent, "# ", example.what, "\n", indent, example.command, "\n");
+  }
+  return text;
 }
 
 std::vector<Syntax::Example> OverviewExamples() {

@@ -16,11 +16,13 @@ struct OptionGroup {
   std::vector<const Option*> options;
 };
 
-// The positionals, then the options under their headings in order of first use.
+// Returns the positionals, then the options under their headings in order of first use.
 // An option without help is hidden.
 std::vector<OptionGroup> GroupOptions(const Syntax& syntax);
-// "-H, --hosts HOSTS".
+// Returns a label such as "-H, --hosts HOSTS".
 std::string OptionLabel(const Option& option);
+// Returns each example as a shell comment and a command.
+std::string FormatExamples(const std::vector<Syntax::Example>& examples, absl::string_view indent);
 
 std::vector<Syntax::Example> OverviewExamples();
 std::string OverviewHelp();

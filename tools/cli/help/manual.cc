@@ -1,14 +1,11 @@
 // The man page and docs/cli.md, made from the commands' own tables.
-#include <unistd.h>
-
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
-#include "base/file.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "tools/cli/command.h"
 #include "tools/cli/help/help.h"
@@ -115,25 +112,21 @@ class Roff : public Markup {
 };
 
 std::string ManualExamples(const Markup& markup, const std::vector<Syntax::Example>& examples) {
-  std::string lines;
-  for (const Syntax::Example& example : examples) {
-    absl::StrAppend(&lines, "# ", example.what, "\n", example.command, "\n");
-  }
-  return lines.empty() ? "" : markup.Code("sh", lines);
+  return examples.empty() ? "" : markup.Code("sh", FormatExamples(examples, ""));
 }
 
-std::string ManualSection(const Markup& markup, const CommandEntry& registration) {
-  const std::unique_ptr<Command> command = registration.make();
+std::string ManualSection(const Markup& markup, const CommandEntry& entry) {
+  const std::unique_ptr<Command> command = entry.make();
   const Syntax syntax = command->Describe();
-  const std::string name = absl::StrCat("muster ", registration.name);
+  const std::string name = absl::StrCat("muster ", entry.name);
   std::string text = markup.Heading(name) +
                      markup.Code("text", absl::StrCat(name, " ", syntax.usage, "\n")) +
                      markup.Paragraph(syntax.description) + ManualExamples(markup, syntax.examples);
   for (const OptionGroup& group : GroupOptions(syntax)) {
-    std::vector<ManualTerm> terms;
-    terms.reserve(group.options.size());
-    for (const Option* option : group.options)
-      terms.push_back({OptionLabel(*option), option->help});
+    std::vector<ManualTerm> terms(group.options.size());
+    std::ranges::transform(group.options, terms.begin(), [](const Option* option) {
+      return ManualTerm{OptionLabel(*option), option->help};
+    });
     text += markup.Terms(group.heading, terms);
   }
   return text;
@@ -171,9 +164,7 @@ class ManualCommand : public Command {
     if (format_ != "man" && format_ != "markdown") {
       return InvalidArgument(Quoted(format_), " is not a format; use man or markdown");
     }
-    RETURN_IF_ERROR(
-        WriteAll(STDOUT_FILENO, format_ == "man" ? ManualPage(Roff()) : ManualPage(Markdown())));
-    return 0;
+    return PrintResult(format_ == "man" ? ManualPage(Roff()) : ManualPage(Markdown()));
   }
 
  private:

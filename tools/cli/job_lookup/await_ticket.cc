@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/time/clock.h"
+#include "base/clock.h"
 #include "base/console.h"
 #include "base/signals.h"
 #include "base/status.h"
@@ -18,7 +18,7 @@
 namespace muster {
 namespace {
 
-// NOT_FOUND names what is awaited.
+// Fails with NOT_FOUND if there is no ticket yet, and the message then names what is awaited.
 absl::StatusOr<Ticket> LookForTicket(const Locator& locator) {
   std::vector<std::string> paths = {locator.TicketPath()};
   if (paths[0].empty()) {
@@ -43,21 +43,21 @@ absl::StatusOr<Ticket> LookForTicket(const Locator& locator) {
 
 // It polls, since the file often appears on a network file system. It takes the
 // signals itself: as a container's first process, it would otherwise never see one.
-absl::StatusOr<Ticket> AwaitTicket(const Locator& locator, absl::Duration patience,
+absl::StatusOr<Ticket> AwaitTicket(const Locator& locator, absl::Duration timeout,
                                    int& stop_signal) {
   const sigset_t stops = HeededStopSignals();
   sigset_t before;
   sigprocmask(SIG_BLOCK, &stops, &before);
   const absl::Cleanup unblock = [&] { sigprocmask(SIG_SETMASK, &before, nullptr); };
   const timespec pause = absl::ToTimespec(absl::Milliseconds(100));
-  const absl::Time deadline = absl::Now() + patience;
+  const absl::Time deadline = MonotonicNow() + timeout;
   for (bool first = true;; first = false) {
     absl::StatusOr<Ticket> ticket = LookForTicket(locator);
     if (!absl::IsNotFound(ticket.status())) return ticket;
     const absl::string_view awaited = ticket.status().message();
-    if (absl::Now() >= deadline) {
+    if (MonotonicNow() >= deadline) {
       return absl::DeadlineExceededError(
-          absl::StrCat("gave up after ", HumanDuration(patience), " of waiting for ", awaited));
+          absl::StrCat("gave up after ", HumanDuration(timeout), " of waiting for ", awaited));
     }
     if (first) Say(absl::StrCat("waiting for ", awaited));
     stop_signal = std::max(sigtimedwait(&stops, nullptr, &pause), 0);

@@ -10,7 +10,7 @@ namespace muster {
 
 // Waits for the ticket that `locator` names, or else for that of a standing server
 // in the state directory. A stop signal ends the wait, and is put in `stop_signal`.
-absl::StatusOr<Ticket> AwaitTicket(const Locator& locator, absl::Duration patience,
+absl::StatusOr<Ticket> AwaitTicket(const Locator& locator, absl::Duration timeout,
                                    int& stop_signal);
 
 }  // namespace muster

@@ -6,7 +6,9 @@
 #include <map>
 
 #include "absl/time/clock.h"
+#include "base/clock.h"
 #include "base/console.h"
+#include "base/diagnostics.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -27,7 +29,7 @@ struct LiveServer {
   std::vector<v1::JobStatus> jobs;
 };
 
-// Asks for `job`, or for all jobs.
+// Asks the server of the ticket at `path` for `job`, or for all jobs if that is unset.
 absl::StatusOr<LiveServer> AskByTicket(const std::string& path,
                                        const std::optional<std::string>& job) {
   ASSIGN_OR_RETURN(Ticket ticket, ReadTicket(path));
@@ -44,16 +46,18 @@ absl::StatusOr<LiveServer> AskByTicket(const std::string& path,
 }
 
 // Asks the server that holds the lock on `local_ticket`, if any does.
-// `tcp_ticket` serves where it runs on another host.
+// `tcp_ticket` reaches it if it runs on another host.
 absl::StatusOr<std::optional<LiveServer>> AskLockHolder(const std::string& local_ticket,
                                                         const std::string& tcp_ticket,
                                                         const std::optional<std::string>& job) {
   // For a moment, a server that starts or stops holds the lock and does not answer.
-  const absl::Time give_up = absl::Now() + absl::Seconds(2);
-  for (; absl::Now() < give_up; absl::SleepFor(absl::Milliseconds(20))) {
+  const absl::Time deadline = MonotonicNow() + absl::Seconds(2);
+  for (; MonotonicNow() < deadline; absl::SleepFor(absl::Milliseconds(20))) {
     for (const std::string& path : {local_ticket, tcp_ticket}) {
       if (!IsLocked(local_ticket)) return std::nullopt;
-      if (auto live = AskByTicket(path, job); live.ok()) return *std::move(live);
+      absl::StatusOr<LiveServer> live = AskByTicket(path, job);
+      if (live.ok()) return *std::move(live);
+      VLOG(1) << "no answer by " << path << ": " << live.status();
     }
   }
   if (!IsLocked(local_ticket)) return std::nullopt;
@@ -72,14 +76,14 @@ absl::Status AskEmbeddedServer(LocalJob& job) {
     job.status = std::move(live->jobs.front());
     job.server = std::move(live->ticket);
   } else if (!HasEnded(job.status)) {
-    // The server may have ended since the file was read.
+    // The server may have ended since the file was read. If it is unreadable now, that read stands.
     auto stored = ReadStoredJob(job.state, id, /*brief=*/true);
     if (stored.ok()) job.status = std::move(stored->status);
   }
   return absl::OkStatus();
 }
 
-// What is known of a job whose status file cannot be read.
+// Returns what is known of a job whose status file cannot be read.
 v1::JobStatus UnreadableJob(const std::string& id, const absl::Status& why) {
   v1::JobStatus job;
   job.set_id(id);
@@ -93,7 +97,7 @@ v1::JobStatus UnreadableJob(const std::string& id, const absl::Status& why) {
 
 using JobsById = std::map<std::string, LocalJob>;
 
-// The jobs that `wanted` may mean, or all of them, as their files have them.
+// Returns the jobs that `wanted` may mean, or all of them, as their files have them.
 JobsById ReadJobFiles(const StateDir& state, const std::optional<std::string>& wanted) {
   const bool by_id = wanted.has_value() && CheckJobId(*wanted).ok() &&
                      access(state.JobDir(*wanted).c_str(), F_OK) == 0;
@@ -112,13 +116,13 @@ JobsById ReadJobFiles(const StateDir& state, const std::optional<std::string>& w
   return jobs;
 }
 
-// This comes after the files are read, so a job that the server does not have is
-// not merely new: the server has lost its database.
+// Brings `jobs` up to date with the standing server. It is asked after the files are read, so a job
+// that the server does not have is not merely new: the server has lost its database.
 void AskStandingServer(const StateDir& state, const std::optional<std::string>& wanted,
                        JobsById& jobs) {
   auto live = AskLockHolder(state.File("local-ticket"), state.File("ticket"), wanted);
-  if (!live.ok()) return Say(live.status().message());
-  if (!live->has_value()) return;
+  if (!live.ok()) Say(live.status().message());
+  if (!live.ok() || !live->has_value()) return;
   LiveServer& server = **live;
   for (auto& [id, job] : jobs) job.standing = false;
   for (v1::JobStatus& job : server.jobs) {
@@ -127,7 +131,7 @@ void AskStandingServer(const StateDir& state, const std::optional<std::string>& 
   }
 }
 
-// Oldest first.
+// Returns the jobs that `wanted` may mean, or all of them, oldest first.
 absl::StatusOr<std::vector<LocalJob>> GatherJobs(const std::string& state_dir,
                                                  const std::optional<std::string>& wanted) {
   ASSIGN_OR_RETURN(const std::vector<StateDir> directories, StateDir::Existing(state_dir));
@@ -141,8 +145,9 @@ absl::StatusOr<std::vector<LocalJob>> GatherJobs(const std::string& state_dir,
   return jobs;
 }
 
-// The core alone words what became of a job whose server is gone.
-v1::JobStatus AsLeftBehind(const v1::JobStatus& job) {
+// Returns the job as lost with its server. Only the core knows how to word that, and it always
+// finds a job that it has just adopted.
+v1::JobStatus AsLostWithServer(const v1::JobStatus& job) {
   Core core({}, absl::Now());
   core.Adopt(job);
   return core.Status(job.id(), /*brief=*/true).value_or(job);
@@ -172,7 +177,7 @@ absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::s
   return std::move(*found);
 }
 
-absl::StatusOr<v1::JobStatus> ReadWholeStatus(const LocalJob& job) {
+v1::JobStatus ReadWholeStatus(const LocalJob& job) {
   const std::string& id = job.status.id();
   if (job.standing && !HasEnded(job.status)) {
     Say(absl::StrCat("the server of job ", id, " is down, so the job shows as lost; its tasks may ",
@@ -191,8 +196,8 @@ absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& stat
     const absl::Status asked = HasEnded(job.status) ? absl::OkStatus() : AskEmbeddedServer(job);
     if (!asked.ok()) Say(asked.message());
     if (!job.server.has_value()) job.status.set_now_at(ToSeconds(absl::Now()));
-    const bool left_behind = asked.ok() && !job.server.has_value() && !HasEnded(job.status);
-    list.push_back(left_behind ? AsLeftBehind(job.status) : std::move(job.status));
+    const bool server_gone = asked.ok() && !job.server.has_value() && !HasEnded(job.status);
+    list.push_back(server_gone ? AsLostWithServer(job.status) : std::move(job.status));
   }
   return list;
 }

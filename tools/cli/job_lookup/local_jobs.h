@@ -15,20 +15,20 @@ namespace muster {
 
 struct LocalJob {
   StateDir state;
-  // It belongs to the standing server, whether or not that runs.
+  // Whether the job belongs to the standing server, whether or not that runs.
   bool standing = false;
-  // Without tasks and hosts.
+  // The status has no tasks and no hosts.
   v1::JobStatus status;
-  // Set if a live server has the job, and answers with this ticket.
+  // The ticket of the live server that has the job, if there is one.
   std::optional<Ticket> server;
 };
 
 // `job` is an id, a name, or empty for the latest.
 absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::string& job);
-// For a job with no live server. If its file is damaged, the status holds little
-// but the id, which is enough to read the log.
-absl::StatusOr<v1::JobStatus> ReadWholeStatus(const LocalJob& job);
-// As in Locator.
+// Reads the status, with tasks and hosts, of a job that has no live server. If its file is damaged,
+// the status holds little but the id, which is enough to read the log.
+v1::JobStatus ReadWholeStatus(const LocalJob& job);
+// These do the work of Locator::List() and Locator::Remove() where there is no ticket.
 absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& state_dir);
 absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const std::string& job);
 

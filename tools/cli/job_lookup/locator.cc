@@ -1,69 +1,56 @@
 #include "tools/cli/job_lookup/locator.h"
 
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "base/address.h"
+#include "base/diagnostics.h"
 #include "base/getenv.h"
-#include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "client/client.h"
 #include "proto/shape.h"
 #include "tools/cli/job_lookup/local_jobs.h"
 
 namespace muster {
 namespace {
 
-// Long enough for a standing server to restart.
-constexpr absl::Duration kStandingPatience = absl::Seconds(5);
+// This is long enough for a standing server to restart.
+constexpr absl::Duration kStandingServerTimeout = absl::Seconds(5);
 
-// A user may set MUSTER_JOB too, and to a name.
+// MUSTER_JOB does not tell, because a user may set that too, and to a name.
 bool InsideTask() { return !GetEnv("MUSTER_ATTEMPT").empty(); }
 
-LocatedJob LocatedAt(const Ticket& ticket, absl::Duration patience) {
-  return {.connection = std::make_shared<Connection>(ticket), .patience = patience};
-}
-
-Client ClientOf(const LocatedJob& found, std::string job) {
-  return {found.connection, {.job = std::move(job), .patience = found.patience}};
-}
-
-// A task's calls wait for its server for as long as its agent does.
-absl::StatusOr<LocatedJob> OpenTicket(const std::string& path) {
+absl::StatusOr<Client> OpenTicket(const std::string& path) {
   ASSIGN_OR_RETURN(const Ticket ticket, ReadTicket(path));
-  const bool own = path == GetEnv("MUSTER_TICKET");
-  const auto window = ParseDuration(own ? GetEnv("MUSTER_RECONNECT_WINDOW") : "");
-  // A standing server's tickets name its TCP port, so this is an embedded one's.
-  const bool embedded = absl::StartsWith(ticket.address, "unix:");
-  return LocatedAt(ticket, window.value_or(embedded ? absl::ZeroDuration() : kStandingPatience));
+  // A standing server's tickets name its TCP port, so a Unix address is an embedded server's.
+  absl::Duration timeout =
+      IsUnixAddress(ticket.address) ? absl::ZeroDuration() : kStandingServerTimeout;
+  // A task's calls wait for its server for as long as its agent does. Elsewhere this is unset.
+  const auto window = ParseDuration(GetEnv("MUSTER_RECONNECT_WINDOW"));
+  if (window.ok() && path == GetEnv("MUSTER_TICKET")) timeout = *window;
+  return Client(ticket, {.patience = timeout});
 }
 
 absl::StatusOr<LocatedJob> FindByTicket(const std::string& path, const std::string& job) {
-  ASSIGN_OR_RETURN(LocatedJob found, OpenTicket(path));
+  ASSIGN_OR_RETURN(const Client server, OpenTicket(path));
   // A task's own job is an id already, which saves each of its calls a round trip.
   if (!job.empty() && job == GetEnv("MUSTER_JOB") && InsideTask()) {
-    found.id = job;
-    return found;
+    return LocatedJob{.client = server.ForJob(job)};
   }
   if (!job.empty()) RETURN_IF_ERROR(CheckJobName(job));
-  ASSIGN_OR_RETURN(const v1::JobStatus status, ClientOf(found, job).GetJob(/*brief=*/true));
-  found.id = status.id();
-  return found;
+  ASSIGN_OR_RETURN(const v1::JobStatus status, server.ForJob(job).GetJob(/*brief=*/true));
+  return LocatedJob{.client = server.ForJob(status.id())};
 }
 
 absl::StatusOr<LocatedJob> FindLocally(const std::string& state_dir, const std::string& job) {
-  ASSIGN_OR_RETURN(LocalJob local, FindLocalJob(state_dir, job));
-  LocatedJob found;
+  ASSIGN_OR_RETURN(const LocalJob local, FindLocalJob(state_dir, job));
+  Caller caller = {.job = local.status.id(), .patience = absl::ZeroDuration()};
   if (local.server.has_value()) {
-    found = LocatedAt(*local.server, local.standing ? kStandingPatience : absl::ZeroDuration());
-  } else {
-    ASSIGN_OR_RETURN(v1::JobStatus status, ReadWholeStatus(local));
-    ASSIGN_OR_RETURN(auto reader, Server::ReadOnly(local.state, {std::move(status)}));
-    RETURN_IF_ERROR(reader->Start());
-    found = LocatedAt(reader->ticket(), absl::ZeroDuration());
-    found.reader = std::move(reader);
+    if (local.standing) caller.patience = kStandingServerTimeout;
+    return LocatedJob{.client = Client(*local.server, caller)};
   }
-  found.id = local.status.id();
-  return found;
+  ASSIGN_OR_RETURN(auto file_server, Server::ReadOnly(local.state, {ReadWholeStatus(local)}));
+  RETURN_IF_ERROR(file_server->Start());
+  Client client(file_server->ticket(), caller);
+  return LocatedJob{std::move(file_server), std::move(client)};
 }
 
 }  // namespace
@@ -95,25 +82,37 @@ absl::StatusOr<LocatedJob> Locator::Find(const std::string& job) const {
   const std::string wanted = job.empty() && !elsewhere ? own : job;
   ASSIGN_OR_RETURN(LocatedJob found,
                    path.empty() ? FindLocally(state_dir_, wanted) : FindByTicket(path, wanted));
-  if (int attempt = 0; found.id == own && absl::SimpleAtoi(GetEnv("MUSTER_ATTEMPT"), &attempt)) {
-    found.attempt = attempt;
+  Caller caller = found.client.caller();
+  VLOG(1) << "found job " << caller.job << (found.file_server ? " in its files" : " on a server");
+  if (int attempt = 0; caller.job == own && absl::SimpleAtoi(GetEnv("MUSTER_ATTEMPT"), &attempt)) {
+    caller.attempt = attempt;
+    found.client = Client(found.client.connection(), caller);
   }
   return found;
+}
+
+absl::StatusOr<Client> Locator::FindLive(const std::string& job) const {
+  ASSIGN_OR_RETURN(const LocatedJob found, Find(job));
+  if (found.file_server == nullptr) return found.client;
+  const JobReference gone = Reference(found.client);
+  return absl::FailedPreconditionError(
+      absl::StrCat("job ", gone.job, " has ended or lost its server; 'muster status ", gone.job,
+                   gone.options.empty() ? "" : " ", gone.options, "' shows how"));
 }
 
 absl::StatusOr<std::vector<v1::JobStatus>> Locator::List() const {
   const std::string path = TicketPath();
   if (path.empty()) return ListLocalJobs(state_dir_);
-  ASSIGN_OR_RETURN(const LocatedJob server, OpenTicket(path));
-  return ClientOf(server, "").ListJobs();
+  ASSIGN_OR_RETURN(const Client server, OpenTicket(path));
+  return server.ListJobs();
 }
 
 absl::StatusOr<std::string> Locator::Remove(const std::string& job) const {
   const std::string path = TicketPath();
   if (path.empty()) return RemoveLocalJob(state_dir_, job);
   ASSIGN_OR_RETURN(const LocatedJob found, FindByTicket(path, job));
-  RETURN_IF_ERROR(ClientOf(found, found.id).Remove());
-  return found.id;
+  RETURN_IF_ERROR(found.client.Remove());
+  return found.client.caller().job;
 }
 
 }  // namespace muster

@@ -1,124 +1,114 @@
 #include "tools/cli/parsing/parser.h"
 
-#include <algorithm>
-#include <map>
+#include <getopt.h>
 
-#include "CLI/App.hpp"
-#include "CLI/Config.hpp"
-#include "CLI/Formatter.hpp"
+#include <algorithm>
+#include <deque>
+
+#include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
-#include "base/status.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "tools/cli/parsing/suggestions.h"
 
 namespace muster {
 namespace {
 
-// CLI11 would take the next word as the value of `--name=`. It is given a NUL
-// instead, which no real argument can hold.
-constexpr absl::string_view kEmptyValueMark("\0", 1);
-
-std::string MarkEmptyValue(const std::string& word) {
-  const bool empty_value = absl::StartsWith(word, "--") && absl::EndsWith(word, "=");
-  return empty_value ? absl::StrCat(word, kEmptyValueMark) : word;
-}
-
-std::string AsTyped(absl::string_view word) {
-  return std::string(absl::StripSuffix(word, kEmptyValueMark));
-}
-
-// "-" and negative numbers are ordinary words.
-bool LooksLikeOption(absl::string_view word) {
-  return word.size() > 1 && word[0] == '-' && !absl::ascii_isdigit(word[1]);
-}
-
-// CLI11 compares each new option with all before it, which for `run` would be
-// 0.3 ms. So it is told only of those that some word could be.
-bool MayBeUsed(const Option& option, const std::vector<std::string>& words) {
-  for (const absl::string_view name : absl::StrSplit(option.names, ',')) {
-    for (const std::string& word : words) {
-      const bool in_cluster = name.size() == 2 && LooksLikeOption(word) && word[1] != '-' &&
-                              absl::StrContains(word, name[1]);
-      if (in_cluster || absl::StartsWith(word, name)) return true;
-    }
-  }
-  return false;
-}
-
 struct OptionUse {
   const Option* option;
   std::string value;
+  // The whole word that names the option, such as "-n4".
+  std::string word;
 };
 
 struct SplitLine {
   std::vector<OptionUse> uses;
-  // Ordinary words, unknown options and "--", in order.
-  std::vector<std::string> rest;
+  std::vector<std::string> operands;
+  std::vector<std::string> unknown;
   bool help = false;
 };
 
-absl::StatusOr<SplitLine> SplitOptions(const Syntax& syntax,
-                                       const std::vector<std::string>& words) {
-  CLI::App app;
-  app.set_help_flag();
-  app.allow_extras();
-  app.prefix_command(syntax.trailing != nullptr);
-  const CLI::Option* help = app.add_flag("-h,--help");
-  std::map<const CLI::Option*, const Option*> declared;
-  for (const Option& option : syntax.options) {
-    if (IsPositional(option) || !MayBeUsed(option, words)) continue;
-    CLI::Option* added =
-        option.value_name.empty() ? app.add_flag(option.names) : app.add_option(option.names);
-    declared[added->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)] = &option;
+// A command's options in the two forms that getopt_long() takes.
+struct GetoptTables {
+  explicit GetoptTables(const Syntax& syntax) {
+    for (const Option& entry : syntax.options) {
+      if (entry.IsPositional()) continue;
+      const bool is_flag = entry.value_name.empty();
+      for (const std::string& name : entry.Names()) {
+        if (name.starts_with("--")) {
+          // A flag may be written --name=true or --name=false.
+          long_options.push_back({long_names.emplace_back(name.substr(2)).c_str(),
+                                  is_flag ? optional_argument : required_argument});
+        } else {
+          absl::StrAppend(&short_options, name.substr(1), is_flag ? "" : ":");
+        }
+      }
+    }
+    long_options.push_back({});
   }
 
-  std::vector<std::string> reversed(words.size());
-  std::transform(words.rbegin(), words.rend(), reversed.begin(), MarkEmptyValue);
-  try {
-    app.parse(std::move(reversed));
-  } catch (const CLI::ParseError&) {
-    // With no checks declared, only the end of the line can come too soon.
-    return InvalidArgument(Printable(words.back()), " needs a value");
-  }
+  // "-" returns operands in their place, and ":" tells a missing value from an unknown option.
+  // Each digit takes the rest of its word, so that a negative number comes back whole.
+  std::string short_options = "-:h0::1::2::3::4::5::6::7::8::9::";
+  std::vector<option> long_options = {{"help", optional_argument}};
+  std::deque<std::string> long_names;
+};
 
-  SplitLine line{.help = help->count() > 0};
-  std::map<const CLI::Option*, size_t> taken;
-  for (const CLI::Option* used : app.parse_order()) {
-    if (used != help)
-      line.uses.push_back({declared[used], AsTyped(used->results()[taken[used]++])});
+absl::StatusOr<SplitLine> SplitOptions(const Syntax& syntax, std::vector<std::string> words) {
+  constexpr int kOperand = 1;
+  const GetoptTables tables(syntax);
+  words.insert(words.begin(), "muster");
+  const std::vector<char*> argv = ExecArray(words);
+  SplitLine line;
+  // getopt_long() is given the words from this one on, and begins afresh when `optind` is 0.
+  int start = 0;
+  optind = 0;
+  while (syntax.trailing == nullptr || line.operands.empty()) {
+    const int position = start + std::max(optind, 1);
+    const int found =
+        getopt_long(static_cast<int>(words.size()) - start, &argv[start],
+                    tables.short_options.c_str(), tables.long_options.data(), nullptr);
+    if (found == -1) break;
+    const std::string& word = words[position];
+    if (found == kOperand || absl::ascii_isdigit(word[1])) {
+      line.operands.push_back(word);
+      continue;
+    }
+    // getopt_long() accepts abbreviations, so the name is looked up as it was typed.
+    const char letter = static_cast<char>(found == ':' ? optopt : found);
+    const std::string name =
+        word.starts_with("--") ? word.substr(0, word.find('=')) : std::string{'-', letter};
+    const Option* option = FindOption(syntax, name);
+    if (name == "-h" || name == "--help") {
+      line.help = true;
+    } else if (option == nullptr) {
+      // The rest of a word such as "-version" must not be read as more options.
+      line.unknown.push_back(word);
+      start = position;
+      optind = 0;
+    } else if (found == ':') {
+      return InvalidArgument(Printable(word), " needs a value");
+    } else {
+      line.uses.push_back({option, optarg == nullptr ? "true" : optarg, word});
+    }
   }
-  for (const std::string& word : app.remaining()) line.rest.push_back(AsTyped(word));
+  line.operands.insert(line.operands.end(), words.begin() + start + optind, words.end());
   return line;
 }
 
-// CLI11 reads "-hostfile" as -h and -ostfile. This finds the word again.
-const std::string& WholeWord(const std::string& piece, const std::vector<std::string>& words) {
-  const auto whole = std::find_if(words.begin(), words.end(), [&](const std::string& word) {
-    return LooksLikeOption(word) && absl::EndsWith(word, piece.substr(1));
-  });
-  return whole == words.end() ? piece : *whole;
-}
-
-absl::Status ApplyOption(absl::string_view command, const Syntax& syntax, const OptionUse& use,
-                         const std::vector<std::string>& words) {
-  const std::vector<std::string> names = OptionNames(*use.option);
+absl::Status ApplyOption(absl::string_view command, const Syntax& syntax, const OptionUse& use) {
+  const std::vector<std::string> names = use.option->Names();
   if (use.option->value_name.empty() && use.value != "true" && use.value != "false") {
-    return InvalidArgument(names.back(), " takes no value; leave out ",
-                           Quoted(absl::StrCat("=", use.value)));
+    return InvalidArgument(names.back(), " takes no value; leave out ", Quoted("=" + use.value));
   }
   // "-np" is mpirun's option, not -n with the value "p".
-  const std::string glued = names.front() + use.value;
-  if (!use.value.empty() && IsForeignOption(glued) &&
-      std::find(words.begin(), words.end(), glued) != words.end()) {
-    return UnknownOption(command, syntax, glued);
+  if (!use.value.empty() && use.word == names.front() + use.value && IsForeignOption(use.word)) {
+    return UnknownOption(command, syntax, use.word);
   }
-  // As from `-n $N --` with N unset: the next word was taken for the value.
+  // In `-n $N --` with N unset, the next word was taken for the value.
   const absl::Status set = use.option->set(use.value);
   const bool ends_options = use.value == "--" && syntax.trailing != nullptr;
-  if (ends_options || (!set.ok() && absl::StartsWith(use.value, "--"))) {
+  if (ends_options || (!set.ok() && use.value.starts_with("--"))) {
     return InvalidArgument(names.back(), " needs a value before ", Quoted(use.value), "; write ",
                            names.back(), " ", use.option->value_name);
   }
@@ -132,7 +122,7 @@ absl::Status FillPositionals(absl::string_view command, const Syntax& syntax,
   };
   auto next = operands.begin();
   for (const Option& option : syntax.options) {
-    if (!IsPositional(option)) continue;
+    if (!option.IsPositional()) continue;
     if (next == operands.end() && option.required) return wrong(option.names, " is missing");
     for (bool more = true; more && next != operands.end(); more = option.repeatable) {
       RETURN_IF_ERROR(option.set(*next++));
@@ -141,50 +131,36 @@ absl::Status FillPositionals(absl::string_view command, const Syntax& syntax,
   if (syntax.trailing != nullptr) {
     syntax.trailing->assign(next, operands.end());
   } else if (next != operands.end()) {
-    const bool takes_tasks = std::any_of(syntax.options.begin(), syntax.options.end(),
-                                         [](const Option& one) { return one.names == "--task"; });
-    if (takes_tasks) return wrong(Quoted(*next), " is one word too many (tasks go after --task)");
-    return wrong(Quoted(*next), " is one word too many");
+    return wrong(Quoted(*next), " is one word too many",
+                 FindOption(syntax, "--task") != nullptr ? " (tasks go after --task)" : "");
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-bool IsPositional(const Option& option) { return !absl::StartsWith(option.names, "-"); }
-
-std::vector<std::string> OptionNames(const Option& option) {
-  return absl::StrSplit(option.names, ',');
+const Option* FindOption(const Syntax& syntax, absl::string_view name) {
+  for (const Option& option : syntax.options) {
+    if (!option.IsPositional() && absl::c_linear_search(option.Names(), name)) return &option;
+  }
+  return nullptr;
 }
 
 absl::StatusOr<Parsed> ParseCommandLine(absl::string_view command, const Syntax& syntax,
                                         const std::vector<std::string>& words) {
   ASSIGN_OR_RETURN(const SplitLine line, SplitOptions(syntax, words));
-
-  std::vector<std::string> operands;
-  bool options_over = false;
-  for (const std::string& word : line.rest) {
-    if (!options_over && word == "--") {
-      options_over = true;
-    } else if (!options_over && LooksLikeOption(word)) {
-      return UnknownOption(command, syntax, WholeWord(word, words));
-    } else {
-      operands.push_back(word);
-      options_over |= syntax.trailing != nullptr;
-    }
-  }
+  if (!line.unknown.empty()) return UnknownOption(command, syntax, line.unknown[0]);
   if (line.help) return Parsed::kHelp;
 
-  for (const OptionUse& use : line.uses) RETURN_IF_ERROR(ApplyOption(command, syntax, use, words));
+  for (const OptionUse& use : line.uses) RETURN_IF_ERROR(ApplyOption(command, syntax, use));
   for (const Option& option : syntax.options) {
-    if (!option.required || IsPositional(option)) continue;
-    if (std::none_of(line.uses.begin(), line.uses.end(),
-                     [&](const OptionUse& use) { return use.option == &option; })) {
-      return InvalidArgument(command, " needs ", OptionNames(option).back(), " ", option.value_name,
+    if (!option.required || option.IsPositional()) continue;
+    if (absl::c_none_of(line.uses, [&](const OptionUse& use) { return use.option == &option; })) {
+      return InvalidArgument(command, " needs ", option.Names().back(), " ", option.value_name,
                              "; see 'muster ", command, " --help'");
     }
   }
-  RETURN_IF_ERROR(FillPositionals(command, syntax, operands));
+  RETURN_IF_ERROR(FillPositionals(command, syntax, line.operands));
   return Parsed::kRun;
 }
 

@@ -1,28 +1,26 @@
 #include "tools/cli/parsing/suggestions.h"
 
 #include <algorithm>
-#include <string>
-#include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "base/nearest.h"
-#include "base/status.h"
 #include "base/text.h"
-#include "tools/cli/parsing/parser.h"
 #include "tools/cli/registry.h"
 
 namespace muster {
 namespace {
 
-struct Habit {
-  // Separated by spaces. Options are written without their leading dashes.
+// What to say to one who typed a word of another tool.
+struct Suggestion {
+  // The words are separated by spaces. Options are written without their leading dashes.
   const char* words;
   const char* advice;
 };
 
-constexpr Habit kOptionHabits[] = {
+constexpr Suggestion kForeignOptions[] = {
     {"np ntasks num-proc num-processes", "use -n N for the number of tasks"},
     {"nproc-per-node ppn npernode ntasks-per-node num-gpus",
      "use --per-host N, or --per-host gpu for one task on each GPU"},
@@ -41,7 +39,7 @@ constexpr Habit kOptionHabits[] = {
     {"oversubscribe allow-run-as-root", "leave it out, since Muster has no such limit"},
 };
 
-constexpr Habit kCommandHabits[] = {
+constexpr Suggestion kForeignCommands[] = {
     {"ps ls list", "jobs"},
     {"kill cancel", "stop"},
     {"tail log", "logs"},
@@ -54,43 +52,32 @@ constexpr Habit kCommandHabits[] = {
     {"remove delete", "rm"},
 };
 
-// Null if there is none.
-const char* AdviceFor(absl::Span<const Habit> habits, absl::string_view word) {
-  for (const Habit& habit : habits) {
-    for (const absl::string_view known : absl::StrSplit(habit.words, ' ')) {
-      if (known == word) return habit.advice;
-    }
+// Returns null if the table does not have the word.
+const char* AdviceFor(absl::Span<const Suggestion> table, absl::string_view word) {
+  for (const Suggestion& foreign : table) {
+    if (absl::c_linear_search(absl::StrSplit(foreign.words, ' '), word)) return foreign.advice;
   }
   return nullptr;
 }
 
-// "max-restarts" for "--max_restarts=3".
+// Returns "max-restarts" for "--max_restarts=3".
 std::string BareOptionName(absl::string_view word) {
   word.remove_prefix(std::min(word.find_first_not_of('-'), word.size()));
   return absl::StrReplaceAll(word.substr(0, word.find('=')), {{"_", "-"}});
 }
 
-std::vector<std::string> LongOptionNames(const Syntax& syntax) {
-  std::vector<std::string> names = {"help"};
-  for (const Option& option : syntax.options) {
-    for (const std::string& name : OptionNames(option)) {
-      if (absl::StartsWith(name, "--")) names.push_back(name.substr(2));
-    }
-  }
-  return names;
-}
-
 std::string OptionAdvice(absl::string_view command, const Syntax& syntax, absl::string_view word) {
   const std::string bare = BareOptionName(word);
-  const std::vector<std::string> names = LongOptionNames(syntax);
+  std::vector<std::string> names = {"help"};
+  for (const Option& option : syntax.options) {
+    if (absl::StrContains(option.names, "--")) names.push_back(option.Key());
+  }
   const bool launches = syntax.trailing != nullptr;
-  if (const char* advice = AdviceFor(kOptionHabits, bare); advice != nullptr && launches) {
+  if (const char* advice = AdviceFor(kForeignOptions, bare); advice != nullptr && launches) {
     return advice;
   }
-  if (bare.size() > 1) {
-    const std::string nearest = Nearest(bare, names);
-    if (!nearest.empty()) return absl::StrCat("did you mean --", nearest, "?");
-  }
+  const std::string nearest = bare.size() > 1 ? Nearest(bare, names) : "";
+  if (!nearest.empty()) return absl::StrCat("did you mean --", nearest, "?");
   return absl::StrCat("see 'muster ", command, " --help', ",
                       launches ? "or move it after the command if it is the command's"
                                : "or put -- before a word that is not an option");
@@ -99,7 +86,7 @@ std::string OptionAdvice(absl::string_view command, const Syntax& syntax, absl::
 }  // namespace
 
 bool IsForeignOption(absl::string_view word) {
-  return AdviceFor(kOptionHabits, BareOptionName(word)) != nullptr;
+  return AdviceFor(kForeignOptions, BareOptionName(word)) != nullptr;
 }
 
 absl::Status UnknownOption(absl::string_view command, const Syntax& syntax,
@@ -117,9 +104,9 @@ absl::Status UnknownCommand(const std::vector<std::string>& words) {
   }
   std::vector<std::string> names = {"help"};
   for (const CommandEntry* command : ListedCommands()) names.emplace_back(command->name);
-  const char* habit = AdviceFor(kCommandHabits, word);
-  const std::string meant = habit != nullptr ? habit : Nearest(word, names);
-  if (habit == nullptr && (absl::StartsWith(word, "-") || meant.empty())) {
+  const char* foreign = AdviceFor(kForeignCommands, word);
+  const std::string meant = foreign != nullptr ? foreign : Nearest(word, names);
+  if (foreign == nullptr && (absl::StartsWith(word, "-") || meant.empty())) {
     return InvalidArgument(Quoted(word),
                            " is not a command; start a job like 'muster run -n 4 -- python "
                            "train.py', or see 'muster --help'");

@@ -4,16 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "absl/strings/string_view.h"
 #include "tools/cli/command.h"
 
 namespace muster {
 
-// Whether it is an option of torchrun, mpirun or the like for which Muster has advice.
+// Returns whether the word is an option of torchrun, mpirun or the like for which Muster has
+// advice.
 bool IsForeignOption(absl::string_view word);
 
-// Both are INVALID_ARGUMENT, and name the likeliest thing that was meant.
+// Both return INVALID_ARGUMENT, and name the likeliest thing that was meant.
 absl::Status UnknownOption(absl::string_view command, const Syntax& syntax, absl::string_view word);
 // `words` is the whole line, whose first word is no command.
 absl::Status UnknownCommand(const std::vector<std::string>& words);

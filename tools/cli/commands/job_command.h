@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+
+#include "base/units.h"
+#include "tools/cli/command.h"
+#include "tools/cli/job_lookup/locator.h"
+
+namespace muster {
+
+// Refuses an empty word, as from an unset variable, which would mean the latest job.
+inline absl::StatusOr<std::string> ParseJob(const std::string& word) {
+  if (word.empty()) return InvalidArgument("an empty word names no job; 'muster jobs' lists them");
+  return word;
+}
+
+// The base of the commands that act on one existing job.
+class JobCommand : public Command {
+ protected:
+  // Returns the positional JOB, or --job for a command whose positionals are something else.
+  Option JobArgument(const char* name = "JOB", const char* value_name = "") {
+    return {name, value_name, "A job's name or id (inside a task its own, otherwise the latest)",
+            Store(job_, ParseJob)};
+  }
+  Option JobOption() { return JobArgument("--job", "JOB"); }
+  Option TimeoutOption() {
+    return {"--timeout", "DURATION", "Give up after this long, with status 125 (no limit)",
+            Store(timeout_, ParseDuration)};
+  }
+
+  // Returns call(job.client). An embedded server ends with its job, so if it has gone, the call is
+  // made once more on the job as it ended.
+  template <typename Call>
+  auto CallOrReadEnded(LocatedJob& job, Call call) const -> decltype(call(job.client)) {
+    auto answer = call(job.client);
+    if (!absl::IsUnavailable(answer.status()) || !job.HasEmbeddedServer()) return answer;
+    ASSIGN_OR_RETURN(job, locator_.Find(job.client.caller().job));
+    return call(job.client);
+  }
+
+  Locator locator_;
+  // The job's name or id as typed, or empty.
+  std::string job_;
+  absl::Duration timeout_ = Client::kForever;
+};
+
+}  // namespace muster
