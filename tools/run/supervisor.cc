@@ -79,7 +79,7 @@ class RunSupervisor {
     }
     loop_.RunUntil([this] { return cause_ || pipe_.peer_gone(); });
     if (!cause_) AwaitEndAlone();
-    VLOG(1) << "the job has ended (" << v1::Verdict::Cause_Name(*cause_) << "); awaiting agents";
+    VLOG(1) << "the job has ended; waiting for the agents to exit";
     AwaitAgents();
     // The foreground process may still be reading output from the server.
     loop_.RunUntil([this] { return pipe_.peer_gone(); });

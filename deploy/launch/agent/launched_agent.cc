@@ -6,7 +6,6 @@
 #include <csignal>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "base/address.h"
 #include "base/clock.h"
@@ -16,7 +15,7 @@
 #include "client/agent/agent.h"
 #include "deploy/launch/agent/launcher_link.h"
 #include "deploy/launch/doctor/probe.h"
-#include "deploy/launch/route/local_addresses.h"
+#include "deploy/launch/route/choose_route.h"
 #include "proto/limits.h"
 #include "proto/ticket.h"
 
@@ -31,21 +30,17 @@ absl::Status SetTicket(AgentPlan& plan, const std::string& line, const std::stri
 }
 
 // Points the plan's ticket at the server if this host can connect to it, and else at a tunnel.
-absl::Status ChooseRoute(const ServerRoute& route, absl::Duration round_trip, LauncherLink& link,
-                         AgentPlan& plan) {
-  const LocalAddresses here = LocalAddresses::OfThisHost();
-  const std::vector<std::string> candidates = here.ServerCandidates(route);
-  if (const auto host = FindServerHost(candidates, route.port(), round_trip)) {
-    const std::string address = JoinHostPort(*host, route.port());
-    VLOG(1) << "route: direct, to " << address;
-    return SetTicket(plan, route.direct_ticket(), address);
+absl::Status ApplyRoute(const ServerRoute& route, absl::Duration round_trip, LauncherLink& link,
+                        AgentPlan& plan) {
+  const ChosenRoute chosen = ChooseRoute(route, round_trip);
+  if (chosen.direct) {
+    return SetTicket(plan, route.direct_ticket(), JoinHostPort(chosen.server_host, route.port()));
   }
-  VLOG(1) << "route: through a tunnel; tasks advertise " << here.AddressForPeers();
   AgentMessage message;
   message.set_needs_tunnel(true);
   link.Send(message);
-  plan.set_advertise_host(here.AddressForPeers());
-  if (!candidates.empty()) plan.set_server_host(candidates.front());
+  plan.set_advertise_host(chosen.advertise_host);
+  plan.set_server_host(chosen.server_host);
   ASSIGN_OR_RETURN(const std::string address, link.StartTunnel());
   return SetTicket(plan, route.tunnel_ticket(), address);
 }
@@ -63,7 +58,7 @@ int RunLaunchedAgent(const LaunchRequest& request, absl::Duration round_trip, La
   };
   if (request.has_route()) {
     options.gate = [&](AgentPlan& plan) {
-      return ChooseRoute(request.route(), round_trip, link, plan);
+      return ApplyRoute(request.route(), round_trip, link, plan);
     };
   }
   const absl::StatusOr<v1::Verdict> result = RunAgent(request.plan(), options);

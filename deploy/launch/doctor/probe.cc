@@ -21,7 +21,7 @@
 #include "client/agent/host/inventory.h"
 #include "client/agent/host/network.h"
 #include "client/agent/host/ports.h"
-#include "deploy/launch/route/local_addresses.h"
+#include "deploy/launch/route/choose_route.h"
 #include "deploy/launch/route/probe_ports.h"
 
 namespace muster {
@@ -38,14 +38,11 @@ struct OpenPort {
 absl::StatusOr<OpenPort> ProbeNetwork(const LaunchRequest& request, absl::Duration round_trip,
                                       HostFindings& findings) {
   const AgentPlan& plan = request.plan();
-  const ServerRoute& route = request.route();
-  const LocalAddresses here = LocalAddresses::OfThisHost();
-  const std::vector<std::string> candidates = here.ServerCandidates(route);
-  const std::optional<std::string> server = FindServerHost(candidates, route.port(), round_trip);
-  findings.set_tunnelled(!server);
-  if (!candidates.empty()) findings.set_server_host(server.value_or(candidates.front()));
-  findings.set_host(server ? RouteToServer(JoinHostPort(*server, route.port())).source
-                           : here.AddressForPeers());
+  const ChosenRoute route = ChooseRoute(request.route(), round_trip);
+  findings.set_tunnelled(!route.direct);
+  findings.set_server_host(route.server_host);
+  const std::string server = JoinHostPort(route.server_host, request.route().port());
+  findings.set_host(route.direct ? RouteToServer(server).source : route.advertise_host);
   if (!plan.iface().empty()) {
     ASSIGN_OR_RETURN(*findings.mutable_host(), PickAddress(InterfaceAddresses(), plan.iface()));
   }

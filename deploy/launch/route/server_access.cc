@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "base/address.h"
+#include "base/interfaces.h"
 #include "base/socket.h"
 #include "client/agent/host/network.h"
-#include "deploy/launch/route/local_addresses.h"
+#include "deploy/launch/route/choose_route.h"
 
 namespace muster {
 namespace {

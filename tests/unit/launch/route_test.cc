@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "base/socket.h"
-#include "deploy/launch/route/local_addresses.h"
+#include "deploy/launch/route/choose_route.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 

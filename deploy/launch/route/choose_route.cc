@@ -1,10 +1,9 @@
-#include "deploy/launch/route/local_addresses.h"
+#include "deploy/launch/route/choose_route.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -15,8 +14,6 @@
 #include "deploy/launch/route/probe_ports.h"
 
 namespace muster {
-
-LocalAddresses LocalAddresses::OfThisHost() { return {OwnAddresses(), GetEnv("SSH_CONNECTION")}; }
 
 LocalAddresses::LocalAddresses(std::vector<std::string> addresses, absl::string_view ssh_connection)
     : own(std::move(addresses)) {
@@ -66,6 +63,18 @@ std::optional<std::string> FindServerHost(const std::vector<std::string>& candid
     if (best != open.end()) return candidates[best - open.begin()];
   }
   return std::nullopt;
+}
+
+ChosenRoute ChooseRoute(const ServerRoute& route, absl::Duration round_trip) {
+  const LocalAddresses here(OwnAddresses(), GetEnv("SSH_CONNECTION"));
+  const std::vector<std::string> candidates = here.ServerCandidates(route);
+  if (const auto host = FindServerHost(candidates, route.port(), round_trip)) {
+    VLOG(1) << "route: direct, to " << JoinHostPort(*host, route.port());
+    return {.direct = true, .server_host = *host};
+  }
+  VLOG(1) << "route: through a tunnel; tasks advertise " << here.AddressForPeers();
+  return {.server_host = candidates.empty() ? "" : candidates.front(),
+          .advertise_host = here.AddressForPeers()};
 }
 
 }  // namespace muster

@@ -7,14 +7,12 @@
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
-#include "base/interfaces.h"
 #include "deploy/launch/launch.pb.h"
 
 namespace muster {
 
 // A host's own IP addresses, and those of the ssh connection that reached it.
 struct LocalAddresses {
-  static LocalAddresses OfThisHost();
   // `ssh_connection` is the value that sshd gives SSH_CONNECTION, or empty.
   LocalAddresses(std::vector<std::string> addresses, absl::string_view ssh_connection);
 
@@ -33,5 +31,18 @@ struct LocalAddresses {
 // it blocks for half a second plus four times the `round_trip` that the link is known to need.
 std::optional<std::string> FindServerHost(const std::vector<std::string>& candidates, int port,
                                           absl::Duration round_trip = {});
+
+struct ChosenRoute {
+  // Whether this host can connect to the server. Otherwise it needs a tunnel.
+  bool direct = false;
+  // The address of the server's host. With a tunnel it is a guess, and may be empty.
+  std::string server_host;
+  // With a tunnel, the address that this host's tasks advertise.
+  std::string advertise_host;
+};
+
+// Decides how this host reaches the server, for an agent and for `muster doctor` alike. It blocks
+// as FindServerHost() does.
+ChosenRoute ChooseRoute(const ServerRoute& route, absl::Duration round_trip);
 
 }  // namespace muster
