@@ -81,7 +81,7 @@ class GrpcStream final : public internal::UntypedStream {
   }
 
   bool Write(const MessageLite& message) override {
-    if (!Start(/*with_write=*/true)) return false;
+    if (!Start()) return false;
     const grpc::ByteBuffer bytes = ToByteBuffer(message.SerializeAsString());
     return queue_.Await([&](void* tag) { call_->Write(bytes, tag); });
   }
@@ -108,17 +108,14 @@ class GrpcStream final : public internal::UntypedStream {
 
  private:
   // The call starts with its first read or write, because a name look-up may block.
-  bool Start(bool with_write = false) {
+  bool Start() {
     std::call_once(start_once_, [&] {
       auto channel = dialer_.Dial();
       failure_ = channel.status();
       if (!channel.ok()) return;
       channel_ = *std::move(channel);
-      // The headers then share a packet with the first message, and have no tag of their own.
-      context_.get()->set_initial_metadata_corked(with_write);
       call_ = grpc::GenericStub(channel_).PrepareCall(context_.get(), path_, queue_.get());
-      if (with_write) call_->StartCall(nullptr);
-      started_ = with_write || queue_.Await([&](void* tag) { call_->StartCall(tag); });
+      started_ = queue_.Await([&](void* tag) { call_->StartCall(tag); });
     });
     return started_;
   }

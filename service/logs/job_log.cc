@@ -46,9 +46,7 @@ StreamEnd& PendingEnd(PendingEnds& ends, const v1::LogChunk& chunk, const LogInd
 
 }  // namespace
 
-JobLog::JobLog(Options options) : options_(std::move(options)), unused_(options_.fresh) {
-  state_.ended = options_.ended;
-}
+JobLog::JobLog(Options options) : options_(std::move(options)) { state_.ended = options_.ended; }
 
 absl::Status JobLog::Load() {
   std::call_once(load_once_, [this] {
@@ -223,7 +221,6 @@ void JobLog::Remove() {
     state_.removed = true;
     overflow_.Clear();
   });
-  if (unused()) return;
   // Either may not exist. The removal of the directory reports any other error.
   unlink(LogIndex::PathBeside(path()).c_str());
   unlink(path().c_str());

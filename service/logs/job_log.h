@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -52,11 +51,6 @@ class JobLog {
 
   explicit JobLog(Options options);
 
-  // Returns whether the job is new and nothing has been queued for it. No method then touches the
-  // disk, so the store needs no thread. Call MarkUsed() before queueing an append.
-  bool unused() const { return unused_; }
-  void MarkUsed() { unused_ = false; }
-
   // `limit` is the most bytes of output that the job may store, or 0 for no limit.
   void Append(v1::UploadLogsRequest request, int64_t limit);
   void End();
@@ -92,7 +86,6 @@ class JobLog {
   void Publish(const std::function<void()>& change);
 
   const Options options_;
-  std::atomic<bool> unused_;
   std::once_flag load_once_;
   absl::Status load_status_;
 

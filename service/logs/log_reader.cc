@@ -23,13 +23,7 @@ void LogReader::Continue() {
   }
 }
 
-void LogReader::ScheduleTurn() {
-  if (log_->unused()) {
-    TakeTurn();
-  } else {
-    thread_.Post(IfStillAlive(&LogReader::TakeTurn));
-  }
-}
+void LogReader::ScheduleTurn() { thread_.Post(IfStillAlive(&LogReader::TakeTurn)); }
 
 void LogReader::TakeTurn() {
   absl::StatusOr<LogScan::Turn> turn = scan_->TakeTurn(*log_);

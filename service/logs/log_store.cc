@@ -36,11 +36,6 @@ absl::Status LogUpload::Append(v1::UploadLogsRequest request, std::function<void
   RETURN_IF_ERROR(CheckUpload(request));
   if (host_.empty()) host_ = request.host();
   request.set_host(host_);
-  if (request.chunks().empty() && log_->unused()) {
-    done();
-    return absl::OkStatus();
-  }
-  log_->MarkUsed();
   thread_->Post(
       [log = log_, limit = limit_, request = std::move(request), done = std::move(done)]() mutable {
         log->Append(std::move(request), limit);
@@ -69,15 +64,10 @@ std::shared_ptr<JobLog> LogStore::Close(const std::string& id, void (JobLog::*cl
                                         std::function<void()> done) {
   std::shared_ptr<JobLog> log = Find(id, {});
   live_.erase(id);
-  auto work = [log, close, writable = !options_.read_only, done = std::move(done)] {
+  write_thread_.Post([log, close, writable = !options_.read_only, done = std::move(done)] {
     if (writable) (*log.*close)();
     if (done) done();
-  };
-  if (log->unused()) {
-    work();
-  } else {
-    write_thread_.Post(std::move(work));
-  }
+  });
   return log;
 }
 

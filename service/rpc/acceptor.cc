@@ -18,7 +18,7 @@ namespace {
 
 constexpr int kReservedDescriptors = 64;
 // Below this limit, gRPC and the server's own files take every descriptor.
-constexpr rlim_t kMinDescriptors = 24;
+constexpr rlim_t kMinDescriptors = 28;
 constexpr absl::Duration kAuthenticationTimeout = absl::Seconds(30);
 // This is enough for a handshake and a first call. A client that needs more tries again.
 constexpr absl::Duration kAuthenticationTimeoutWhenFull = absl::Milliseconds(500);

@@ -26,15 +26,13 @@ int64_t EntriesIn(const char* directory) {
   return std::distance(std::filesystem::directory_iterator(directory), {});
 }
 
-TEST_F(StoreTest, AJobThatPrintsNothingCostsNoFileOrThread) {
-  const int64_t threads = EntriesIn("/proc/self/task");
+TEST_F(StoreTest, AJobThatPrintsNothingCostsNoFile) {
   const auto reader = *Open("follow: true");
   Got got;
   Pull(*reader, got);
   auto last = Ask(*reader);
   End();
   EXPECT_TRUE(last.get()->end());
-  EXPECT_LE(EntriesIn("/proc/self/task"), threads);
   EXPECT_TRUE(std::filesystem::is_empty(scratch_ / ""));
 }
 
