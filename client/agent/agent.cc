@@ -1,25 +1,47 @@
 #include "client/agent/agent.h"
 
+#include <chrono>
+#include <future>
 #include <memory>
 #include <utility>
 
+#include "base/diagnostics.h"
 #include "base/status.h"
-#include "client/agent/agent_loop.h"
-#include "client/agent/premises.h"
+#include "base/work_queue.h"
+#include "client/agent/host/host_resources.h"
+#include "client/agent/shell/agent_shell.h"
 #include "proto/limits.h"
 #include "proto/ticket.h"
 
 namespace muster {
+namespace {
+
+// Destroys the shell, which cancels and joins its threads. Nothing can interrupt a DNS look-up or
+// a write to a hung file system, so a thread that is stuck in one is left to the process's exit.
+void DestroyShell(std::unique_ptr<AgentShell> shell) {
+  constexpr std::chrono::milliseconds kJoinTimeout(500);
+  const auto destroy = std::make_shared<std::packaged_task<void()>>(
+      [shell = std::move(shell)]() mutable { shell.reset(); });
+  const std::future<void> destroyed = destroy->get_future();
+  auto thread = std::make_unique<WorkQueue>();
+  thread->Post([destroy] { (*destroy)(); });
+  if (destroyed.wait_for(kJoinTimeout) == std::future_status::ready) return;
+  LOG(WARNING) << "exiting without a thread that is stuck in a system call";
+  [[maybe_unused]] static const WorkQueue* const stuck = thread.release();
+}
+
+}  // namespace
 
 absl::StatusOr<v1::Verdict> RunAgent(AgentPlan plan, const AgentOptions& options) {
-  ASSIGN_OR_RETURN(std::unique_ptr<Premises> premises, Premises::Take(plan));
+  ASSIGN_OR_RETURN(std::unique_ptr<HostResources> host, HostResources::Acquire(plan));
   if (options.gate) RETURN_IF_ERROR(options.gate(plan));
   ASSIGN_OR_RETURN(Ticket ticket, ParseTicket(plan.ticket()));
-  // Never deleted: its threads may be blocked in gRPC or on a terminal. It vacates the
-  // premises, and the disk frees their directory during the exit, which others need not await.
-  static AgentLoop* loop = nullptr;
-  loop = new AgentLoop(std::move(plan), options, std::move(ticket), *premises.release());
-  return loop->Run();
+  auto shell =
+      std::make_unique<AgentShell>(std::move(plan), options, std::move(ticket), std::move(host));
+  absl::StatusOr<v1::Verdict> result = shell->Run();
+  DestroyShell(std::move(shell));
+  VLOG(1) << "finished with status " << AgentExitCode(result);
+  return result;
 }
 
 int AgentExitCode(const absl::StatusOr<v1::Verdict>& result) {

@@ -21,9 +21,9 @@ struct AgentOptions {
   std::function<void(const v1::RegisterResponse& response)> on_registered;
 
   // These may block: they are called in order on a thread of their own.
-  // While the job gathers, about once a heartbeat: "14/16 registered, ...".
+  // This gets a line about once a heartbeat while the job gathers: "14/16 registered, ...".
   std::function<void(const std::string& waiting_for)> on_waiting;
-  // The job's notices, and the agent's own words, such as that the server is away.
+  // This gets the job's notices and the agent's own, such as that the server is away.
   std::function<void(const std::string& text)> on_notice;
 
   // Print this agent's own tasks' output, prefixed, on its stdout and stderr. If
@@ -34,11 +34,11 @@ struct AgentOptions {
   bool own_stdin = false;
 };
 
-// Runs the plan until the job has ended, or the agent has left it, and every
-// task here is gone. The process must have one thread and its standard descriptors,
-// and must not have used gRPC: this forks. It takes over SIGTERM, SIGINT, SIGHUP, SIGUSR1 and
-// SIGUSR2, may kill children that are in other sessions, and leaves threads behind, so the caller
-// prints the result and calls _exit().
+// Runs the plan until the job has ended, or the agent has left it, and every task here is gone. The
+// process must have one thread and its standard descriptors, and must not have used gRPC, because
+// this forks. Its main() must call RunKeeperIfAsked(). This blocks SIGTERM, SIGINT, SIGHUP, SIGUSR1
+// and SIGUSR2 for good, and may kill children that are in other sessions. gRPC's own threads stay,
+// so the caller prints the result and calls _exit().
 //
 // Returns the verdict, whose `exit_code` is the status to exit with. It is the
 // agent's own where the server gave none: the server was lost or never came, or
@@ -46,7 +46,7 @@ struct AgentOptions {
 // or the server refused it; see AgentExitCode().
 absl::StatusOr<v1::Verdict> RunAgent(AgentPlan plan, const AgentOptions& options);
 
-// The verdict's code; 2 for an error that the call caused, and 125 for others.
+// Returns the verdict's code, or 2 for an error that the call caused, or 125 for any other.
 int AgentExitCode(const absl::StatusOr<v1::Verdict>& result);
 
 }  // namespace muster

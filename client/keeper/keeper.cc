@@ -1,8 +1,8 @@
 #include "client/keeper/keeper.h"
 
 #include <fcntl.h>
+#include <spawn.h>
 #include <sys/prctl.h>
-#include <sys/single_threaded.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -10,59 +10,51 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/strings/numbers.h"
+#include "base/diagnostics.h"
+#include "base/getenv.h"
+#include "base/process.h"
 #include "base/status.h"
+#include "client/keeper/keeper_context.h"
 #include "client/keeper/kernel_files.h"
-#include "client/keeper/post.h"
 #include "client/keeper/scratch.h"
 #include "client/keeper/task_life.h"
 
 namespace muster {
 namespace {
 
-// A keeper's descriptors. Its steps inherit the first three.
-enum KeeperFd { kNullIn, kOutWrite, kErrWrite, kAgentSocket, kOutRead, kErrRead, kKeeperFds };
+// A keeper's name and command line do not contain "muster", so that `pkill -9 -f muster` leaves the
+// keepers to clean up. The scratch directory's path does, so it is passed in a variable.
+constexpr char kKeeperName[] = "task-keeper";
+constexpr char kScratchVariable[] = "MUSTER_KEEPER_SCRATCH";
+
+// A keeper's descriptors. Its tasks inherit only the first three.
+enum KeeperFd { kNullIn, kOutWrite, kErrWrite, kSocket, kOutRead, kErrRead, kTrace, kKeeperFds };
 using KeeperFds = std::array<int, kKeeperFds>;
 
-// Neither name may contain "muster": `pkill -9 -f muster` must leave the keepers to
-// clean up.
-void RenameKeeper(size_t argv_bytes) {
-  constexpr absl::string_view kName = "task-keeper";
-  prctl(PR_SET_NAME, kName.data());
-  if (argv_bytes == 0) return;
-  std::memset(program_invocation_name, 0, argv_bytes);
-  std::memcpy(program_invocation_name, kName.data(), std::min(kName.size(), argv_bytes - 1));
-}
-
-// The signals that the process ignores or catches.
-std::vector<int> AlteredSignals() {
-  std::vector<int> altered;
-  for (int signal = 1; signal < NSIG; ++signal) {
-    struct sigaction action {};
-    if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_DFL)
-      altered.push_back(signal);
-  }
-  return altered;
-}
-
-// What is the same for every keeper, and so is looked up once.
-struct Heritage {
-  size_t argv_bytes = ReadKernelFile("/proc/self/cmdline").size();
-  std::vector<int> altered_signals = AlteredSignals();
-  Fd null{open("/dev/null", O_RDONLY | O_CLOEXEC)};
-};
-
-// Only SIGKILL kills a keeper, and its steps start with every signal at its default.
-void ResetSignals(const std::vector<int>& altered) {
+// Only SIGKILL kills a keeper, and its tasks start with every signal at its default.
+void BlockAndResetSignals() {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
-  for (const int signal : altered) std::signal(signal, SIG_DFL);
+  for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
 }
 
+void RenameToKeeper() {
+  prctl(PR_SET_NAME, kKeeperName);
+  const size_t room = ReadKernelFile("/proc/self/cmdline").size();
+  if (room == 0) return;
+  std::memset(program_invocation_name, 0, room);
+  std::memcpy(program_invocation_name, kKeeperName, std::min(std::strlen(kKeeperName), room - 1));
+}
+
+// Gives the descriptors the numbers of KeeperFd, and closes all others.
 void KeepOnly(KeeperFds fds) {
   for (int& fd : fds) {
     if (fd < kKeeperFds) fd = fcntl(fd, F_DUPFD, kKeeperFds);
@@ -73,32 +65,32 @@ void KeepOnly(KeeperFds fds) {
   closefrom(kKeeperFds);
 }
 
-[[noreturn]] void BecomeKeeper(const KeeperSettings& settings, const KeeperFds& fds,
-                               const Heritage& heritage) {
-  ResetSignals(heritage.altered_signals);
+[[noreturn]] void BecomeKeeper(const KeeperSettings& settings, const KeeperFds& fds) {
+  BlockAndResetSignals();
   setsid();
-  RenameKeeper(heritage.argv_bytes);
+  RenameToKeeper();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   KeepOnly(fds);
+  if (IsDebugging()) SetDiagnosticsOutput(kTrace);
+  SetDiagnosticsSource("keeper");
 
-  std::vector<Fd> output;
-  output.emplace_back(kOutRead);
-  output.emplace_back(kErrRead);
-  Post post(Fd(kAgentSocket), std::move(output));
-  setrlimit(RLIMIT_NOFILE, &settings.open_files);
-  while (std::optional<TaskSpec> task = post.AwaitTask()) {
-    const bool last = task->last();
-    LiveTask(*std::move(task), post);
-    if (last && post.AgentHasAll()) _exit(0);
+  KeeperContext context(Fd(kSocket), {Fd(kOutRead), Fd(kErrRead)});
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = settings.open_files;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  while (std::optional<TaskSpec> task = context.AwaitTask()) {
+    RunTask(*std::move(task), context);
+    if (context.MayExit()) _exit(0);
   }
+  VLOG(1) << "exiting because the agent is gone";
   RemoveScratchRootIfIdle(settings.scratch_root);
   _exit(0);
 }
 
-}  // namespace
-
-absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings) {
-  static const Heritage heritage;
+// Makes a keeper's pipes and socket. `start` returns the new process's pid, or -1 with errno set.
+absl::StatusOr<Keeper> StartKeeper(absl::FunctionRef<pid_t(const KeeperFds&)> start) {
+  ASSIGN_OR_RETURN(const Fd null, OpenFile("/dev/null", O_RDONLY));
   ASSIGN_OR_RETURN(Pipe out, MakePipe());
   ASSIGN_OR_RETURN(Pipe err, MakePipe());
   fcntl(out.read.get(), F_SETFL, O_NONBLOCK);
@@ -107,21 +99,59 @@ absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings) {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return ErrnoError("cannot make a socket");
   }
-  Fd near(ends[0]);
-  const Fd far(ends[1]);
-
-  // With no other thread there is no lock to reset, and each page spared is a fault less.
-  const pid_t pid = __libc_single_threaded ? _Fork() : fork();
+  Fd agent_end(ends[0]);
+  const Fd keeper_end(ends[1]);
+  const pid_t pid =
+      start({null.get(), out.write.get(), err.write.get(), keeper_end.get(), out.read.get(),
+             err.read.get(), IsDebugging() ? STDERR_FILENO : null.get()});
   if (pid < 0) return ErrnoError("cannot start a keeper (see 'ulimit -u')");
-  if (pid == 0) {
-    BecomeKeeper(settings,
-                 {heritage.null.get(), out.write.get(), err.write.get(), far.get(), out.read.get(),
-                  err.read.get()},
-                 heritage);
-  }
   return Keeper{.pid = pid,
-                .socket = MessageSocket(std::move(near)),
+                .socket = MessageSocket(std::move(agent_end)),
                 .output = {std::move(out.read), std::move(err.read)}};
+}
+
+}  // namespace
+
+absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings) {
+  return StartKeeper([&](const KeeperFds& fds) {
+    const pid_t pid = fork();
+    if (pid == 0) BecomeKeeper(settings, fds);
+    return pid;
+  });
+}
+
+absl::StatusOr<Keeper> ExecKeeper(const KeeperSettings& settings) {
+  const std::vector<std::string> words = {kKeeperName, absl::StrCat(settings.open_files)};
+  std::vector<std::string> variables = {absl::StrCat(kScratchVariable, "=", settings.scratch_root),
+                                        IsDebugging() ? "MUSTER_DEBUG=1" : "MUSTER_DEBUG="};
+  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
+
+  return StartKeeper([&](const KeeperFds& fds) {
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    // The copies have high numbers, so that no dup2() overwrites the source of a later one.
+    std::array<Fd, kKeeperFds> copies;
+    for (int target = 0; target < kKeeperFds; ++target) {
+      copies[target].Reset(fcntl(fds[target], F_DUPFD_CLOEXEC, kKeeperFds));
+      posix_spawn_file_actions_adddup2(&files, copies[target].get(), target);
+    }
+    // The child inherits the agent's blocked signals, so a Ctrl-C cannot kill it before setsid().
+    pid_t pid = 0;
+    const int error = posix_spawn(&pid, "/proc/self/exe", &files, nullptr, ExecArray(words).data(),
+                                  ExecArray(variables).data());
+    posix_spawn_file_actions_destroy(&files);
+    errno = error;
+    return error == 0 ? pid : -1;
+  });
+}
+
+void RunKeeperIfAsked(int argc, char** argv) {
+  if (argc != 2 || std::strcmp(argv[0], kKeeperName) != 0) return;
+  KeeperSettings settings{.scratch_root = GetEnv(kScratchVariable)};
+  if (settings.scratch_root.empty() || !absl::SimpleAtoi(argv[1], &settings.open_files)) return;
+  KeeperFds fds{};
+  std::iota(fds.begin(), fds.end(), 0);
+  BecomeKeeper(settings, fds);
 }
 
 }  // namespace muster

@@ -1,6 +1,6 @@
-// A keeper is a small single-threaded process that owns one slot's tasks, one
-// after another. It is a subreaper in a session of its own, so no descendant can
-// slip away. When its agent dies, it stops the task, runs the finalizer and exits.
+// A keeper is a small single-threaded process that runs one slot's tasks, one after another. It is
+// a subreaper in a session of its own, so no descendant can slip away. When its agent dies, it
+// stops the task, runs the finalizer and exits.
 #pragma once
 
 #include <sys/resource.h>
@@ -16,24 +16,28 @@
 namespace muster {
 
 struct KeeperSettings {
-  // The last keeper of a dead agent removes it.
+  // The agent's scratch directory. If the agent dies, its last keeper removes it.
   std::string scratch_root;
-  // The limit on open files that tasks get.
-  rlimit open_files{};
+  // The soft limit on open files that tasks get.
+  rlim_t open_files = 0;
 };
 
-// The agent's ends of a keeper.
+// What an agent holds of a keeper. The agent must reap the process.
 struct Keeper {
   pid_t pid = 0;
   // Carries KeeperOrder one way and KeeperReport the other.
   MessageSocket socket;
-  // The tasks' stdout and stderr, non-blocking. They last as long as the keeper.
+  // The read ends of the tasks' stdout and stderr, non-blocking. All of its tasks share them.
   std::array<Fd, 2> output;
 };
 
-// Forks a keeper, which holds none of the caller's descriptors. The caller reaps
-// it. A keeper takes no lock but malloc's, so a caller with threads may fork one,
-// though that costs more. Which signals the caller ignores must not change after the first call.
+// Both start a keeper, which holds none of the caller's descriptors, except for a copy of its
+// stderr while IsDebugging(). Forking is quicker, but is safe only in a process that has one
+// thread. ExecKeeper() runs this program again, whose main() must call RunKeeperIfAsked().
 absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings);
+absl::StatusOr<Keeper> ExecKeeper(const KeeperSettings& settings);
+
+// If ExecKeeper() started this process, serves as a keeper and never returns.
+void RunKeeperIfAsked(int argc, char** argv);
 
 }  // namespace muster

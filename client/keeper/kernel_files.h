@@ -1,4 +1,4 @@
-// Small files under /proc and /sys, any of which may be missing.
+// Reads small files under /proc and /sys, any of which may be missing.
 #pragma once
 
 #include <cstdint>
@@ -9,9 +9,9 @@
 
 namespace muster {
 
-// Empty if it cannot be read.
+// Returns an empty string if the file cannot be read.
 std::string ReadKernelFile(const std::string& path);
-// The number on the line that starts with `name` and white space.
+// Returns the number on the line that starts with `name` and white space.
 std::optional<int64_t> FindCounter(absl::string_view text, absl::string_view name);
 
 }  // namespace muster

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdint>
 #include <cstring>
 
 namespace muster {
@@ -12,8 +13,8 @@ namespace {
 using FrameLength = uint32_t;
 
 // A message header with room for one descriptor.
-struct Envelope {
-  Envelope(char* data, size_t size) : bytes{.iov_base = data, .iov_len = size} {
+struct MessageHeader {
+  MessageHeader(char* data, size_t size) : bytes{.iov_base = data, .iov_len = size} {
     header.msg_iov = &bytes;
     header.msg_iovlen = 1;
     header.msg_control = control.data();
@@ -54,32 +55,34 @@ bool MessageSocket::Receive(google::protobuf::MessageLite& message) {
 
 void MessageSocket::Flush() {
   if (outgoing_.empty() || !open()) return;
-  Envelope envelope(outgoing_.data(), outgoing_.size());
+  MessageHeader message_header(outgoing_.data(), outgoing_.size());
   if (attached_out_ >= 0) {
-    cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+    cmsghdr* rights = CMSG_FIRSTHDR(&message_header.header);
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
     rights->cmsg_len = CMSG_LEN(sizeof(int));
     std::memcpy(CMSG_DATA(rights), &attached_out_, sizeof(int));
   } else {
-    envelope.header.msg_controllen = 0;
+    message_header.header.msg_controllen = 0;
   }
-  const ssize_t sent = sendmsg(fd(), &envelope.header, MSG_DONTWAIT | MSG_NOSIGNAL);
+  const ssize_t sent = sendmsg(fd(), &message_header.header, MSG_DONTWAIT | MSG_NOSIGNAL);
   if (sent <= 0) return;  // Fill() finds out whether the peer has gone.
   outgoing_.erase(0, sent);
   attached_out_ = -1;
 }
 
 void MessageSocket::Fill() {
-  // Small, since each page of stack that a keeper touches is a fault.
-  std::array<char, 2048> buffer;
+  std::array<char, 4096> buffer;
   while (open()) {
-    Envelope envelope(buffer.data(), buffer.size());
-    const ssize_t count = recvmsg(fd(), &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    MessageHeader message_header(buffer.data(), buffer.size());
+    const ssize_t count = recvmsg(fd(), &message_header.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (count < 0 && errno == EAGAIN) return;
-    if (count <= 0) return socket_.Reset();
+    if (count <= 0) {
+      peer_gone_ = true;
+      return;
+    }
     incoming_.append(buffer.data(), count);
-    if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
+    if (const cmsghdr* rights = CMSG_FIRSTHDR(&message_header.header)) {
       int attached = -1;
       std::memcpy(&attached, CMSG_DATA(rights), sizeof attached);
       attached_in_.Reset(attached);

@@ -1,9 +1,6 @@
-// Messages between an agent and one keeper.
+// Carries protobuf messages between an agent and one keeper.
 #pragma once
 
-#include <poll.h>
-
-#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -18,19 +15,19 @@ class MessageSocket {
   MessageSocket() = default;
   explicit MessageSocket(Fd socket) : socket_(std::move(socket)) {}
 
-  // False once the peer has gone. What it sent before can still be received.
-  bool open() const { return socket_.valid(); }
-  // Poll for these, and then call Transfer().
+  // Returns false once the peer has gone. What it sent before can still be received.
+  bool open() const { return socket_.valid() && !peer_gone_; }
+  // Call Transfer() when fd() is readable, and when it is writable while has_unsent().
   int fd() const { return socket_.get(); }
-  int16_t events() const { return outgoing_.empty() ? POLLIN : POLLIN | POLLOUT; }
+  bool has_unsent() const { return !outgoing_.empty(); }
   void Transfer();
 
-  // A copy of `attached`, if given, arrives no later than the message. It must
-  // stay open until then.
+  // If `attached` is a descriptor, a copy of it arrives no later than the message. It must stay
+  // open until then.
   void Send(const google::protobuf::MessageLite& message, int attached = -1);
-  // False if no whole message has arrived.
+  // Returns false if no whole message has arrived.
   bool Receive(google::protobuf::MessageLite& message);
-  // The descriptor that arrived last, if any.
+  // Returns the descriptor that arrived last, if any.
   Fd TakeAttached() { return std::move(attached_in_); }
 
  private:
@@ -38,6 +35,7 @@ class MessageSocket {
   void Fill();
 
   Fd socket_;
+  bool peer_gone_ = false;
   std::string outgoing_;
   std::string incoming_;
   int attached_out_ = -1;

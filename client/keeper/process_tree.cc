@@ -9,11 +9,11 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "client/keeper/kernel_files.h"
+#include "client/keeper/traced_calls.h"
 
 namespace muster {
 namespace {
@@ -32,9 +32,9 @@ std::optional<Process> ReadProcess(pid_t pid) {
 }
 
 void AppendChildren(pid_t parent, std::vector<Process>& processes) {
-  const std::string threads = absl::StrCat("/proc/", parent, "/task/");
-  for (const pid_t thread : NumberedEntries(threads)) {
-    const std::string children = ReadKernelFile(absl::StrCat(threads, thread, "/children"));
+  for (const pid_t thread : ThreadsOf(parent)) {
+    const std::string children =
+        ReadKernelFile(absl::StrCat("/proc/", parent, "/task/", thread, "/children"));
     for (const absl::string_view word : absl::StrSplit(children, ' ')) {
       pid_t pid = 0;
       if (!absl::SimpleAtoi(word, &pid)) continue;
@@ -77,11 +77,15 @@ std::optional<Process> ParseProcess(absl::string_view stat) {
   process.group = static_cast<pid_t>(field(kGroup));
   process.session = static_cast<pid_t>(field(kSession));
   for (size_t i = kFirstTime; i < kFirstTime + 4; ++i) {
-    process.cpu_s += static_cast<double>(field(i)) / static_cast<double>(sysconf(_SC_CLK_TCK));
+    process.cpu_time += absl::Seconds(field(i)) / sysconf(_SC_CLK_TCK);
   }
-  process.resident = field(kResident) * getpagesize();
+  process.resident_bytes = field(kResident) * getpagesize();
   process.ignored_signals = field(kIgnored);
   return process;
+}
+
+std::vector<pid_t> ThreadsOf(pid_t pid) {
+  return NumberedEntries(absl::StrCat("/proc/", pid, "/task"));
 }
 
 std::vector<Process> Descendants(pid_t root) {
@@ -103,14 +107,14 @@ std::vector<Process> DescendantsByScan(pid_t root) {
   });
 }
 
-void KillProcesses(const std::vector<Process>& processes) {
+void KillProcesses(const std::vector<Process>& processes, absl::string_view why) {
   pid_t last_group = 0;
   for (const Process& process : processes) {
     if (process.group > 1 && process.group != last_group && process.group != getpgrp()) {
       last_group = process.group;
-      kill(-process.group, SIGKILL);
+      SendSignal(-process.group, SIGKILL, why);
     }
-    kill(process.pid, SIGKILL);
+    SendSignal(process.pid, SIGKILL, why);
   }
 }
 
@@ -118,14 +122,10 @@ std::string DescribeSurvivors(const std::vector<Process>& processes) {
   constexpr size_t kMostNamed = 8;
   std::vector<std::string> names;
   for (const Process& process : processes) {
-    if (names.size() == kMostNamed) {
-      names.push_back(absl::StrCat("and ", processes.size() - kMostNamed, " more"));
-      break;
-    }
     names.push_back(absl::StrCat("pid ", process.pid, " (", Printable(process.name), ", state ",
                                  absl::string_view(&process.state, 1), ")"));
   }
-  return absl::StrCat(absl::StrJoin(names, ", "), " outlived SIGKILL");
+  return absl::StrCat(ListSome(names, kMostNamed), " outlived SIGKILL");
 }
 
 int64_t ProportionalMemory(const std::vector<Process>& processes) {
@@ -133,9 +133,11 @@ int64_t ProportionalMemory(const std::vector<Process>& processes) {
   for (const Process& process : processes) {
     const std::optional<int64_t> kib =
         FindCounter(ReadKernelFile(absl::StrCat("/proc/", process.pid, "/smaps_rollup")), "Pss:");
-    // One that has ended since it was listed holds nothing.
-    const std::optional<Process> now = kib ? std::nullopt : ReadProcess(process.pid);
-    total += kib ? *kib * 1024 : now ? now->resident : 0;
+    if (kib) {
+      total += *kib * 1024;
+    } else if (const std::optional<Process> still_alive = ReadProcess(process.pid)) {
+      total += still_alive->resident_bytes;
+    }
   }
   return total;
 }

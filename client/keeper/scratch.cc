@@ -1,6 +1,5 @@
 #include "client/keeper/scratch.h"
 
-#include <fcntl.h>
 #include <ftw.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -9,7 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "base/file.h"
+#include "base/diagnostics.h"
 #include "base/status.h"
 
 namespace muster {
@@ -49,9 +48,6 @@ absl::StatusOr<std::string> MakeScratchRoot() {
 }
 
 void RemoveScratch(const std::string& path) {
-  // While it is open, its blocks are freed only after rmdir() has unlocked the parent, for which
-  // the other keepers wait.
-  const Fd open_directory(open(path.c_str(), O_PATH | O_CLOEXEC));
   const auto is_gone = [&] { return rmdir(path.c_str()) == 0 || errno == ENOENT; };
   if (is_gone()) return;
   nftw(path.c_str(), RemoveEntry, kOpenDirectories, kStayInside | FTW_DEPTH);
@@ -59,6 +55,7 @@ void RemoveScratch(const std::string& path) {
   // Package caches and unpacked archives leave read-only directories.
   nftw(path.c_str(), MakeWritable, kOpenDirectories, kStayInside);
   nftw(path.c_str(), RemoveEntry, kOpenDirectories, kStayInside | FTW_DEPTH);
+  PLOG_IF(WARNING, !is_gone()) << "cannot remove " << path;
 }
 
 void RemoveScratchRootIfIdle(const std::string& root) {

@@ -7,13 +7,13 @@
 
 namespace muster {
 
-// Makes one in the first of $TMPDIR, /tmp, /var/tmp and /dev/shm that allows it
+// Makes that directory in the first of $TMPDIR, /tmp, /var/tmp and /dev/shm that allows it
 // and has room. The path is absolute.
 absl::StatusOr<std::string> MakeScratchRoot();
 
 // Removes what it can. It follows no link and stays on one file system.
 void RemoveScratch(const std::string& path);
-// The same, unless a task still has its directory there.
+// Does the same, unless a task still has its directory there.
 void RemoveScratchRootIfIdle(const std::string& root);
 
 }  // namespace muster

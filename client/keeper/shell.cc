@@ -22,6 +22,7 @@ std::string PathOf(const Fd& file) { return absl::StrCat("/proc/", getpid(), "/f
 
 std::string ContentOf(const Fd& file) {
   lseek(file.get(), 0, SEEK_SET);
+  // The callers take an empty file for one that the shell never wrote, and tell the user so.
   return ReadAll(file.get(), 64 * kMiB).value_or("");
 }
 
@@ -55,12 +56,12 @@ absl::StatusOr<InitShell> InitShell::Make(const std::vector<std::string>& comman
   return shell;
 }
 
-size_t InitShell::Begun() const {
+size_t InitShell::CommandsBegun() const {
   size_t begun = 0;
   return absl::SimpleAtoi(ContentOf(progress_), &begun) ? begun : 0;
 }
 
-bool InitShell::Harvest(Surroundings& surroundings) const {
+bool InitShell::ImportExports(SpawnOptions& options) const {
   const std::string exports = ContentOf(exports_);
   if (exports.empty() || exports.back() != '\0') return false;
   // The shell keeps these about itself.
@@ -68,16 +69,16 @@ bool InitShell::Harvest(Surroundings& surroundings) const {
     return absl::StartsWith(variable, "_=") || absl::StartsWith(variable, "SHLVL=") ||
            absl::StartsWith(variable, "__muster_");
   };
-  const std::string before = std::exchange(surroundings.env, "");
+  const std::string before = std::exchange(options.env, "");
   const auto keep = [&](absl::string_view variable) {
-    surroundings.env.append(variable.data(), variable.size()) += '\0';
+    options.env.append(variable.data(), variable.size()) += '\0';
   };
   for (const absl::string_view variable : absl::StrSplit(before, '\0')) {
     if (is_shells_own(variable)) keep(variable);
   }
   for (absl::string_view variable : absl::StrSplit(exports, '\0', absl::SkipEmpty())) {
     if (!is_shells_own(variable)) keep(variable);
-    if (absl::ConsumePrefix(&variable, "PWD=")) surroundings.cwd = std::string(variable);
+    if (absl::ConsumePrefix(&variable, "PWD=")) options.cwd = std::string(variable);
   }
   return true;
 }

@@ -11,7 +11,7 @@
 
 namespace muster {
 
-// The argv that runs `script`: in bash, since people write `source`, or in sh on a
+// Returns the argv that runs `script`: in bash, since people write `source`, or in sh on a
 // host without it.
 std::vector<std::string> ShellArgv(std::string script);
 
@@ -24,13 +24,12 @@ class InitShell {
 
   const std::vector<std::string>& argv() const { return argv_; }
 
-  // The rest is for when the shell has ended.
+  // Call these two once the shell has ended.
 
-  // How many commands were begun.
-  size_t Begun() const;
-  // Takes over the shell's last variables and directory. False if it left none,
-  // having been killed or replaced by `exec`.
-  bool Harvest(Surroundings& surroundings) const;
+  size_t CommandsBegun() const;
+  // Copies the shell's last variables and directory into `options`. Returns false if it left none,
+  // because it was killed or replaced by `exec`.
+  bool ImportExports(SpawnOptions& options) const;
 
  private:
   InitShell() = default;

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,6 +16,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/keeper/launch_advice.h"
+#include "client/keeper/traced_calls.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -28,7 +28,7 @@ struct Launch {
   const char* cwd;
   const cpu_set_t* cpus;
   int input;
-  volatile bool entered = false;
+  volatile bool entered_cwd = false;
   volatile int error = 0;
 };
 
@@ -36,12 +36,12 @@ struct Launch {
   setpgid(0, 0);
   // Should agent and keeper be killed together, at least this process follows.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // A slot's steps share these, and one such as ssh or node may have left them non-blocking.
+  // A slot's steps share these pipes, and a program such as ssh may have left them non-blocking.
   for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) fcntl(fd, F_SETFL, 0);
   if (launch.input >= 0) dup2(launch.input, STDIN_FILENO);
   if (launch.cpus != nullptr) sched_setaffinity(0, sizeof *launch.cpus, launch.cpus);
   if (launch.cwd[0] == '\0' || chdir(launch.cwd) == 0) {
-    launch.entered = true;
+    launch.entered_cwd = true;
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -59,15 +59,16 @@ struct Launch {
   return pid;
 }
 
-absl::Status LaunchError(const Launch& launch, const Surroundings& surroundings) {
+absl::Status LaunchError(const Launch& launch, const SpawnOptions& options) {
   const int error = launch.error;
-  const std::string why = absl::StrCat(" on ", surroundings.host_name, ": ", std::strerror(error));
-  const std::string advice = LaunchAdvice(error, launch.argv[0], surroundings.cwd);
+  const std::string why = absl::StrCat(" on ", options.host_name, ": ", std::strerror(error));
+  const std::string advice = LaunchAdvice(error, launch.argv[0], options.cwd);
   return {error == ENOENT ? absl::StatusCode::kNotFound : absl::StatusCode::kFailedPrecondition,
-          launch.entered ? absl::StrCat("cannot run ", Quoted(launch.argv[0]), why,
-                                        advice.empty() ? "" : "; ", advice)
-                         : absl::StrCat("cannot enter the directory '", Printable(launch.cwd), "'",
-                                        why, "; make it there, or choose another with --cwd")};
+          launch.entered_cwd
+              ? absl::StrCat("cannot run ", Quoted(launch.argv[0]), why, advice.empty() ? "" : "; ",
+                             advice)
+              : absl::StrCat("cannot enter the directory '", Printable(launch.cwd), "'", why,
+                             "; make it there, or choose another with --cwd")};
 }
 
 std::vector<char*> PointIntoBlock(const std::string& env) {
@@ -89,16 +90,16 @@ void AppendVariable(std::string& env, absl::string_view name, absl::string_view 
   env += '\0';
 }
 
-absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const Surroundings& surroundings,
+absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const SpawnOptions& options,
                             int input) {
   const std::vector<char*> arguments = ExecArray(argv);
-  std::vector<char*> variables = PointIntoBlock(surroundings.env);
+  std::vector<char*> variables = PointIntoBlock(options.env);
   cpu_set_t cpus;
   CPU_ZERO(&cpus);
-  for (const int cpu : surroundings.cpus) CPU_SET(cpu, &cpus);
+  for (const int cpu : options.cpus) CPU_SET(cpu, &cpus);
   Launch launch{.argv = arguments.data(),
-                .cwd = surroundings.cwd.c_str(),
-                .cpus = surroundings.cpus.empty() ? nullptr : &cpus,
+                .cwd = options.cwd.c_str(),
+                .cpus = options.cpus.empty() ? nullptr : &cpus,
                 .input = input};
 
   // execvp() takes both PATH and the new environment from here.
@@ -106,11 +107,12 @@ absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const Surround
   const pid_t pid = StartChild(launch);
   environ = own_variables;
 
-  if (pid < 0)
-    return ErrnoError("cannot start a process on ", surroundings.host_name, " (see 'ulimit -u')");
+  if (pid < 0) {
+    return ErrnoError("cannot start a process on ", options.host_name, " (see 'ulimit -u')");
+  }
   if (launch.error == 0) return pid;
-  waitpid(pid, nullptr, 0);
-  return LaunchError(launch, surroundings);
+  ReapChild(pid, nullptr, 0);
+  return LaunchError(launch, options);
 }
 
 }  // namespace muster

@@ -11,26 +11,25 @@
 
 namespace muster {
 
-// What a task's steps have in common. Init may change the first two.
-struct Surroundings {
-  // Each NAME=VALUE is followed by a zero byte. One block is far cheaper to pass on than
-  // a hundred strings.
+// What a task's steps (init, command and finalizer) have in common. Init may change `env` and
+// `cwd`.
+struct SpawnOptions {
+  // A zero byte follows each NAME=VALUE.
   std::string env;
-  // Empty: the keeper's own.
+  // Where one of these two is empty, the step inherits the keeper's.
   std::string cwd;
-  // Empty: the keeper's own.
   std::vector<int> cpus;
-  // For messages.
+  // This appears in error messages.
   std::string host_name;
 };
 
-// Appends to Surroundings::env. As in exec(), a zero byte would end the variable.
+// Appends to SpawnOptions::env. As in exec(), a zero byte would end the variable.
 void AppendVariable(std::string& env, absl::string_view name, absl::string_view value);
 
-// Runs `argv`, found by the PATH in `surroundings`, as the leader of a new process
+// Runs `argv`, found by the PATH in `options`, as the leader of a new process
 // group with no signal blocked. It has the caller's standard descriptors, but for
-// `input` if that is given. NOT_FOUND: the program or the directory is missing.
-absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const Surroundings& surroundings,
+// `input` if that is given. Fails with NOT_FOUND if the program or the directory is missing.
+absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const SpawnOptions& options,
                             int input = -1);
 
 }  // namespace muster

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <iterator>
 #include <optional>
 #include <set>
 #include <string>
@@ -14,26 +13,28 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/diagnostics.h"
+#include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "client/keeper/error_file.h"
 #include "client/keeper/scratch.h"
 #include "client/keeper/shell.h"
 #include "client/keeper/spawn.h"
+#include "client/keeper/traced_calls.h"
 #include "client/keeper/usage_meter.h"
 #include "proto/limits.h"
 
 namespace muster {
 namespace {
 
-// What a step leaves gets this long to end by itself, as `tee` does at the end of
-// its input. After that it is searched for new members this often.
-constexpr double kLeftoverRoundS = 0.1;
-
-std::vector<std::string> TakeStrings(google::protobuf::RepeatedPtrField<std::string>& field) {
-  return {std::make_move_iterator(field.begin()), std::make_move_iterator(field.end())};
-}
+// The processes that a step leaves behind get this long to end by themselves, as `tee` does at the
+// end of its input. After that, the tree is searched for new members this often.
+constexpr absl::Duration kLeftoverInterval = absl::Milliseconds(100);
+// A step that died of SIGTERM is not blamed if the keeper gets one too within this time.
+constexpr absl::Duration kSharedSigtermWindow = absl::Milliseconds(100);
+// The finalizer waits this long at most for the agent to take the tail of stderr.
+constexpr absl::Duration kTailTimeout = absl::Seconds(2);
 
 v1::Exit MakeExit(v1::Exit::Step step, int code, absl::string_view detail = "") {
   v1::Exit exit;
@@ -48,48 +49,52 @@ v1::Exit CannotStart(v1::Exit::Step step, const absl::Status& why) {
 }
 
 // A process that was paused can act on the signal only once it is continued.
-void AskToStop(pid_t target, int signal) {
-  kill(target, signal);
+void AskToStop(pid_t target, int signal, absl::string_view why) {
+  SendSignal(target, signal, why);
   kill(target, SIGCONT);
 }
 
 class TaskLife {
  public:
-  TaskLife(TaskSpec spec, Post& post)
+  TaskLife(TaskSpec spec, KeeperContext& context)
       : spec_(std::move(spec)),
-        post_(post),
-        demands_(post.demands()),
-        input_(post.TakeInput()),
-        surroundings_{.env = std::move(*spec_.mutable_env()),
-                      .cwd = spec_.cwd(),
-                      .cpus = {spec_.cpus().begin(), spec_.cpus().end()},
-                      .host_name = spec_.host_name()},
-        meter_(post, spec_.memory()) {}
+        context_(context),
+        requests_(context.requests()),
+        input_(context.TakeInput()),
+        options_{.env = std::move(*spec_.mutable_env()),
+                 .cwd = spec_.cwd(),
+                 .cpus = {spec_.cpus().begin(), spec_.cpus().end()},
+                 .host_name = spec_.host_name()},
+        grace_(absl::Seconds(spec_.grace_s())),
+        meter_(context, spec_.memory()) {}
 
   void Run() {
     std::optional<v1::Exit> exit = Prepare();
     if (!exit && AwaitPeers()) exit = RunCommand();
     if (exit) *state_.mutable_exit() = *std::move(exit);
-    if (!post_.TreeIsGone() || !spec_.finalizer().empty()) Enter(v1::TaskState::FINALIZING);
-    StopLeftovers(v1::Assignment::KILL, std::min(demands_.stopped_at, MonotonicSeconds()));
+    // The agent gets the exit now, unless ENDED follows at once.
+    if (!context_.TreeIsGone() || !spec_.finalizer().empty()) Enter(v1::TaskState::FINALIZING);
+    StopLeftovers(v1::Assignment::KILL, std::min(requests_.stopped_at, MonotonicNow()));
     if (!spec_.finalizer().empty()) Finalize();
     Enter(v1::TaskState::ENDED);
     RemoveScratch(spec_.scratch());
   }
 
  private:
-  bool Stopping() const { return demands_.want >= v1::Assignment::STOP; }
+  bool Stopping() const { return requests_.want >= v1::Assignment::STOP; }
 
   void Enter(v1::TaskState::Phase phase) {
+    VLOG(1) << "the task is " << v1::TaskState::Phase_Name(phase);
     state_.set_phase(phase);
-    post_.Report(state_);
+    context_.Report(state_, std::exchange(error_file_, ""));
   }
 
-  void Wait(double deadline) {
-    post_.Wait(deadline);
-    if (!std::exchange(demands_.usage_wanted, false)) return;
+  void Wait(absl::Time deadline) {
+    context_.Wait(deadline);
+    if (!requests_.usage_wanted) return;
+    requests_.usage_wanted = false;
     meter_.Sample(state_);
-    post_.Report(state_);
+    context_.Report(state_);
   }
 
   // Returns the failure, if there was one that no stop caused.
@@ -100,7 +105,7 @@ class TaskLife {
       return MakeExit(v1::Exit::COMMAND, kExitGaveUp, why.message());
     }
     if (spec_.init().empty() || Stopping()) return std::nullopt;
-    v1::Exit exit = RunInit(TakeStrings(*spec_.mutable_init()));
+    v1::Exit exit = RunInit({spec_.init().begin(), spec_.init().end()});
     if (exit.code() == 0 || exit.induced()) return std::nullopt;
     return exit;
   }
@@ -109,8 +114,8 @@ class TaskLife {
     const absl::StatusOr<InitShell> shell = InitShell::Make(commands);
     if (!shell.ok()) return CannotStart(v1::Exit::INIT, shell.status());
     v1::Exit exit = RunStep(v1::Exit::INIT, v1::TaskState::INITIALIZING, shell->argv());
-    const bool exported = shell->Harvest(surroundings_);
-    const size_t begun = std::min(shell->Begun(), commands.size());
+    const bool exported = shell->ImportExports(options_);
+    const size_t begun = std::min(shell->CommandsBegun(), commands.size());
     if (begun == 0 || !exit.detail().empty()) return exit;
     const std::string last = Quoted(commands[begun - 1]);
     if (exit.code() != 0) {
@@ -124,50 +129,58 @@ class TaskLife {
     return exit;
   }
 
-  // False if the task was stopped first.
+  // Returns false if the task was stopped first.
   bool AwaitPeers() {
-    if (demands_.want < v1::Assignment::RUN) Enter(v1::TaskState::READY);
-    while (demands_.want < v1::Assignment::RUN) Wait(kNever);
+    if (requests_.want < v1::Assignment::RUN) Enter(v1::TaskState::READY);
+    while (requests_.want < v1::Assignment::RUN) Wait(absl::InfiniteFuture());
     return !Stopping();
   }
 
   v1::Exit RunCommand() {
-    demands_.signals.clear();
-    v1::Exit exit = RunStep(v1::Exit::COMMAND, v1::TaskState::RUNNING,
-                            spec_.argv().empty() ? ShellArgv(spec_.shell_command())
-                                                 : TakeStrings(*spec_.mutable_argv()));
-    if (exit.code() != 0) {
-      exit.set_error_file(ErrorFileMessage(ReadFile(spec_.error_file(), kMiB).value_or("")));
-    }
+    requests_.signals.clear();
+    v1::Exit exit =
+        RunStep(v1::Exit::COMMAND, v1::TaskState::RUNNING,
+                spec_.argv().empty() ? ShellArgv(spec_.shell_command())
+                                     : std::vector(spec_.argv().begin(), spec_.argv().end()));
+    // Most commands write no such file.
+    if (exit.code() != 0) error_file_ = ReadFile(spec_.error_file(), kMiB).value_or("");
     return exit;
+  }
+
+  absl::StatusOr<pid_t> Start(v1::Exit::Step step, const std::vector<std::string>& argv) {
+    ASSIGN_OR_RETURN(const pid_t pid,
+                     Spawn(argv, options_, step == v1::Exit::COMMAND ? input_.get() : -1));
+    VLOG(1) << "started " << v1::Exit::Step_Name(step) << " " << Quoted(argv[0]) << " as pid "
+            << pid;
+    context_.Follow(pid);
+    return pid;
   }
 
   // Runs init or the command until its first process has ended.
   v1::Exit RunStep(v1::Exit::Step step, v1::TaskState::Phase phase,
                    const std::vector<std::string>& argv) {
     const bool is_command = step == v1::Exit::COMMAND;
-    const absl::StatusOr<pid_t> pid = Spawn(argv, surroundings_, is_command ? input_.get() : -1);
+    const absl::StatusOr<pid_t> pid = Start(step, argv);
     if (!pid.ok()) return CannotStart(step, pid.status());
-    post_.Follow(*pid);
     state_.set_pid(*pid);
     Enter(phase);
 
     bool induced = false;
     std::string out_of_memory;
-    while (!post_.status()) {
-      for (const int signal : std::exchange(demands_.signals, {})) {
-        if (is_command) kill(-*pid, signal);
+    while (!context_.status()) {
+      for (const int signal : std::exchange(requests_.signals, {})) {
+        if (is_command) SendSignal(-*pid, signal, "the agent relayed it");
       }
-      const double kill_at = demands_.stopped_at + spec_.grace_s();
-      const bool forced = demands_.want >= v1::Assignment::KILL || MonotonicSeconds() >= kill_at;
+      const absl::Time kill_at = requests_.stopped_at + grace_;
+      const bool forced = requests_.want >= v1::Assignment::KILL || MonotonicNow() >= kill_at;
       if (Stopping() && !forced && !induced) {
         stopped_group_ = *pid;
-        AskToStop(-*pid, demands_.stop_signal);
+        AskToStop(-*pid, requests_.stop_signal, requests_.stop_reason);
       }
       induced = Stopping();
       out_of_memory = meter_.CheckLimit();
       if (forced || !out_of_memory.empty()) {
-        Kill();
+        Kill(forced ? WhyForced(v1::Assignment::KILL) : out_of_memory);
         break;
       }
       Wait(std::min(kill_at, meter_.next_check()));
@@ -175,19 +188,23 @@ class TaskLife {
     v1::Exit exit = Outcome(step);
     exit.set_induced(induced || SharesSigterm(exit));
     if (exit.code() != 0) exit.set_out_of_memory(out_of_memory);
+    VLOG_IF(1, exit.signal() != 0 && !induced && out_of_memory.empty())
+        << "the keeper had not stopped the task: unless it was relayed above, "
+        << SignalName(exit.signal()) << " came from the kernel or another process";
     return exit;
   }
 
   // Slurm and systemd stop a job by sending SIGTERM to all its processes in turn, so a
   // step may die of it just before its keeper hears. That is no failure of the task.
   bool SharesSigterm(const v1::Exit& exit) {
-    const double deadline = exit.code() == kExitSignalBase + SIGTERM ? MonotonicSeconds() + 0.1 : 0;
-    while (!demands_.terminated && MonotonicSeconds() < deadline) Wait(deadline);
-    return demands_.terminated;
+    if (exit.code() != kExitSignalBase + SIGTERM) return requests_.terminated;
+    const absl::Time deadline = MonotonicNow() + kSharedSigtermWindow;
+    while (!requests_.terminated && MonotonicNow() < deadline) Wait(deadline);
+    return requests_.terminated;
   }
 
   v1::Exit Outcome(v1::Exit::Step step) const {
-    const std::optional<int> status = post_.status();
+    const std::optional<int> status = context_.status();
     if (!status) return MakeExit(step, kExitGaveUp, "it could not be killed");
     if (WIFEXITED(*status)) return MakeExit(step, WEXITSTATUS(*status));
     v1::Exit exit = MakeExit(step, kExitSignalBase + WTERMSIG(*status));
@@ -195,94 +212,109 @@ class TaskLife {
     return exit;
   }
 
-  void Kill() {
-    const std::vector<Process> survivors = post_.KillTree();
+  absl::string_view WhyForced(v1::Assignment::Want forcing) const {
+    return requests_.want >= forcing ? "the agent ordered a kill" : "the grace is over";
+  }
+
+  void Kill(absl::string_view why) {
+    const std::vector<Process> survivors = context_.KillTree(why);
     if (!survivors.empty()) state_.add_problems(DescribeSurvivors(survivors));
   }
 
-  // Whether the stop signal has reached it already. A shell's background jobs
+  // Whether the stop signal has reached the process already. A shell's background jobs
   // ignore SIGINT, so for them that one does not count.
   bool WasAskedToStop(const Process& process) const {
     return process.group == stopped_group_ &&
-           (process.ignored_signals >> (demands_.stop_signal - 1) & 1) == 0;
+           (process.ignored_signals >> (requests_.stop_signal - 1) & 1) == 0;
   }
 
-  // Sends SIGTERM to each once, and SIGKILL when the grace that began at `since` is
-  // over or `forcing` is demanded.
-  void StopLeftovers(v1::Assignment::Want forcing, double since) {
-    const double ask_at = Stopping() ? 0 : MonotonicSeconds() + kLeftoverRoundS;
-    while (!post_.TreeIsGone() && MonotonicSeconds() < ask_at) Wait(ask_at);
+  // Sends SIGTERM once to each process that is left, and SIGKILL when the grace that began at
+  // `since` is over or `forcing` is asked for.
+  void StopLeftovers(v1::Assignment::Want forcing, absl::Time since) {
+    const absl::Time ask_at =
+        Stopping() ? absl::InfinitePast() : MonotonicNow() + kLeftoverInterval;
+    while (!context_.TreeIsGone() && MonotonicNow() < ask_at) Wait(ask_at);
 
-    const double kill_at = since + spec_.grace_s();
+    const absl::Time kill_at = since + grace_;
     std::set<pid_t> asked;
-    for (bool first = true; !post_.TreeIsGone(); first = false) {
-      if (demands_.want >= forcing || MonotonicSeconds() >= kill_at) return Kill();
-      for (const Process& process : post_.Tree()) {
+    for (bool first = true; !context_.TreeIsGone(); first = false) {
+      if (requests_.want >= forcing || MonotonicNow() >= kill_at) {
+        Kill(WhyForced(forcing));
+        return;
+      }
+      for (const Process& process : context_.Tree()) {
         // What a leftover starts in order to clean up is its own to stop.
         const bool due = (first || process.parent == getpid()) && !WasAskedToStop(process);
-        if (due && asked.insert(process.pid).second) AskToStop(process.pid, SIGTERM);
+        if (due && asked.insert(process.pid).second) {
+          AskToStop(process.pid, SIGTERM, "its step has ended and left it behind");
+        }
       }
-      Wait(std::min(kill_at, MonotonicSeconds() + kLeftoverRoundS));
+      Wait(std::min(kill_at, MonotonicNow() + kLeftoverInterval));
     }
   }
 
-  // Keeps the finalizer's words out of the verdict. A paused agent is not awaited.
+  // Waits for the agent, so that the finalizer's output stays out of the tail in the verdict.
   void AwaitTailTaken() {
-    const double deadline = MonotonicSeconds() + 2;
-    while (!demands_.tail_taken && post_.agent_alive() && MonotonicSeconds() < deadline)
+    const absl::Time deadline = MonotonicNow() + kTailTimeout;
+    while (!requests_.tail_taken && context_.agent_alive() && MonotonicNow() < deadline) {
       Wait(deadline);
+    }
   }
 
   void Finalize() {
     if (state_.exit().code() != 0) AwaitTailTaken();
     const bool stopped = !state_.has_exit() || state_.exit().induced();
     const int code =
-        state_.has_exit() ? state_.exit().code() : kExitSignalBase + demands_.stop_signal;
-    AppendVariable(surroundings_.env, "MUSTER_EXIT_CODE", absl::StrCat(code));
-    AppendVariable(surroundings_.env, "MUSTER_RESULT",
+        state_.has_exit() ? state_.exit().code() : kExitSignalBase + requests_.stop_signal;
+    AppendVariable(options_.env, "MUSTER_EXIT_CODE", absl::StrCat(code));
+    AppendVariable(options_.env, "MUSTER_RESULT",
                    stopped     ? "stopped"
                    : code == 0 ? "succeeded"
                                : "failed");
     v1::Exit exit = RunFinalizer();
     if (exit.code() != 0) *state_.mutable_finalizer() = std::move(exit);
     stopped_group_ = 0;
-    StopLeftovers(v1::Assignment::ABANDON, MonotonicSeconds());
+    StopLeftovers(v1::Assignment::ABANDON, MonotonicNow());
   }
 
   v1::Exit RunFinalizer() {
-    const auto abandoned = [&] { return demands_.want >= v1::Assignment::ABANDON; };
+    const auto abandoned = [&] { return requests_.want >= v1::Assignment::ABANDON; };
     const auto cut_short = [&](absl::string_view why) {
       v1::Exit exit = MakeExit(v1::Exit::FINALIZER, kExitGaveUp, why);
       exit.set_induced(abandoned());
       return exit;
     };
     if (abandoned()) return cut_short("it was not run, because the stop was forced");
-    const absl::StatusOr<pid_t> pid = Spawn(ShellArgv(spec_.finalizer()), surroundings_);
+    const absl::StatusOr<pid_t> pid = Start(v1::Exit::FINALIZER, ShellArgv(spec_.finalizer()));
     if (!pid.ok()) return CannotStart(v1::Exit::FINALIZER, pid.status());
-    post_.Follow(*pid);
 
-    const double limit = spec_.finalizer_timeout_s();
-    const double deadline = limit > 0 ? MonotonicSeconds() + limit : kNever;
-    while (!post_.status() && !abandoned() && MonotonicSeconds() < deadline) Wait(deadline);
-    if (post_.status()) return Outcome(v1::Exit::FINALIZER);
-    Kill();
+    const absl::Duration limit = absl::Seconds(spec_.finalizer_timeout_s());
+    const absl::Time deadline =
+        limit > absl::ZeroDuration() ? MonotonicNow() + limit : absl::InfiniteFuture();
+    while (!context_.status() && !abandoned() && MonotonicNow() < deadline) Wait(deadline);
+    if (context_.status()) return Outcome(v1::Exit::FINALIZER);
+    Kill(abandoned() ? "the agent abandoned the finalizer" : "the finalizer has timed out");
     if (abandoned()) return cut_short("it was killed, because the stop was forced");
-    return cut_short(absl::StrCat("it was killed at its --finalizer-timeout of ",
-                                  HumanDuration(absl::Seconds(limit))));
+    return cut_short(
+        absl::StrCat("it was killed at its --finalizer-timeout of ", HumanDuration(limit)));
   }
 
   TaskSpec spec_;
-  Post& post_;
-  Demands& demands_;
+  KeeperContext& context_;
+  Requests& requests_;
   const Fd input_;
-  Surroundings surroundings_;
+  SpawnOptions options_;
+  const absl::Duration grace_;
   UsageMeter meter_;
   v1::TaskState state_;
+  // The next change of phase takes this to the agent.
+  std::string error_file_;
+  // The process group that was sent the stop signal, or 0.
   pid_t stopped_group_ = 0;
 };
 
 }  // namespace
 
-void LiveTask(TaskSpec spec, Post& post) { TaskLife(std::move(spec), post).Run(); }
+void RunTask(TaskSpec spec, KeeperContext& context) { TaskLife(std::move(spec), context).Run(); }
 
 }  // namespace muster

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "client/keeper/keeper.pb.h"
-#include "client/keeper/post.h"
+#include "client/keeper/keeper_context.h"
 
 namespace muster {
 
-// Runs init, command and finalizer as `post` demands, and reports each phase.
+// Runs init, command and finalizer as `context` asks, and reports each phase.
 // Returns when the tree and the task's scratch directory are gone.
-void LiveTask(TaskSpec spec, Post& post);
+void RunTask(TaskSpec spec, KeeperContext& context);
 
 }  // namespace muster

@@ -11,55 +11,55 @@
 namespace muster {
 namespace {
 
-constexpr double kLimitCheckS = 0.1;
+constexpr absl::Duration kShortestCheckInterval = absl::Milliseconds(100);
+constexpr absl::Duration kLongestCheckInterval = absl::Seconds(5);
 // The checks take at most this share of one CPU.
 constexpr double kLimitCheckLoad = 0.02;
 
-double ReapedCpuSeconds() {
+absl::Duration ReapedCpuTime() {
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);
-  return static_cast<double>(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
-         static_cast<double>(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1e-6;
+  return absl::DurationFromTimeval(usage.ru_utime) + absl::DurationFromTimeval(usage.ru_stime);
 }
 
 int64_t ResidentMemory(const std::vector<Process>& tree) {
   int64_t total = 0;
-  for (const Process& process : tree) total += process.resident;
+  for (const Process& process : tree) total += process.resident_bytes;
   return total;
 }
 
 }  // namespace
 
-UsageMeter::UsageMeter(const Post& post, int64_t limit)
-    : post_(post),
+UsageMeter::UsageMeter(const KeeperContext& context, int64_t limit)
+    : context_(context),
       limit_(limit),
-      sampled_at_(MonotonicSeconds()),
-      cpu_s_(ReapedCpuSeconds()),
-      next_check_(limit > 0 ? sampled_at_ + kLimitCheckS : kNever) {}
+      sampled_at_(MonotonicNow()),
+      sampled_cpu_time_(ReapedCpuTime()),
+      next_check_(limit > 0 ? sampled_at_ + kShortestCheckInterval : absl::InfiniteFuture()) {}
 
 void UsageMeter::Sample(v1::TaskState& state) {
-  const std::vector<Process> tree = post_.Tree();
+  const std::vector<Process> tree = context_.Tree();
   state.set_memory(ResidentMemory(tree));
-  const double now = MonotonicSeconds();
+  const absl::Time now = MonotonicNow();
   // The kernel counts in ticks of 10 ms, which a short interval would magnify.
-  if (now - sampled_at_ < 0.2) return;
-  double cpu_s = ReapedCpuSeconds();
-  for (const Process& process : tree) cpu_s += process.cpu_s;
-  state.set_cpu_percent(
-      static_cast<float>(100 * std::max(cpu_s - cpu_s_, 0.0) / (now - sampled_at_)));
-  cpu_s_ = cpu_s;
+  if (now - sampled_at_ < absl::Milliseconds(200)) return;
+  absl::Duration cpu_time = ReapedCpuTime();
+  for (const Process& process : tree) cpu_time += process.cpu_time;
+  const double cpus = absl::FDivDuration(cpu_time - sampled_cpu_time_, now - sampled_at_);
+  state.set_cpu_percent(static_cast<float>(100 * std::max(cpus, 0.0)));
+  sampled_cpu_time_ = cpu_time;
   sampled_at_ = now;
 }
 
 std::string UsageMeter::CheckLimit() {
-  const double began = MonotonicSeconds();
+  const absl::Time began = MonotonicNow();
   if (began < next_check_) return "";
-  const std::vector<Process> tree = post_.Tree();
+  const std::vector<Process> tree = context_.Tree();
   int64_t used = ResidentMemory(tree);
   // Forked data loaders share most of their parent's pages, which count once.
   if (used > limit_ && tree.size() > 1) used = ProportionalMemory(tree);
-  next_check_ =
-      began + std::clamp((MonotonicSeconds() - began) / kLimitCheckLoad, kLimitCheckS, 5.0);
+  next_check_ = began + std::clamp((MonotonicNow() - began) / kLimitCheckLoad,
+                                   kShortestCheckInterval, kLongestCheckInterval);
   if (used <= limit_) return "";
   return absl::StrCat("it held ", HumanBytes(used), ", over its memory limit of ",
                       HumanBytes(limit_));

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/console.h"
+#include "client/keeper/keeper.h"
 #include "proto/limits.h"
 #include "tools/cli/help/help.h"
 #include "tools/cli/parsing/parser.h"
@@ -50,6 +51,7 @@ absl::StatusOr<int> Dispatch(std::vector<std::string> words, std::unique_ptr<Com
 
 int main(int argc, char** argv) {
   muster::SetUpProcess();
+  muster::RunKeeperIfAsked(argc, argv);
   std::unique_ptr<muster::Command> command;
   muster::ExitProcess(muster::Dispatch({argv + 1, argv + argc}, command));
 }

@@ -43,7 +43,7 @@ v1::Inventory Devices::Inventory() const {
 }
 
 bool Devices::Hold(const v1::Placement& placement) {
-  // In one order for all jobs, so that of two that race, one gets all it wants.
+  // All jobs lock in the same order, so that of two that race, one gets all that it wants.
   std::set<std::string> wanted;
   for (const v1::Assignment& assignment : placement.assignments()) {
     for (const Gpu& gpu : gpus_) {

@@ -14,6 +14,7 @@ namespace muster {
 
 class Devices {
  public:
+  Devices() = default;
   explicit Devices(std::vector<Gpu> gpus) : gpus_(std::move(gpus)) {}
 
   int count() const { return static_cast<int>(gpus_.size()); }
@@ -26,11 +27,11 @@ class Devices {
 
  private:
   std::vector<Gpu> gpus_;
-  // By UUID.
+  // The key is a GPU's UUID.
   std::map<std::string, Fd> locks_;
 };
 
-// The most tasks of `shape` that a host with `inventory` could ever run at once.
+// Returns the most tasks of `shape` that a host with `inventory` could ever run at once.
 int MostTasks(const v1::Shape& shape, const v1::Inventory& inventory);
 
 }  // namespace muster

@@ -14,35 +14,32 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/event_loop.h"
 #include "base/file.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "client/agent/host/cgroup.h"
-#include "client/keeper/poller.h"
+#include "client/agent/host/memory.h"
+#include "client/keeper/traced_calls.h"
 
 namespace muster {
 namespace {
 
-constexpr int kQueryPatienceS = 30;
+constexpr absl::Duration kQueryTimeout = absl::Seconds(30);
 
-// False if `deadline` came before the end.
-bool ReadUntil(int fd, double deadline, std::string& text) {
-  Poller poller;
+// Returns false if the end of the input has not come within kQueryTimeout.
+bool ReadAnswer(int fd, std::string& text) {
+  EventLoop loop;
   bool ended = false;
-  while (!ended && MonotonicSeconds() < deadline) {
-    poller.Watch(fd, POLLIN, [&] {
-      std::array<char, 4096> buffer;
-      const ssize_t count = read(fd, buffer.data(), buffer.size());
-      ended = count <= 0;
-      if (!ended) text.append(buffer.data(), count);
-    });
-    poller.WakeAt(deadline);
-    poller.Wait();
-  }
-  return ended;
+  const EventLoop::Subscription readable = loop.OnReadable(fd, [&] {
+    std::array<char, 4096> buffer;
+    const ssize_t count = read(fd, buffer.data(), buffer.size());
+    ended = count <= 0;
+    if (!ended) text.append(buffer.data(), count);
+  });
+  return loop.RunUntil([&] { return ended; }, kQueryTimeout);
 }
 
-// NOT_FOUND: there is no nvidia-smi.
+// Fails with NOT_FOUND if there is no nvidia-smi.
 absl::StatusOr<std::string> QueryNvidiaSmi(const char* query) {
   ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
   posix_spawn_file_actions_t files;
@@ -59,14 +56,15 @@ absl::StatusOr<std::string> QueryNvidiaSmi(const char* query) {
   pipe.write.Reset();
 
   std::string text;
-  if (!ReadUntil(pipe.read.get(), MonotonicSeconds() + kQueryPatienceS, text)) {
+  if (!ReadAnswer(pipe.read.get(), text)) {
     // With a wedged driver it cannot die either, so it is not awaited.
-    kill(pid, SIGKILL);
-    return absl::DeadlineExceededError(
-        absl::StrCat("nvidia-smi gave no answer in ", kQueryPatienceS, "s; check the GPU driver"));
+    SendSignal(pid, SIGKILL, "nvidia-smi has timed out");
+    return absl::DeadlineExceededError(absl::StrCat("nvidia-smi gave no answer in ",
+                                                    absl::FormatDuration(kQueryTimeout),
+                                                    "; check the GPU driver"));
   }
   int status = 0;
-  waitpid(pid, &status, 0);
+  ReapChild(pid, &status, 0);
   if (status == 0) return text;
   constexpr int kNoDevices = 6;
   if (WIFEXITED(status) && WEXITSTATUS(status) == kNoDevices) return "";
@@ -74,7 +72,7 @@ absl::StatusOr<std::string> QueryNvidiaSmi(const char* query) {
       absl::StrCat("nvidia-smi failed: ", Quoted(absl::StripAsciiWhitespace(text))));
 }
 
-// The rows that have `columns` cells. The last cell may hold commas.
+// Returns the rows that have `columns` cells. The last cell may hold commas.
 std::vector<std::vector<std::string>> CsvRows(absl::string_view text, int columns) {
   std::vector<std::vector<std::string>> rows;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
@@ -97,8 +95,9 @@ Gpu MakeGpu(absl::string_view id, absl::string_view uuid, absl::string_view mode
 std::optional<Gpu> FindGpu(const std::vector<Gpu>& all, absl::string_view entry) {
   if (absl::StartsWith(entry, "MIG-")) return MakeGpu(entry, entry, "MIG instance");
   const auto named = [&](const Gpu& gpu) {
-    if (int index = 0; absl::SimpleAtoi(entry, &index))
+    if (int index = 0; absl::SimpleAtoi(entry, &index)) {
       return gpu.device.id() == absl::StrCat(index);
+    }
     return absl::StartsWith(entry, "GPU-") && absl::StartsWithIgnoreCase(gpu.uuid, entry);
   };
   if (std::ranges::count_if(all, named) != 1) return std::nullopt;

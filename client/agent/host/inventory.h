@@ -14,7 +14,7 @@ namespace muster {
 struct Gpu {
   // Its `id` is what CUDA_VISIBLE_DEVICES takes for it on this host.
   v1::Device device;
-  // Names it however it is numbered or masked.
+  // This names the GPU however it is numbered or masked.
   std::string uuid;
 };
 
@@ -23,14 +23,14 @@ struct Gpu {
 // children and waits for them, for at most a minute.
 absl::StatusOr<std::vector<Gpu>> ListGpus(const char* visible);
 
-// The same from the CSV output, without header, of `--query-gpu=index,uuid,name`
+// Does the same from the CSV output, without header, of `--query-gpu=index,uuid,name`
 // and `--query-compute-apps=gpu_uuid,pid`.
 absl::StatusOr<std::vector<Gpu>> ParseGpus(absl::string_view gpus, absl::string_view processes,
                                            const char* visible);
 
-// The numbers of the CPUs that this process may use.
+// Returns the numbers of the CPUs that this process may use.
 std::vector<int> AllowedCpus();
-// The host's memory in bytes, or the limit of this process's cgroup if lower.
+// Returns the host's memory in bytes, or the limit of this process's cgroup if lower.
 int64_t UsableMemory();
 
 }  // namespace muster

@@ -17,7 +17,7 @@
 namespace muster {
 namespace {
 
-// 4 or 16 bytes, or none if it is no address.
+// Returns 4 or 16 bytes, or none if the text is no address.
 std::string AddressBytes(const std::string& text) {
   std::string bytes(sizeof(in6_addr), '\0');
   if (inet_pton(AF_INET6, text.c_str(), bytes.data()) == 1) return bytes;
@@ -61,6 +61,7 @@ std::string InterfaceWith(absl::string_view address) {
 
 RouteEnds RouteToServer(const std::string& address) {
   if (IsUnixAddress(address)) return {.source = "127.0.0.1"};
+  // The connection meets any of these failures too, and reports it.
   const absl::StatusOr<HostPort> server = SplitHostPort(address);
   if (!server.ok()) return {};
   const auto found = LookUp({server->host, /*port=*/9});

@@ -10,13 +10,13 @@
 
 namespace muster {
 
-// The first of `addresses` on the interface, or in the CIDR block, that `iface` names.
+// Returns the first of `addresses` on the interface, or in the CIDR block, that `iface` names.
 absl::StatusOr<std::string> PickAddress(const std::vector<InterfaceAddress>& addresses,
                                         absl::string_view iface);
-// The name of the interface that has `address`. Empty: none has.
+// Returns the name of the interface that has `address`, or an empty string if none has.
 std::string InterfaceWith(absl::string_view address);
 
-// The two ends of the way to a server. Both are empty if there is none yet.
+// The IP addresses at the two ends of the route to a server. Both are empty if there is none yet.
 struct RouteEnds {
   std::string source;
   std::string server;

@@ -23,7 +23,7 @@ absl::StatusOr<Fd> BindWildcard(int& port) {
   absl::StatusOr<Fd> bound = BindEveryAddress(port, /*reuse_address=*/false);
   if (!bound.ok()) return Annotate(bound.status(), absl::StrCat("port ", port));
   Fd holder = *std::move(bound);
-  // Only now: set before the bind, these would admit a second holder.
+  // These options come after the bind, which they would otherwise let succeed for a second holder.
   SetSocketOption(holder, SOL_SOCKET, SO_REUSEADDR, 1);
   SetSocketOption(holder, SOL_SOCKET, SO_REUSEPORT, 1);
   port = SocketAddress::Of(holder).ToHostPort().port;
@@ -35,8 +35,9 @@ absl::StatusOr<Fd> BindWildcard(int& port) {
 absl::StatusOr<Fd> TakeHostLock(absl::string_view name) {
   absl::StatusOr<Fd> lock = Bind(LockAddress(name), /*reuse_address=*/false, SOCK_DGRAM);
   if (lock.ok()) return lock;
-  if (absl::IsAlreadyExists(lock.status()))
+  if (absl::IsAlreadyExists(lock.status())) {
     return absl::AlreadyExistsError("this job or another holds it");
+  }
   return Annotate(lock.status(), absl::StrCat("cannot lock ", name));
 }
 

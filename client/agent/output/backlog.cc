@@ -1,46 +1,55 @@
 #include "client/agent/output/backlog.h"
 
-#include <chrono>
 #include <map>
 #include <optional>
 #include <tuple>
 #include <utility>
 
-#include "client/keeper/poller.h"
+#include "base/clock.h"
+#include "base/diagnostics.h"
 
 namespace muster {
 namespace {
 
-// With what it takes beside its data, which counts where lines come one by one.
+// Counts a chunk's own fields too, which matter where lines come one by one.
 int64_t ChunkCost(const v1::LogChunk& chunk) { return std::ssize(chunk.data()) + 256; }
 
 }  // namespace
 
-Backlog::Backlog(std::string spool_directory, Limits limits, std::function<void()> on_room)
-    : limits_(limits), on_room_(std::move(on_room)), spool_(std::move(spool_directory)) {}
-
 Backlog::~Backlog() {
-  {
-    const std::lock_guard lock(mutex_);
-    closing_ = true;
-  }
-  filled_.notify_one();
-  if (spiller_.joinable()) spiller_.join();
+  const MutexLock lock(mutex_);
+  closing_ = true;
+  filled_.NotifyAll();
 }
 
 bool Backlog::full() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return IsFull();
 }
 
 void Backlog::Push(v1::LogChunk chunk) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   bytes_ += ChunkCost(chunk);
-  memory_.push_back({std::move(chunk), MonotonicSeconds()});
-  readable_.notify_one();
+  memory_.push_back({std::move(chunk), MonotonicNow()});
+  readable_.NotifyAll();
   if (!IsFull()) return;
-  if (!spiller_.joinable()) spiller_ = std::thread([this] { SpillWhenStuck(); });
-  filled_.notify_one();
+  filled_.NotifyAll();
+  if (spiller_started_) return;
+  spiller_started_ = true;
+  spiller_.Post([this] {
+    while (size_t count = AwaitSpill()) {
+      while (count > 0 && SpillOldest()) --count;
+    }
+  });
+}
+
+// Returns false if it was interrupted instead.
+bool Backlog::AwaitChunks() {
+  const MutexLock lock(mutex_);
+  while (memory_.empty() && !spooled_ && !interrupted_) readable_.Wait(mutex_);
+  if (!memory_.empty() || spooled_) return true;
+  interrupted_ = false;
+  return false;
 }
 
 Chunks Backlog::Pop(int64_t bytes) {
@@ -49,75 +58,66 @@ Chunks Backlog::Pop(int64_t bytes) {
     bytes -= ChunkCost(chunk);
     *chunks.Add() = std::move(chunk);
   };
-  while (chunks.empty()) {
-    std::unique_lock lock(mutex_);
-    readable_.wait(lock, [&] { return !memory_.empty() || spooled_ || interrupted_; });
-    if (memory_.empty() && !spooled_) {
-      interrupted_ = false;
-      break;
-    }
-    lock.unlock();
-    const std::lock_guard spool_lock(spool_mutex_);
+  while (chunks.empty() && AwaitChunks()) {
+    const MutexLock spool_lock(spool_mutex_);
     while (bytes > 0 && !spool_.empty()) {
       if (std::optional<v1::LogChunk> chunk = spool_.Pop()) take(*std::move(chunk));
     }
-    lock.lock();
+    const MutexLock lock(mutex_);
     spooled_ = !spool_.empty();
-    stuck_ = false;
+    consumer_stuck_ = false;
     while (bytes > 0 && !memory_.empty()) take(TakeOldest().chunk);
   }
   return chunks;
 }
 
 void Backlog::Interrupt() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   interrupted_ = true;
-  readable_.notify_one();
+  readable_.NotifyAll();
 }
 
-Backlog::Held Backlog::TakeOldest() {
-  const bool was_full = IsFull();
-  Held held = std::move(memory_.front());
+Backlog::Queued Backlog::TakeOldest() {
+  Queued queued = std::move(memory_.front());
   memory_.pop_front();
-  bytes_ -= ChunkCost(held.chunk);
-  if (was_full && !IsFull()) on_room_();
-  return held;
+  bytes_ -= ChunkCost(queued.chunk);
+  return queued;
 }
 
-void Backlog::PutBack(Held held) {
-  bytes_ += ChunkCost(held.chunk);
-  memory_.push_front(std::move(held));
+void Backlog::PutBack(Queued queued) {
+  bytes_ += ChunkCost(queued.chunk);
+  memory_.push_front(std::move(queued));
 }
 
-void Backlog::SpillWhenStuck() {
-  std::unique_lock lock(mutex_);
+// Blocks until chunks must move to disk, and returns how many. Returns 0 when the backlog closes.
+size_t Backlog::AwaitSpill() {
+  const MutexLock lock(mutex_);
   while (!closing_) {
-    if (!IsFull()) {
-      filled_.wait(lock);
-    } else if (const double left_s =
-                   memory_.front().since + limits_.patience_s - MonotonicSeconds();
-               left_s > 0 && !stuck_) {
-      filled_.wait_for(lock, std::chrono::duration<double>(left_s));
-    } else {
-      stuck_ = true;
-      size_t count = memory_.size();
-      lock.unlock();
-      while (count > 0 && SpillOldest()) --count;
-      lock.lock();
+    const absl::Time due =
+        IsFull() ? memory_.front().since + limits_.spill_after : absl::InfiniteFuture();
+    if (IsFull() && (consumer_stuck_ || MonotonicNow() >= due)) {
+      consumer_stuck_ = true;
+      return memory_.size();
     }
+    filled_.Wait(mutex_, due - MonotonicNow());
   }
+  return 0;
 }
 
 bool Backlog::SpillOldest() {
-  const std::lock_guard spool_lock(spool_mutex_);
-  std::unique_lock lock(mutex_);
-  if (memory_.empty()) return false;
-  Held held = TakeOldest();
-  spooled_ = true;
-  lock.unlock();
-  if (spool_.Push(held.chunk).ok()) return true;
-  lock.lock();
-  PutBack(std::move(held));
+  const MutexLock spool_lock(spool_mutex_);
+  Queued oldest;
+  {
+    const MutexLock lock(mutex_);
+    if (memory_.empty() || closing_) return false;
+    oldest = TakeOldest();
+    spooled_ = true;
+  }
+  const absl::Status written = spool_.Push(oldest.chunk);
+  if (written.ok()) return true;
+  LOG_EVERY_N(WARNING, 100) << "dropping output: " << written.message();
+  const MutexLock lock(mutex_);
+  PutBack(std::move(oldest));
   DropOldest();
   return false;
 }
@@ -126,7 +126,7 @@ bool Backlog::SpillOldest() {
 // which has the count and any end.
 void Backlog::DropOldest() {
   std::map<std::tuple<int, std::string, int, int>, v1::LogChunk> gaps;
-  while (bytes_ > limits_.memory / 2) {
+  while (bytes_ > limits_.memory_bytes / 2) {
     v1::LogChunk chunk = TakeOldest().chunk;
     v1::LogChunk& gap =
         gaps[{chunk.attempt(), chunk.task().role(), chunk.task().index(), chunk.stream()}];
@@ -136,7 +136,7 @@ void Backlog::DropOldest() {
     gap = std::move(chunk);
   }
   for (auto gap = gaps.rbegin(); gap != gaps.rend(); ++gap) {
-    PutBack({std::move(gap->second), MonotonicSeconds()});
+    PutBack({std::move(gap->second), MonotonicNow()});
   }
 }
 

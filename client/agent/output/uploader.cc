@@ -1,10 +1,10 @@
 #include "client/agent/output/uploader.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
-#include "absl/time/clock.h"
+#include "base/clock.h"
+#include "base/diagnostics.h"
 #include "client/backoff.h"
 #include "proto/limits.h"
 #include "proto/tasks.h"
@@ -14,96 +14,97 @@ namespace {
 
 // A request ends with the chunk that passes this, so it stays under kMaxChunkBytes.
 constexpr int64_t kRequestBytes = 704 * kKiB;
-// Every call to the server waits behind the output that it has yet to read, from all
-// agents. So the window shrinks when answers come later than this, and grows otherwise.
-constexpr double kPromptAnswerS = 0.015;
-constexpr int64_t kLeastWindow = 512 * kKiB;
-constexpr int64_t kWindowStep = 128 * kKiB;
-constexpr int64_t kMostWindow = kMaxUnacknowledgedLogBytes - kMaxChunkBytes;
+// Every call to the server waits behind the output that it has yet to read, from all agents. So the
+// limit on bytes in flight shrinks when an answer takes longer than this, and grows otherwise.
+constexpr absl::Duration kPromptAnswer = absl::Milliseconds(15);
+constexpr int64_t kLeastInFlight = 512 * kKiB;
+constexpr int64_t kInFlightStep = 128 * kKiB;
+constexpr int64_t kMostInFlight = kMaxUnacknowledgedLogBytes - kMaxChunkBytes;
 
 }  // namespace
 
-Uploader::Uploader(Connection& connection, const Wakeup& wakeup, std::string job_id,
-                   std::string host_name, std::string spool_directory)
+Uploader::Uploader(Connection& connection, std::string host_name, std::string spool_directory,
+                   std::function<void(const StoredStream&)> on_stored)
     : connection_(connection),
-      wakeup_(wakeup),
-      job_id_(std::move(job_id)),
       host_name_(std::move(host_name)),
-      backlog_(std::move(spool_directory), {}, [&wakeup] { wakeup.Ring(); }),
-      window_(kLeastWindow) {}
+      on_stored_(std::move(on_stored)),
+      backlog_(std::move(spool_directory), {}),
+      in_flight_limit_(kLeastInFlight) {}
 
 void Uploader::Push(v1::LogChunk chunk) {
   backlog_.Push(std::move(chunk));
-  if (!std::exchange(started_, true)) std::thread([this] { Run(); }).detach();
+  if (started_) return;
+  started_ = true;
+  reader_.Post([this] {
+    Backoff backoff;
+    do {
+      if (Upload()) backoff.Reset();
+    } while (connection_.Sleep(backoff.Next()).ok());
+  });
 }
 
-std::vector<StoredStream> Uploader::TakeStored() {
-  const std::lock_guard lock(mutex_);
-  return std::exchange(stored_, {});
-}
-
-double Uploader::progress_at() const {
-  const std::lock_guard lock(mutex_);
+absl::Time Uploader::progress_at() const {
+  const MutexLock lock(mutex_);
   return progress_at_;
 }
 
-void Uploader::Run() {
-  const auto set_broken = [&](bool broken) {
-    const std::lock_guard lock(mutex_);
-    broken_ = broken;
-    changed_.notify_one();
-  };
-  for (Backoff backoff;; absl::SleepFor(backoff.Next())) {
-    const auto stream = connection_.Open(rpc::kUploadLogs);
-    set_broken(false);
-    std::thread writer([&] { WriteRequests(*stream); });
-    int64_t acknowledged = 0;
-    for (v1::UploadLogsResponse response; stream->Read(response);) {
-      const std::lock_guard lock(mutex_);
-      for (; acknowledged < response.acknowledged() && !unacknowledged_.empty(); ++acknowledged) {
-        AcknowledgeOldest();
-      }
+bool Uploader::Upload() {
+  const std::unique_ptr<UploadStream> stream = connection_.Open(rpc::kUploadLogs);
+  SetBroken(false);
+  writer_.Post([&] { WriteRequests(*stream); });
+  int64_t acknowledged = 0;
+  for (v1::UploadLogsResponse response; stream->Read(response);) {
+    const MutexLock lock(mutex_);
+    for (; acknowledged < response.acknowledged() && !unacknowledged_.empty(); ++acknowledged) {
+      AcknowledgeOldest();
     }
-    set_broken(true);
-    backlog_.Interrupt();
-    stream->Cancel();
-    writer.join();
-    // The control stream finds out why, and the wait for a task's end is bounded.
-    stream->Finish().IgnoreError();
-    if (acknowledged > 0) backoff.Reset();
   }
+  SetBroken(true);
+  backlog_.Interrupt();
+  stream->Cancel();
+  writer_.Drain();
+  // The core acts on the control stream's failures, and bounds the wait for a task's last output.
+  const absl::Status why = stream->Finish();
+  VLOG(1) << "the log stream has ended: " << why;
+  return acknowledged > 0;
 }
 
-void Uploader::WriteRequests(Stream<v1::UploadLogsRequest, v1::UploadLogsResponse>& stream) {
-  std::unique_lock lock(mutex_);
-  std::deque<Sent> again = unacknowledged_;
-  lock.unlock();
+void Uploader::SetBroken(bool broken) {
+  const MutexLock lock(mutex_);
+  broken_ = broken;
+  changed_.NotifyAll();
+}
+
+void Uploader::WriteRequests(UploadStream& stream) {
+  std::deque<Sent> again;
+  {
+    const MutexLock lock(mutex_);
+    again = unacknowledged_;
+  }
   for (; !again.empty(); again.pop_front()) {
     if (!stream.Write(*again.front().request)) return;
   }
-  while (const auto request = NextRequest()) {
+  while (const int64_t room = AwaitRoom()) {
+    const auto request = std::make_shared<v1::UploadLogsRequest>();
+    *request->mutable_chunks() = backlog_.Pop(room);
+    if (request->chunks().empty()) continue;
+    request->set_job(job_id_);
+    request->set_host(host_name_);
+    const auto bytes = static_cast<int64_t>(request->ByteSizeLong());
+    {
+      const MutexLock lock(mutex_);
+      unacknowledged_.push_back({request, bytes, MonotonicNow()});
+      unacknowledged_bytes_ += bytes;
+    }
     if (!stream.Write(*request)) return;
   }
 }
 
-// Waits for room in the window and for output. Null: the stream has broken.
-std::shared_ptr<const v1::UploadLogsRequest> Uploader::NextRequest() {
-  auto request = std::make_shared<v1::UploadLogsRequest>();
-  while (request->chunks().empty()) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return broken_ || unacknowledged_bytes_ < window_; });
-    if (broken_) return nullptr;
-    const int64_t room = std::min(kRequestBytes, window_ / 2);
-    lock.unlock();
-    *request->mutable_chunks() = backlog_.Pop(room);
-  }
-  request->set_job(job_id_);
-  request->set_host(host_name_);
-  const auto bytes = static_cast<int64_t>(request->ByteSizeLong());
-  const std::lock_guard lock(mutex_);
-  unacknowledged_.push_back({request, bytes, MonotonicSeconds()});
-  unacknowledged_bytes_ += bytes;
-  return request;
+// Returns how many bytes the next request may take, or 0 if the stream has broken.
+int64_t Uploader::AwaitRoom() {
+  const MutexLock lock(mutex_);
+  while (!broken_ && unacknowledged_bytes_ >= in_flight_limit_) changed_.Wait(mutex_);
+  return broken_ ? 0 : std::min(kRequestBytes, in_flight_limit_ / 2);
 }
 
 void Uploader::AcknowledgeOldest() {
@@ -113,16 +114,16 @@ void Uploader::AcknowledgeOldest() {
         dropped_.try_emplace({chunk.attempt(), TaskName(chunk.task()), chunk.stream()}).first;
     entry->second += chunk.dropped();
     if (!chunk.end()) continue;
-    stored_.push_back({chunk.attempt(), chunk.task(), entry->second});
+    on_stored_({chunk.attempt(), chunk.task(), entry->second});
     dropped_.erase(entry);
-    wakeup_.Ring();
   }
   unacknowledged_bytes_ -= unacknowledged_.front().bytes;
-  progress_at_ = MonotonicSeconds();
-  const bool prompt = progress_at_ - unacknowledged_.front().at < kPromptAnswerS;
-  window_ = std::clamp(prompt ? window_ + kWindowStep : window_ / 2, kLeastWindow, kMostWindow);
+  progress_at_ = MonotonicNow();
+  const bool prompt = progress_at_ - unacknowledged_.front().at < kPromptAnswer;
+  in_flight_limit_ = std::clamp(prompt ? in_flight_limit_ + kInFlightStep : in_flight_limit_ / 2,
+                                kLeastInFlight, kMostInFlight);
   unacknowledged_.pop_front();
-  changed_.notify_one();
+  changed_.NotifyAll();
 }
 
 }  // namespace muster

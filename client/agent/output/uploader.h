@@ -1,74 +1,79 @@
-// Sends tasks' output to the server, and keeps it until it is acknowledged.
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <tuple>
-#include <vector>
 
+#include "base/mutex.h"
+#include "base/work_queue.h"
 #include "client/agent/output/backlog.h"
-#include "client/agent/wakeup.h"
 #include "client/connection.h"
 
 namespace muster {
 
-// The server has all that will ever come of one stream.
+// Says that the server has all that will ever come of a task's stdout or stderr.
 struct StoredStream {
   int attempt = 0;
   v1::TaskId task;
-  // The bytes that never reached it.
-  int64_t dropped = 0;
+  // These bytes never reached the server.
+  int64_t dropped_bytes = 0;
 };
 
-// The first chunk starts its threads, which run until the process ends; so it must
-// never be destroyed after that. No method blocks.
+// Sends tasks' output to the server, and keeps it until it is acknowledged. Call its methods from
+// one thread; none blocks. The first chunk starts its own threads. Close the connection before
+// destroying it, which joins them.
 class Uploader {
  public:
-  Uploader(Connection& connection, const Wakeup& wakeup, std::string job_id, std::string host_name,
-           std::string spool_directory);
+  // `on_stored` is called on one of those threads, and must not block.
+  Uploader(Connection& connection, std::string host_name, std::string spool_directory,
+           std::function<void(const StoredStream&)> on_stored);
 
+  // Call it before the first Push().
+  void SetJob(std::string job_id) { job_id_ = std::move(job_id); }
   bool full() const { return backlog_.full(); }
   void Push(v1::LogChunk chunk);
-
-  std::vector<StoredStream> TakeStored();
-  // When the server last acknowledged anything.
-  double progress_at() const;
+  // Returns when the server last acknowledged anything.
+  absl::Time progress_at() const;
 
  private:
+  using UploadStream = Stream<v1::UploadLogsRequest, v1::UploadLogsResponse>;
   struct Sent {
     std::shared_ptr<const v1::UploadLogsRequest> request;
     int64_t bytes = 0;
-    double at = 0;
+    absl::Time at;
   };
 
-  [[noreturn]] void Run();
-  void WriteRequests(Stream<v1::UploadLogsRequest, v1::UploadLogsResponse>& stream);
-  std::shared_ptr<const v1::UploadLogsRequest> NextRequest();
-  void AcknowledgeOldest();
+  // Serves one stream until it ends, and returns whether the server acknowledged anything on it.
+  bool Upload();
+  void SetBroken(bool broken);
+  void WriteRequests(UploadStream& stream);
+  int64_t AwaitRoom();
+  void AcknowledgeOldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Connection& connection_;
-  const Wakeup& wakeup_;
-  const std::string job_id_;
   const std::string host_name_;
-  Backlog backlog_;
+  const std::function<void(const StoredStream&)> on_stored_;
+  std::string job_id_;
   bool started_ = false;
+  Backlog backlog_;
 
-  mutable std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Sent> unacknowledged_;
-  int64_t unacknowledged_bytes_ = 0;
-  // No request begins while this much is unacknowledged.
-  int64_t window_;
-  bool broken_ = false;
-  double progress_at_ = 0;
-  // By attempt, task and stream.
-  std::map<std::tuple<int, std::string, int>, int64_t> dropped_;
-  std::vector<StoredStream> stored_;
+  mutable Mutex mutex_;
+  CondVar changed_;
+  std::deque<Sent> unacknowledged_ ABSL_GUARDED_BY(mutex_);
+  int64_t unacknowledged_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // No request begins while this many bytes are unacknowledged.
+  int64_t in_flight_limit_ ABSL_GUARDED_BY(mutex_);
+  bool broken_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Time progress_at_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  // The bytes dropped so far, by attempt, task and stream.
+  std::map<std::tuple<int, std::string, int>, int64_t> dropped_ ABSL_GUARDED_BY(mutex_);
+
+  WorkQueue writer_;
+  WorkQueue reader_;
 };
 
 }  // namespace muster

@@ -3,19 +3,30 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <set>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "base/address.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "client/agent/task/placeholders.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 
 namespace muster {
 namespace {
+
+constexpr char kGpuMaskVariable[] = "CUDA_VISIBLE_DEVICES";
+
+bool UsesFramework(const AgentPlan& plan, absl::string_view name) {
+  return std::ranges::find(plan.frameworks(), name) != plan.frameworks().end();
+}
 
 void SetVariable(Variables& variables, const char* name, const absl::AlphaNum& value) {
   variables[name] = std::string(value.Piece());
@@ -94,6 +105,7 @@ std::string TfConfig(const TaskContext& context) {
   return json + "}";
 }
 
+// Returns false, and adds nothing, if the job is too large for a variable.
 bool AddTensorFlow(const TaskContext& context, Variables& variables) {
   const std::string& role = context.task().role();
   Variables added;
@@ -117,19 +129,85 @@ bool AddTensorFlow(const TaskContext& context, Variables& variables) {
   return true;
 }
 
-}  // namespace
-
-bool UsesFramework(const AgentPlan& plan, absl::string_view name) {
-  return std::ranges::find(plan.frameworks(), name) != plan.frameworks().end();
+// Adds the variables that yield to an inherited value.
+void AddDefaults(const TaskContext& context, Variables& variables) {
+  const auto offer = [&](const char* name, const absl::AlphaNum& value) {
+    if (!context.host.inherited.contains(name)) variables[name] = std::string(value.Piece());
+  };
+  offer("PYTHONUNBUFFERED", 1);
+  if (!context.host.interface.empty()) offer("GLOO_SOCKET_IFNAME", context.host.interface);
+  const int tasks =
+      std::max(context.placement().assignments_size(), context.placement().local_world_size());
+  if (const int cpus = context.assignment.cpus_size(); cpus > 0) {
+    for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}) {
+      offer(name, cpus);
+    }
+  } else if (tasks > 1) {
+    offer("OMP_NUM_THREADS", std::max(1, context.host.cpu_count / tasks));
+  }
 }
 
-bool AddFrameworkVariables(const TaskContext& context, const std::string& error_file,
-                           Variables& variables) {
-  if (context.assignment.has_rank()) {
-    if (UsesFramework(context.plan, "torch")) AddTorch(context, error_file, variables);
-    if (UsesFramework(context.plan, "jax")) AddJax(context, variables);
+// Returns the first string, still escaped, under the key "message". torch nests an object
+// under the same key around it.
+absl::string_view FindMessage(absl::string_view json) {
+  constexpr absl::string_view kKey = "\"message\":";
+  for (size_t at = json.find(kKey); at != absl::string_view::npos; at = json.find(kKey, at + 1)) {
+    absl::string_view value = absl::StripLeadingAsciiWhitespace(json.substr(at + kKey.size()));
+    if (!absl::ConsumePrefix(&value, "\"")) continue;
+    size_t end = 0;
+    while (end < value.size() && value[end] != '"') end += value[end] == '\\' ? 2 : 1;
+    return value.substr(0, end);
   }
-  return !UsesFramework(context.plan, "tf") || AddTensorFlow(context, variables);
+  return json;
+}
+
+}  // namespace
+
+bool NeedsAllAddresses(const AgentPlan& plan) { return UsesFramework(plan, "tf"); }
+
+bool NeedsGpuCount(const AgentPlan& plan) { return UsesFramework(plan, "jax"); }
+
+std::string AddFrameworkVariables(const TaskContext& context, const std::string& error_file,
+                                  Variables& variables) {
+  AddDefaults(context, variables);
+  const bool ranked = context.assignment.has_rank();
+  if (ranked && UsesFramework(context.plan, "torch")) AddTorch(context, error_file, variables);
+  if (ranked && UsesFramework(context.plan, "jax")) AddJax(context, variables);
+  const bool too_large = UsesFramework(context.plan, "tf") && !AddTensorFlow(context, variables);
+  if (!too_large || !ranked || context.assignment.rank() != 0) return "";
+  return "this job runs without TF_CONFIG, since its addresses exceed the 128 KiB of a variable; "
+         "read them with 'muster spec', or choose --framework torch";
+}
+
+std::optional<std::string> GpuMask(const AgentPlan& plan, const Variables& inherited) {
+  std::optional<std::string> outer;
+  if (inherited.contains(kGpuMaskVariable)) outer = inherited.at(kGpuMaskVariable);
+  std::set<std::optional<std::string>> masks;
+  for (const Program& program : plan.programs()) {
+    std::optional<std::string> mask = outer;
+    for (const Variable& variable : program.env()) {
+      if (variable.name() == kGpuMaskVariable) mask = variable.value();
+    }
+    masks.insert(mask);
+  }
+  return masks.size() == 1 ? *masks.begin() : outer;
+}
+
+void AddDeviceMask(const v1::Assignment& assignment, Variables& variables) {
+  if (assignment.device_type().empty()) return;
+  variables[kGpuMaskVariable] = absl::StrJoin(assignment.devices(), ",");
+  // This makes CUDA number the GPUs as nvidia-smi does.
+  if (!assignment.devices().empty()) variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+}
+
+std::string ErrorFileMessage(absl::string_view json) {
+  const absl::string_view escaped = FindMessage(json);
+  std::string message;
+  // The escapes that Python writes are all C's too.
+  if (!absl::CUnescape(escaped, &message)) message = std::string(escaped);
+  message.resize(std::min<size_t>(message.size(), kMaxTailBytes));
+  while (Printable(message).size() > kMaxTailBytes) message.resize(message.size() * 3 / 4);
+  return Printable(message);
 }
 
 std::string GpuAdvice(const TaskContext& context) {
@@ -139,12 +217,12 @@ std::string GpuAdvice(const TaskContext& context) {
 }
 
 bool TellsOfMissingGpu(absl::string_view errors) {
-  // CUDA's own words, and Lightning's.
+  // The first is CUDA's message, and the second Lightning's.
   return absl::StrContains(errors, "invalid device ordinal") ||
          absl::StrContains(errors, "But your machine only has");
 }
 
-bool IsStale(absl::string_view name, const AgentPlan& plan) {
+bool IsPlacementVariable(absl::string_view name, const AgentPlan& plan) {
   static constexpr auto kNames = std::to_array<absl::string_view>({"MASTER_ADDR",
                                                                    "MASTER_PORT",
                                                                    "RANK",

@@ -1,6 +1,8 @@
-// The variables by which PyTorch, TensorFlow and JAX find their cluster.
+// All that the agent knows about PyTorch, TensorFlow, JAX and the libraries under them. The keeper
+// knows none of it. Nothing here does I/O.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "absl/strings/string_view.h"
@@ -8,12 +10,22 @@
 
 namespace muster {
 
-bool UsesFramework(const AgentPlan& plan, absl::string_view name);
+// Whether the plan's frameworks need every task's address, or the number of the host's GPUs.
+bool NeedsAllAddresses(const AgentPlan& plan);
+bool NeedsGpuCount(const AgentPlan& plan);
 
-// Adds the variables of the plan's frameworks that apply to the task. Returns false
-// if the job is too large for one of TensorFlow's, which is then left out.
-bool AddFrameworkVariables(const TaskContext& context, const std::string& error_file,
-                           Variables& variables);
+// Adds the variables by which the plan's frameworks find their cluster, and defaults for Python and
+// its libraries. Returns a remark for the user if the job is too large for one of the variables.
+std::string AddFrameworkVariables(const TaskContext& context, const std::string& error_file,
+                                  Variables& variables);
+// Whether a variable of that name tells a process its place in a job. An inherited
+// one tells of another job, so no task gets it, whichever frameworks are chosen.
+bool IsPlacementVariable(absl::string_view name, const AgentPlan& plan);
+
+// Returns the CUDA_VISIBLE_DEVICES that all the roles set, or else the inherited one.
+std::optional<std::string> GpuMask(const AgentPlan& plan, const Variables& inherited);
+// Limits the task to its assigned GPUs.
+void AddDeviceMask(const v1::Assignment& assignment, Variables& variables);
 
 // Scripts written for torchrun take LOCAL_RANK for a device's number, which it is not
 // under a mask. The first says what to do, if the task is open to that mistake, and the
@@ -21,8 +33,10 @@ bool AddFrameworkVariables(const TaskContext& context, const std::string& error_
 std::string GpuAdvice(const TaskContext& context);
 bool TellsOfMissingGpu(absl::string_view errors);
 
-// Whether a variable of that name tells a process its place in a job. An inherited
-// one tells of another job, so no task gets it, whichever frameworks are chosen.
-bool IsStale(absl::string_view name, const AgentPlan& plan);
+// torch's `@record` decorator leaves a task's last exception in this file of its scratch directory.
+inline constexpr char kErrorFileName[] = ".torch-error.json";
+// Returns the exception's message, printable and at most 4 KiB long. A file of another form is
+// quoted as it is.
+std::string ErrorFileMessage(absl::string_view json);
 
 }  // namespace muster

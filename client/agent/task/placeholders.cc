@@ -40,7 +40,10 @@ absl::StatusOr<MaybeValue> PlaceholderValue(absl::string_view name, const TaskCo
 class ShellQuotes {
  public:
   void Pass(char c) {
-    if (std::exchange(escaped_, false)) return;
+    if (escaped_) {
+      escaped_ = false;
+      return;
+    }
     escaped_ = c == '\\' && open_ != '\'';
     if (c == open_) {
       open_ = kNone;

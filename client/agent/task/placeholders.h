@@ -21,7 +21,7 @@ absl::StatusOr<std::string> FillPlaceholders(absl::string_view text, TextKind ki
 // Whether one of the program's commands may ask for a role's addresses.
 bool MayListHosts(const Program& program);
 
-// The role's addresses, joined by commas. Nothing: `spec` leaves the role out.
+// Returns the role's addresses, joined by commas, or nothing if `spec` leaves the role out.
 std::optional<std::string> JoinedHosts(const v1::ClusterSpec& spec, absl::string_view role);
 
 }  // namespace muster

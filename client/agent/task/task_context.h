@@ -19,9 +19,9 @@ struct HostFacts {
   // The agent's own environment, with the launcher's laid over it.
   Variables inherited;
   int cpu_count = 1;
-  // 0 unless the job has a reason to ask.
+  // This is 0 unless the job has a reason to ask nvidia-smi.
   int gpu_count = 0;
-  // The interface that has the advertised address. Empty: none has.
+  // The interface that has the advertised address. It is empty if none has.
   std::string interface;
 
   std::string ticket_path() const { return scratch_root + "/ticket"; }

@@ -4,27 +4,17 @@
 #include <csignal>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/agent/task/frameworks.h"
 #include "client/agent/task/placeholders.h"
+#include "client/agent/task/programs.h"
 #include "client/keeper/spawn.h"
 #include "proto/shape.h"
+#include "proto/tasks.h"
 
 namespace muster {
 namespace {
-
-// The role's own program, or else the one without a role.
-const Program* FindProgram(const AgentPlan& plan, const std::string& role) {
-  for (const std::string& name : {role, std::string()}) {
-    for (const Program& program : plan.programs()) {
-      const bool runs = !program.argv().empty() || !program.shell_command().empty();
-      if (program.role() == name && runs) return &program;
-    }
-  }
-  return nullptr;
-}
 
 absl::Status FillCommands(const Program& program, const TaskContext& context, TaskSpec& spec) {
   const auto fill = [&](const std::string& text, TextKind kind,
@@ -57,32 +47,6 @@ Variables MusterVariables(const TaskContext& context, const TaskSpec& spec) {
           {"MUSTER_SCRATCH", spec.scratch()}};
 }
 
-// Those that yield to an inherited value.
-void AddDefaults(const TaskContext& context, Variables& variables) {
-  const auto offer = [&](const char* name, const absl::AlphaNum& value) {
-    if (!context.host.inherited.contains(name)) variables[name] = std::string(value.Piece());
-  };
-  offer("PYTHONUNBUFFERED", 1);
-  if (!context.host.interface.empty()) offer("GLOO_SOCKET_IFNAME", context.host.interface);
-  const int tasks =
-      std::max(context.placement().assignments_size(), context.placement().local_world_size());
-  if (const int cpus = context.assignment.cpus_size(); cpus > 0) {
-    for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}) {
-      offer(name, cpus);
-    }
-  } else if (tasks > 1) {
-    offer("OMP_NUM_THREADS", std::max(1, context.host.cpu_count / tasks));
-  }
-}
-
-// The mask was chosen within the user's own, so it has the last word.
-void AddDeviceMask(const v1::Assignment& assignment, Variables& variables) {
-  if (assignment.device_type().empty()) return;
-  variables["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(assignment.devices(), ",");
-  // Makes CUDA number the GPUs as nvidia-smi does.
-  if (!assignment.devices().empty()) variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
-}
-
 void SetEnvironment(const TaskContext& context, const Variables& own, TaskSpec& spec) {
   const auto add = [&](const std::string& name, const std::string& value) {
     // The keeper sets these two for the finalizer.
@@ -90,7 +54,7 @@ void SetEnvironment(const TaskContext& context, const Variables& own, TaskSpec& 
     AppendVariable(*spec.mutable_env(), name, value);
   };
   for (const auto& [name, value] : context.host.inherited) {
-    if (!own.contains(name) && !IsStale(name, context.plan)) add(name, value);
+    if (!own.contains(name) && !IsPlacementVariable(name, context.plan)) add(name, value);
   }
   for (const auto& [name, value] : own) add(name, value);
 }
@@ -117,6 +81,7 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
   spec.set_scratch(absl::StrCat(context.host.scratch_root, "/", task.role(), "-", task.index(), ".",
                                 context.wanted.attempt()));
   spec.set_host_name(context.host.name);
+  spec.set_task_name(TaskName(task));
   *spec.mutable_cpus() = context.assignment.cpus();
   spec.set_memory(context.job.shape().roles(role).resources().memory());
   spec.set_grace_s(context.job.policy().grace_s());
@@ -126,17 +91,10 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
 
   Variables own = MusterVariables(context, spec);
   if (absl::StartsWith(spec.cwd(), "/")) own["PWD"] = spec.cwd();
-  AddDefaults(context, own);
-  spec.set_error_file(spec.scratch() + "/.torch-error.json");
-  if (!AddFrameworkVariables(context, spec.error_file(), own) && context.assignment.has_rank() &&
-      context.assignment.rank() == 0) {
-    prepared.remark =
-        "this job runs without TF_CONFIG, since its addresses exceed the 128 KiB of a variable; "
-        "read them with 'muster spec', or choose --framework torch";
-  }
-  for (const Variable& variable : program->env()) {
-    own[variable.name()] = variable.value();
-  }
+  spec.set_error_file(absl::StrCat(spec.scratch(), "/", kErrorFileName));
+  prepared.remark = AddFrameworkVariables(context, spec.error_file(), own);
+  for (const Variable& variable : program->env()) own[variable.name()] = variable.value();
+  // The mask was chosen within the user's own, so it has the last word.
   AddDeviceMask(context.assignment, own);
   SetEnvironment(context, own, spec);
   prepared.gpu_advice = GpuAdvice(context);
@@ -144,7 +102,7 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
 }
 
 bool NeedsClusterSpec(const AgentPlan& plan) {
-  return UsesFramework(plan, "tf") || std::ranges::any_of(plan.programs(), MayListHosts);
+  return NeedsAllAddresses(plan) || std::ranges::any_of(plan.programs(), MayListHosts);
 }
 
 }  // namespace muster

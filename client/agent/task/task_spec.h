@@ -11,9 +11,9 @@ namespace muster {
 
 struct PreparedTask {
   TaskSpec spec;
-  // What the job's user should be told. Only rank 0 has any.
+  // A line for the task's stderr. Only rank 0 has one, so that the user reads it once.
   std::string remark;
-  // What to say if it fails for want of a GPU that its mask hides.
+  // The user is told this if the task fails for want of a GPU that its mask hides.
   std::string gpu_advice;
 };
 

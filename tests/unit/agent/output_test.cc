@@ -1,12 +1,10 @@
-#include "client/agent/output.h"
-
 #include <array>
 #include <random>
-#include <semaphore>
 #include <thread>
 
 #include "client/agent/output/backlog.h"
-#include "client/keeper/error_file.h"
+#include "client/agent/output/task_output.h"
+#include "client/agent/task/frameworks.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
@@ -17,14 +15,14 @@ namespace {
 class BacklogTest : public testing::Test {
  protected:
   void Make(const std::string& directory) {
-    backlog_.emplace(directory, Backlog::Limits{.memory = 20'000, .patience_s = 0},
-                     [this] { room_.release(); });
+    backlog_.emplace(directory,
+                     Backlog::Limits{.memory_bytes = 20'000, .spill_after = absl::ZeroDuration()});
   }
 
   void Produce() {
     std::mt19937 random(7);
     for (int i = 0; i < 1002; ++i) {
-      while (backlog_->full()) room_.acquire();
+      while (backlog_->full()) std::this_thread::yield();
       v1::LogChunk chunk;
       chunk.set_end(i >= 1000);
       chunk.set_stream((chunk.end() ? i : random()) % 2 == 0 ? v1::LogChunk::STDOUT
@@ -51,7 +49,6 @@ class BacklogTest : public testing::Test {
     }
   }
 
-  std::counting_semaphore<> room_{0};
   std::optional<Backlog> backlog_;
   std::array<std::string, 2> sent_;
   std::array<std::string, 2> received_;
@@ -87,11 +84,10 @@ TEST_F(BacklogTest, WithoutADiskKeepsTheTailAndCountsTheRest) {
 }
 
 TEST(Backlog, WaitsForAnAbsentReaderOnlyOnce) {
-  std::counting_semaphore<> room(0);
   // With a wait each time that it is full, this would take many minutes.
-  Backlog backlog(testing::TempDir(), {.memory = 1, .patience_s = 0.5}, [&] { room.release(); });
+  Backlog backlog(testing::TempDir(), {.memory_bytes = 1, .spill_after = absl::Milliseconds(500)});
   for (int i = 0; i < 2000; ++i) {
-    while (backlog.full()) room.acquire();
+    while (backlog.full()) std::this_thread::yield();
     backlog.Push({});
   }
   EXPECT_EQ(backlog.Pop(kGiB).size(), 2000);

@@ -18,8 +18,8 @@ TEST(ParseProcess, IsNotMisledByTheName) {
   ASSERT_TRUE(process.has_value());
   EXPECT_EQ(process->parent, 7);
   EXPECT_EQ(process->session, 9);
-  EXPECT_DOUBLE_EQ(process->cpu_s, 2);
-  EXPECT_EQ(process->resident, 3 * getpagesize());
+  EXPECT_EQ(process->cpu_time, absl::Seconds(2));
+  EXPECT_EQ(process->resident_bytes, 3 * getpagesize());
   EXPECT_EQ(process->ignored_signals, 6);
   EXPECT_EQ(DescribeSurvivors({*process}), "pid 42 (a) R 1 (b, state D) outlived SIGKILL");
   EXPECT_FALSE(ParseProcess("").has_value());
@@ -35,7 +35,7 @@ TEST(Descendants, FindsAGrandchildEitherWay) {
   ASSERT_TRUE(ReadAll(ready.read.get(), 1).ok());
   const std::vector<Process> tree = Descendants(getpid());
   const std::vector<Process> scanned = DescendantsByScan(getpid());
-  KillProcesses(tree);
+  KillProcesses(tree, "the test is over");
   waitpid(shell, nullptr, 0);
   for (const std::vector<Process>& found : {tree, scanned}) {
     ASSERT_EQ(found.size(), 2);

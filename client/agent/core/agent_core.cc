@@ -1,0 +1,295 @@
+#include "client/agent/core/agent_core.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "base/address.h"
+#include "base/signals.h"
+#include "base/units.h"
+#include "client/own_verdict.h"
+#include "glog/logging.h"
+#include "proto/limits.h"
+#include "proto/shape.h"
+
+namespace muster {
+namespace {
+
+// A connected server may leave a task's last output unacknowledged for this long.
+constexpr absl::Duration kDrainTimeout = absl::Seconds(60);
+// This shorter time applies after a kill, and to the last report of an agent that leaves.
+constexpr absl::Duration kExitTimeout = absl::Seconds(5);
+// As AgentReport.leaving_signal, this says that the agent has lost the server.
+constexpr int kLostServer = -1;
+constexpr int kMostVerdictNotes = 20;
+
+// Whether the server itself said no, and would say so again.
+bool IsRefusal(const absl::Status& status) {
+  using enum absl::StatusCode;
+  constexpr auto kTransient = std::to_array(
+      {kOk, kUnavailable, kCancelled, kUnknown, kInternal, kDeadlineExceeded, kResourceExhausted});
+  return std::ranges::count(kTransient, status.code()) == 0;
+}
+
+// gRPC gives the errno of a failed connect only as text.
+bool NobodyListens(const absl::Status& status) {
+  return absl::StrContains(status.message(), std::strerror(ECONNREFUSED)) ||
+         absl::StrContains(status.message(), std::strerror(ENOENT));
+}
+
+}  // namespace
+
+AgentCore::AgentCore(const AgentPlan& plan, v1::RegisterRequest registration,
+                     std::string server_address, absl::Time now)
+    : plan_(plan),
+      server_address_(std::move(server_address)),
+      register_timeout_(absl::Seconds(WithDefaults(plan.policy()).register_timeout_s())),
+      context_{.now = now},
+      signal_policy_(SignalPolicy::Receiver::kAgent,
+                     {plan.signal_map().begin(), plan.signal_map().end()}),
+      register_by_(now + register_timeout_),
+      slots_(context_, plan, job_, lease_, registration.offer().slots_size()),
+      reporter_(context_, slots_, lease_, std::move(registration)) {}
+
+void AgentCore::HostWasSuspended(absl::Duration duration) {
+  VLOG(1) << "the host was suspended for " << duration;
+  register_by_ -= duration;
+  // A job on loopback has no other host, so its server slept too, as when a laptop is closed.
+  if (IsLoopback(wanted().placement().host())) return;
+  lease_.DeductSuspension(duration);
+  if (!registered_) return;
+  SendLeaseToKeepers();
+  reporter_.SendHeartbeatNow();
+}
+
+void AgentCore::SignalReceived(int signal) {
+  using enum SignalPolicy::Action;
+  const SignalPolicy::Decision decision = signal_policy_.Decide(signal, context_.now);
+  VLOG(1) << "decided to " << decision.ToString();
+  if (decision.action == kRelay) {
+    for (Slot& slot : slots_.slots()) slot.Signal(decision.signal);
+  }
+  if (!decision.asks_to_stop()) return;
+  ++stop_requests_;
+  LeaveOnSignal(decision.signal);
+  if (decision.action == kKill) slots_.Stop(v1::Assignment::KILL, decision.signal);
+  if (decision.action == kAbandon) slots_.Stop(v1::Assignment::ABANDON, decision.signal);
+}
+
+void AgentCore::StreamOpened(const std::string& own_host, const std::string& server_host) {
+  VLOG(1) << "opening a control stream to " << server_address_;
+  reporter_.StreamOpened(own_host, server_host);
+}
+
+void AgentCore::OrderReceived(v1::AgentOrder order) {
+  if (order.has_registered()) Registered(order.registered());
+  if (!connected_at_) return;
+  const int64_t heard = std::max(order.acknowledged(), reporter_.first_serial());
+  if (lease_.Acknowledge(heard, absl::Seconds(job_.window_s()))) {
+    VLOG(1) << "report " << heard << " renews the lease, for " << lease_.until() - context_.now;
+    SendLeaseToKeepers();
+  }
+  AgentEffects& effects = context_.effects;
+  if (order.has_wanted()) slots_.SetWanted(std::move(*order.mutable_wanted()));
+  if (order.has_input()) effects.input.push_back(std::move(*order.mutable_input()));
+  if (!order.waiting_for().empty()) effects.waiting_for.push_back(order.waiting_for());
+  for (const v1::Notice& notice : order.notices()) {
+    if (notice.number() > last_notice_) effects.notices.push_back(notice.text());
+    last_notice_ = std::max(last_notice_, notice.number());
+  }
+  if (order.has_verdict()) {
+    VerdictReceived(order.verdict());
+  } else if (order.registered().has_verdict()) {
+    VerdictReceived(order.registered().verdict());
+  }
+}
+
+void AgentCore::Registered(const v1::RegisterResponse& job) {
+  VLOG(1) << "registered with job " << job.job_id() << " in attempt " << job.attempt();
+  if (!registered_) {
+    context_.effects.registered = true;
+  } else if (failed_streams_ > 1) {
+    context_.effects.notices.emplace_back("the server is back");
+  }
+  registered_ = true;
+  job_ = job;
+  connected_at_ = context_.now;
+  failed_streams_ = 0;
+  last_failure_ = absl::OkStatus();
+  reporter_.Registered(job);
+}
+
+void AgentCore::VerdictReceived(const v1::Verdict& verdict) {
+  VLOG(1) << "the job has ended with code " << verdict.exit_code() << ": " << verdict.summary();
+  job_ended_ = true;
+  connected_at_.reset();
+  reporter_.StreamEnded();
+  // An agent that was told to stop never succeeds.
+  if (result_ && verdict.exit_code() == 0) return;
+  result_ = verdict;
+  result_is_servers_ = true;
+  slots_.Stop(v1::Assignment::STOP, SIGTERM);
+}
+
+void AgentCore::StreamEnded(const absl::Status& why) {
+  if (job_ended_) return;
+  VLOG(1) << "the control stream has ended: " << why;
+  reporter_.StreamEnded();
+  connected_at_.reset();
+  last_failure_ = why;
+  ++failed_streams_;
+  context_.effects.reconnect = true;
+  if (result_) return;
+
+  // An agent that brings no shape waits for another to create the job.
+  const bool awaits_job = !registered_ && absl::IsNotFound(why) && plan_.shape().roles().empty() &&
+                          !plan_.embedded_server();
+  const bool refused = IsRefusal(why) && !awaits_job;
+  const bool server_cannot_return = plan_.embedded_server() || (registered_ && !job_.durable());
+  if (refused && !registered_) {
+    Leave(SIGTERM, why);
+  } else if (refused) {
+    GiveUpOnServer(absl::StrCat("the server no longer accepts this host: ", why.message()));
+  } else if (server_cannot_return && NobodyListens(why)) {
+    GiveUpOnServer("the job's launcher is gone, and its server with it");
+  } else if (failed_streams_ == 2) {  // One failure may be no more than a broken connection.
+    const absl::Duration left = (registered_ ? lease_.until() : register_by_) - context_.now;
+    context_.effects.notices.push_back(
+        absl::StrCat(registered_ ? "tasks go on without the server" : "waiting", " for up to ",
+                     HumanDuration(left), ": ", why.message()));
+  }
+}
+
+void AgentCore::KeeperReported(int slot, const KeeperReport& report) {
+  SlotAt(slot).KeeperReported(report.state());
+  if (report.lease_expired()) GiveUpOnLease();
+  if (report.terminated()) LeaveOnSignal(SIGTERM);
+}
+
+void AgentCore::KeeperLost(int slot, const std::string& how, std::string stderr_tail) {
+  SlotAt(slot).KeeperLost(how, std::move(stderr_tail));
+}
+
+void AgentCore::OrphansKilled(const std::string& survivors) {
+  for (Slot& slot : slots_.slots()) slot.OrphansKilled(survivors);
+}
+
+void AgentCore::StreamStored(int attempt, const v1::TaskId& task, int64_t dropped_bytes) {
+  if (attempt != slots_.attempt()) return;
+  for (Slot& slot : slots_.slots()) {
+    if (slot.task().index() == task.index() && slot.task().role() == task.role()) {
+      slot.StreamStored(dropped_bytes);
+    }
+  }
+}
+
+void AgentCore::DevicesLocked(const v1::Inventory* inventory) {
+  VLOG_IF(1, inventory != nullptr) << "another job holds one of the assigned devices";
+  if (wanted().proposal() != 0) reporter_.AnswerProposal(wanted().proposal(), inventory);
+}
+
+void AgentCore::SendLeaseToKeepers() {
+  for (Slot& slot : slots_.slots()) slot.SetLease(lease_.until());
+}
+
+AgentEffects AgentCore::TakeEffects() {
+  CheckTimeouts();
+  slots_.Advance();
+  reporter_.Advance();
+  if (result_ && !slots_.busy()) exit_by_ = std::min(exit_by_, context_.now + kExitTimeout);
+  return std::exchange(context_.effects, {});
+}
+
+void AgentCore::CheckTimeouts() {
+  if (registered_ && context_.now >= lease_.until()) GiveUpOnLease();
+  if (!registered_ && context_.now >= register_by_) {
+    Leave(SIGTERM, OwnVerdict(v1::Verdict::REGISTER_TIMEOUT, kExitGaveUp,
+                              absl::StrCat("could not register at ", server_address_, " within ",
+                                           HumanDuration(register_timeout_), LastFailureSuffix())));
+  }
+  // A slot whose output the shell has yet to end may have nothing to wait for.
+  if (!context_.effects.end_output.empty()) return;
+  for (Slot& slot : slots_.slots()) {
+    if (context_.now < DrainDeadline(slot)) continue;
+    slot.GiveUpDraining(connected_at_ ? "the server did not take it in time"
+                                      : "the server is out of reach");
+  }
+}
+
+absl::Time AgentCore::DrainDeadline(const Slot& slot) const {
+  if (slot.stage() != Slot::Stage::kDraining) return absl::InfiniteFuture();
+  if (!connected_at_) return result_ ? slot.stage_since() : absl::InfiniteFuture();
+  const bool hurry = slots_.killing() || context_.now > lease_.until();
+  return std::max({*connected_at_, upload_progress_at_, slot.stage_since()}) +
+         (hurry ? kExitTimeout : kDrainTimeout);
+}
+
+absl::Time AgentCore::NextDeadline() const {
+  absl::Time deadline = std::min({slots_.NextDeadline(), reporter_.NextDeadline(), exit_by_});
+  if (!result_) deadline = std::min(deadline, registered_ ? lease_.until() : register_by_);
+  for (const Slot& slot : slots_.slots()) deadline = std::min(deadline, DrainDeadline(slot));
+  return deadline;
+}
+
+bool AgentCore::finished() const {
+  if (!result_ || slots_.busy()) return false;
+  return !connected_at_ || reporter_.settled() || context_.now >= exit_by_;
+}
+
+absl::StatusOr<v1::Verdict> AgentCore::Result() const {
+  CHECK(result_.has_value());
+  absl::StatusOr<v1::Verdict> result = *result_;
+  if (!result.ok() || result_is_servers_) return result;
+  for (std::string& note : slots_.Notes()) {
+    if (result->notes_size() < kMostVerdictNotes) result->add_notes(std::move(note));
+  }
+  return result;
+}
+
+void AgentCore::Leave(int signal, absl::StatusOr<v1::Verdict> result) {
+  if (result_) return;
+  VLOG(1) << "leaving the job: " << (result.ok() ? result->summary() : result.status().ToString());
+  result_ = std::move(result);
+  lease_.StopRenewing();
+  reporter_.AnnounceLeaving(signal);
+  slots_.Stop(v1::Assignment::STOP, signal == kLostServer ? SIGTERM : signal);
+}
+
+void AgentCore::LeaveOnSignal(int signal) {
+  Leave(signal, OwnVerdict(v1::Verdict::STOP_REQUESTED, kExitSignalBase + signal,
+                           absl::StrCat(host_name(), " was stopped by ", SignalName(signal))));
+}
+
+void AgentCore::GiveUpOnServer(const std::string& why) {
+  Leave(kLostServer, OwnVerdict(v1::Verdict::SERVER_LOST, kExitGaveUp, why));
+}
+
+void AgentCore::GiveUpOnLease() {
+  VLOG_IF(1, !result_) << "the lease has expired";
+  GiveUpOnServer(absl::StrCat(host_name(), " had no answer from the server for ",
+                              HumanDuration(absl::Seconds(job_.window_s())),
+                              ", so it stopped its tasks", LastFailureSuffix()));
+}
+
+std::string AgentCore::LastFailureSuffix() const {
+  return last_failure_.ok() ? "" : absl::StrCat(": ", last_failure_.message());
+}
+
+void AgentCore::CheckInvariants() const {
+  slots_.CheckInvariants();
+  CHECK(registered_ || (!connected_at_ && !slots_.busy()));
+  CHECK(!job_ended_ || result_.has_value());
+  CHECK_LE(lease_.until(), context_.now + absl::Seconds(job_.window_s()));
+  // A task may run only under a lease, and only while the agent means to stay.
+  const bool may_run = !result_ && context_.now < lease_.until();
+  for (const Slot& slot : slots_.slots()) {
+    CHECK(may_run || !slot.busy() || slot.want() >= v1::Assignment::STOP);
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,228 @@
+#include "client/agent/host/host_resources.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <csignal>
+#include <cstdlib>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_split.h"
+#include "base/diagnostics.h"
+#include "base/status.h"
+#include "base/text.h"
+#include "client/agent/host/network.h"
+#include "client/agent/task/frameworks.h"
+#include "client/keeper/scratch.h"
+#include "client/keeper/traced_calls.h"
+#include "proto/shape.h"
+
+namespace muster {
+namespace {
+
+// A slot takes a port, its lock, the keeper's socket and two pipes.
+constexpr int kFilesPerSlot = 5;
+constexpr int kOtherFiles = 32;
+
+void SetUpAgentProcess() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+std::string OwnHostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return Printable(name.data());
+}
+
+std::string OwnBinary() {
+  std::array<char, PATH_MAX> path{};
+  return readlink("/proc/self/exe", path.data(), path.size() - 1) > 0 ? path.data() : "muster";
+}
+
+Variables InheritedVariables(const AgentPlan& plan) {
+  Variables variables;
+  for (const Variable& variable : plan.inherited_env()) {
+    variables[variable.name()] = variable.value();
+  }
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    variables.insert(
+        std::pair<std::string, std::string>(absl::StrSplit(*entry, absl::MaxSplits('=', 1))));
+  }
+  return variables;
+}
+
+// Returns the soft limit as it was.
+absl::StatusOr<rlim_t> RaiseFileLimit(int needed, int slots, const std::string& host) {
+  rlimit original{};
+  getrlimit(RLIMIT_NOFILE, &original);
+  if (original.rlim_max < static_cast<rlim_t>(needed)) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("running ", Plural(slots, "task"), " on ", host, " takes ", needed,
+                     " open files, but the limit is ", original.rlim_max,
+                     "; raise it to that with 'ulimit -n', or run fewer tasks there"));
+  }
+  const rlimit raised{.rlim_cur = original.rlim_max, .rlim_max = original.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &raised);
+  return original.rlim_cur;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<HostResources>> HostResources::Acquire(const AgentPlan& plan) {
+  SetUpAgentProcess();
+  std::unique_ptr<HostResources> host(new HostResources);
+  RETURN_IF_ERROR(host->Survey(plan));
+  RETURN_IF_ERROR(host->ChooseSlots(plan));
+  RETURN_IF_ERROR(host->Reserve(plan));
+  return host;
+}
+
+absl::Status HostResources::Survey(const AgentPlan& plan) {
+  facts.name = plan.host_name().empty() ? OwnHostName() : plan.host_name();
+  SetDiagnosticsSource("agent " + facts.name);
+  facts.binary = OwnBinary();
+  facts.inherited = InheritedVariables(plan);
+  facts.cpu_count = static_cast<int>(AllowedCpus().size());
+  offer.set_name(facts.name);
+  if (plan.has_node_rank()) offer.set_node_rank(plan.node_rank());
+  offer.set_node_group(plan.node_group());
+  if (!plan.iface().empty()) {
+    ASSIGN_OR_RETURN(*offer.mutable_host(), PickAddress(InterfaceAddresses(), plan.iface()));
+  }
+
+  // An agent that joins without a shape cannot tell what the job asks for.
+  const bool shape_unknown = plan.shape().roles().empty();
+  if (shape_unknown || plan.slot_per_gpu() || WantsDevices(plan.shape()) || NeedsGpuCount(plan)) {
+    // nvidia-smi is found as the tasks would find it.
+    if (facts.inherited.contains("PATH")) setenv("PATH", facts.inherited["PATH"].c_str(), 1);
+    const std::optional<std::string> mask = GpuMask(plan, facts.inherited);
+    absl::StatusOr<std::vector<Gpu>> listed = ListGpus(mask ? mask->c_str() : nullptr);
+    gpu_error = listed.status();
+    if (listed.ok()) devices = Devices(*std::move(listed));
+  }
+  facts.gpu_count = devices.count();
+  if (shape_unknown || WantsResources(plan.shape()))
+    *offer.mutable_inventory() = devices.Inventory();
+  return absl::OkStatus();
+}
+
+absl::Status HostResources::ChooseSlots(const AgentPlan& plan) {
+  int open_left =
+      plan.trim_slots() ? std::max(1, MostTasks(plan.shape(), offer.inventory())) : INT_MAX;
+  for (const v1::Slot& slot : plan.slots()) {
+    if (!slot.role().empty() || open_left-- > 0) *offer.add_slots() = slot;
+  }
+  if (!plan.slot_per_gpu()) return absl::OkStatus();
+  if (facts.gpu_count == 0) {
+    return absl::UnavailableError(absl::StrCat(
+        "--per-host gpu finds no GPU on ", facts.name, "; ",
+        gpu_error.ok() ? "check nvidia-smi and CUDA_VISIBLE_DEVICES there" : gpu_error.message()));
+  }
+  for (int i = 0; i < facts.gpu_count; ++i) offer.add_slots();
+  return absl::OkStatus();
+}
+
+absl::Status HostResources::Reserve(const AgentPlan& plan) {
+  const int count = offer.slots_size();
+  const int files = kFilesPerSlot * count + facts.gpu_count + kOtherFiles;
+  ASSIGN_OR_RETURN(keeper_settings_.open_files, RaiseFileLimit(files, count, facts.name));
+  ASSIGN_OR_RETURN(facts.scratch_root, MakeScratchRoot());
+  keeper_settings_.scratch_root = facts.scratch_root;
+  // systemd-tmpfiles removes what lies in /tmp for ten days, unless its directory is locked.
+  ASSIGN_OR_RETURN(scratch_lock_, OpenFile(facts.scratch_root, O_RDONLY));
+  flock(scratch_lock_.get(), LOCK_SH | LOCK_NB);
+
+  // The keepers come first, while there is little for fork() to copy.
+  for (int i = 0; i < count; ++i) {
+    ASSIGN_OR_RETURN(Keeper keeper, ForkKeeper(keeper_settings_));
+    VLOG(1) << "forked the keeper of slot " << i << " as pid " << keeper.pid;
+    keepers.push_back(std::move(keeper));
+  }
+  for (int i = 0; i <= count; ++i) {
+    ASSIGN_OR_RETURN(ports.emplace_back(), HeldPort::Reserve(plan.first_port(), plan.last_port()));
+  }
+  for (int i = 0; i < count; ++i) offer.mutable_slots(i)->set_port(ports[i].port());
+  offer.set_master_port(ports.back().port());
+  // Once there are threads, the kernel takes milliseconds to grow the descriptor table.
+  const Fd highest(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, files - 1));
+  return absl::OkStatus();
+}
+
+void HostResources::Release() {
+  // All keepers are killed before any is awaited, so that they exit side by side.
+  for (const Keeper& keeper : keepers) {
+    if (keeper.pid != 0) SendSignal(keeper.pid, SIGKILL, "the idle keeper is no longer needed");
+  }
+  ports.clear();
+  devices = Devices();
+  if (!facts.scratch_root.empty()) unlink(facts.ticket_path().c_str());
+  for (const Keeper& keeper : keepers) {
+    if (keeper.pid != 0) ReapChild(keeper.pid, nullptr, 0);
+  }
+  keepers.clear();
+  if (!facts.scratch_root.empty()) RemoveScratch(std::exchange(facts.scratch_root, ""));
+}
+
+void HostResources::EndKeeper(int slot) {
+  Keeper& keeper = keepers[slot];
+  // A keeper whose socket has closed is exiting already.
+  if (keeper.socket.open()) SendSignal(keeper.pid, SIGKILL, "the idle keeper is being replaced");
+  if (keeper.pid != 0) ReapChild(keeper.pid, nullptr, 0);
+  keeper.pid = 0;
+  keeper.socket = MessageSocket();
+}
+
+absl::Status HostResources::ReplaceKeeper(int slot) {
+  EndKeeper(slot);
+  ASSIGN_OR_RETURN(keepers[slot], ExecKeeper(keeper_settings_));
+  VLOG(1) << "started a new keeper for slot " << slot << " as pid " << keepers[slot].pid;
+  return absl::OkStatus();
+}
+
+std::vector<int> HostResources::RenewPorts(const AgentPlan& plan) {
+  std::vector<int> numbers;
+  for (HeldPort& port : ports) {
+    // If no port is free, the next task tries its luck with the old one.
+    LOG_IF_ERROR(port.Renew(plan.first_port(), plan.last_port()));
+    numbers.push_back(port.port());
+  }
+  return numbers;
+}
+
+void HostResources::SetAdvertisedAddress(const std::string& address) {
+  if (address == advertised_address_) return;
+  advertised_address_ = address;
+  facts.interface = InterfaceWith(address);
+}
+
+std::vector<Process> HostResources::KillOrphans() const {
+  // No task can join the agent's session. A child there, such as the `tee` of
+  // `muster join > >(tee log)`, came with the process.
+  std::set<pid_t> spared;
+  for (const Keeper& keeper : keepers) spared.insert(keeper.pid);
+  std::vector<Process> orphans;
+  for (const Process& process : Descendants(getpid())) {
+    if (spared.contains(process.pid) || spared.contains(process.parent) ||
+        process.session == getsid(0)) {
+      spared.insert(process.pid);
+    } else {
+      orphans.push_back(process);
+    }
+  }
+  KillProcesses(orphans, "its keeper was lost");
+  for (const Process& orphan : orphans) ReapChild(orphan.pid, nullptr, WNOHANG);
+  return orphans;
+}
+
+}  // namespace muster

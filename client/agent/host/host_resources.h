@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/agent/host/devices.h"
+#include "client/agent/host/memory.h"
+#include "client/agent/host/ports.h"
+#include "client/agent/task/task_context.h"
+#include "client/keeper/keeper.h"
+#include "client/keeper/process_tree.h"
+
+namespace muster {
+
+// What an agent takes on its host before it connects: a scratch directory, keepers and ports. It
+// is not thread-safe.
+class HostResources {
+ public:
+  // Sets the process up, surveys the host, forks the keepers and reserves the ports. The process
+  // must have one thread.
+  static absl::StatusOr<std::unique_ptr<HostResources>> Acquire(const AgentPlan& plan);
+  // Ends the keepers, which must have no task, and gives everything back.
+  void Release();
+  ~HostResources() { Release(); }
+
+  // Kills and reaps the slot's keeper, if it has one. Its pipes stay open.
+  void EndKeeper(int slot);
+  // Ends the slot's keeper and starts another. The process may have threads.
+  absl::Status ReplaceKeeper(int slot);
+  // Kills what lost keepers have left, and returns those processes. Call it until there are none.
+  std::vector<Process> KillOrphans() const;
+
+  // Holds each released port again, or another in its place, and returns the numbers of all.
+  std::vector<int> RenewPorts(const AgentPlan& plan);
+  // Sets `facts.interface` to the interface that has the address.
+  void SetAdvertisedAddress(const std::string& address);
+
+  HostFacts facts;
+  // Its addresses are empty unless --iface gave one.
+  v1::Offer offer;
+  // There is one for each slot. A keeper that is gone has pid 0.
+  std::vector<Keeper> keepers;
+  // These are the slots' ports, and then the master port.
+  std::vector<HeldPort> ports;
+  Devices devices;
+  OomDetector oom;
+  // Says why the host shows no GPUs, if nvidia-smi failed.
+  absl::Status gpu_error;
+
+ private:
+  HostResources() = default;
+
+  absl::Status Survey(const AgentPlan& plan);
+  absl::Status ChooseSlots(const AgentPlan& plan);
+  absl::Status Reserve(const AgentPlan& plan);
+
+  KeeperSettings keeper_settings_;
+  Fd scratch_lock_;
+  std::string advertised_address_;
+};
+
+}  // namespace muster

@@ -1,0 +1,178 @@
+#include "client/agent/shell/agent_shell.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/diagnostics.h"
+#include "base/random_id.h"
+#include "base/status.h"
+#include "client/keeper/traced_calls.h"
+#include "proto/limits.h"
+
+namespace muster {
+namespace {
+
+// An agent that was asked to stop waits this long at most for a slow reader of its output.
+constexpr absl::Duration kConsoleTimeout = absl::Seconds(5);
+
+v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const v1::Offer& offer) {
+  v1::RegisterRequest request;
+  request.set_protocol(kProtocolVersion);
+  request.set_job(plan.job());
+  request.set_run_id(plan.run_id());
+  request.set_agent_id(RandomId());
+  if (!plan.shape().roles().empty()) *request.mutable_shape() = plan.shape();
+  *request.mutable_policy() = plan.policy();
+  *request.mutable_offer() = offer;
+  if (offer.host().empty()) request.mutable_offer()->set_host(plan.advertise_host());
+  request.mutable_offer()->set_server_host(plan.server_host());
+  request.set_window_s(plan.reconnect_window_s());
+  request.set_has_init(std::ranges::any_of(
+      plan.programs(), [](const Program& program) { return !program.init().empty(); }));
+  request.set_wants_spec(NeedsClusterSpec(plan));
+  request.set_pid(getpid());
+  return request;
+}
+
+absl::Status WriteTaskTicket(const std::string& path, const Ticket& ticket,
+                             const std::string& job) {
+  // A ticket that cannot be narrowed names the job already.
+  const Ticket narrow = Narrow(ticket, {.job = job}).value_or(ticket);
+  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_EXCL));
+  return Annotate(WriteAll(file.get(), FormatTicket(narrow) + "\n"), path);
+}
+
+}  // namespace
+
+AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
+                       std::unique_ptr<HostResources> host)
+    : plan_(std::move(plan)),
+      options_(std::move(options)),
+      ticket_(std::move(ticket)),
+      host_(std::move(host)),
+      core_(plan_, MakeRegistration(plan_, host_->offer), ticket_.address, MonotonicNow()),
+      signals_(core_.signal_policy().HeededSignals(IsIgnored)),
+      signals_readable_(loop_.OnReadable(signals_.fd(),
+                                         [this] {
+                                           for (const int signal : ReceiveSignals(signals_))
+                                             CoreForEvent().SignalReceived(signal);
+                                         })),
+      timer_(loop_, [this] { CoreForEvent(); }),
+      connection_(ticket_),
+      control_(loop_, core_access_, connection_, ticket_.address),
+      uploader_(connection_, host_->facts.name, host_->facts.scratch_root,
+                [this](const StoredStream& stream) {
+                  loop_.Post([this, stream] {
+                    CoreForEvent().StreamStored(stream.attempt, stream.task, stream.dropped_bytes);
+                  });
+                }),
+      console_(loop_, options_.echo_output, host_->facts.scratch_root),
+      input_(loop_, core_access_, options_.own_stdin) {
+  for (int slot = 0; slot < host_->offer.slots_size(); ++slot) {
+    keepers_.emplace_back(slot, loop_, core_access_, *host_, sink_);
+  }
+}
+
+absl::StatusOr<v1::Verdict> AgentShell::Run() {
+  if (!host_->gpu_error.ok()) {
+    console_.Call(options_.on_notice,
+                  absl::StrCat(host_->facts.name, " offers no GPU: ", host_->gpu_error.message()));
+  }
+  control_.Open();
+  loop_.RunUntil([this] {
+    ApplyEffects();
+    return core_.finished();
+  });
+  absl::StatusOr<v1::Verdict> result = core_.Result();
+  keepers_.clear();
+  console_.EndEcho();
+  host_->Release();
+  AwaitConsole();
+  return result;
+}
+
+AgentCore& AgentShell::CoreForEvent() {
+  core_.SetTime(MonotonicNow());
+  const absl::Duration suspended = timer_.TakeSuspendedTime();
+  if (suspended > absl::ZeroDuration()) core_.HostWasSuspended(suspended);
+  effects_due_ = true;
+  return core_;
+}
+
+void AgentShell::ApplyEffects() {
+  if (!effects_due_) return;
+  while (effects_due_) {
+    CoreForEvent().UploadProgressed(uploader_.progress_at());
+    effects_due_ = false;
+    Apply(core_.TakeEffects());
+  }
+  timer_.Set(core_.NextDeadline());
+  host_->oom.ForgetOldKills();
+}
+
+void AgentShell::Apply(AgentEffects effects) {
+  if (effects.registered) OnRegistered();
+  for (std::string& text : effects.waiting_for) console_.Call(options_.on_waiting, std::move(text));
+  for (std::string& text : effects.notices) console_.Call(options_.on_notice, std::move(text));
+  for (const v1::Input& input : effects.input) input_.Add(input);
+
+  if (effects.renew_ports) CoreForEvent().PortsRenewed(host_->RenewPorts(plan_));
+  for (const int port : effects.release_ports) host_->ports[port].Release();
+  if (effects.lock_devices) {
+    const bool held = host_->devices.Hold(core_.wanted().placement());
+    const v1::Inventory inventory = held ? v1::Inventory() : host_->devices.Inventory();
+    CoreForEvent().DevicesLocked(held ? nullptr : &inventory);
+  }
+
+  for (SlotOrder& order : effects.orders) {
+    if (!order.start) {
+      keepers_[order.slot].Send(order.order);
+    } else if (absl::Status started = StartTask(*order.start, order.order); !started.ok()) {
+      CoreForEvent().TaskFailedToStart(order.slot, started);
+    }
+  }
+  for (const int slot : effects.overdue_keepers) keepers_[slot].DropIfSilent();
+  if (effects.kill_orphans) {
+    const std::vector<Process> found = host_->KillOrphans();
+    CoreForEvent().OrphansKilled(found.empty() ? "" : DescribeSurvivors(found));
+  }
+  for (const int slot : effects.end_output) {
+    CoreForEvent().OutputEnded(slot, keepers_[slot].EndOutput());
+  }
+
+  if (effects.cancel_stream) control_.Cancel();
+  if (effects.reconnect) control_.Open();
+  if (effects.report) control_.Write(*std::move(effects.report));
+}
+
+void AgentShell::OnRegistered() {
+  const HostFacts& host = host_->facts;
+  uploader_.SetJob(core_.job().job_id());
+  const absl::Status written = WriteTaskTicket(host.ticket_path(), ticket_, core_.job().job_id());
+  if (!written.ok()) {
+    console_.Call(options_.on_notice,
+                  absl::StrCat("tasks on ", host.name, " have no ticket: ", written.message()));
+  }
+  if (options_.on_registered) options_.on_registered(core_.job());
+}
+
+absl::Status AgentShell::StartTask(const v1::Assignment& assignment, KeeperOrder order) {
+  host_->SetAdvertisedAddress(core_.wanted().placement().host());
+  const TaskContext context = {plan_, host_->facts, core_.job(), core_.wanted(), assignment};
+  ASSIGN_OR_RETURN(PreparedTask task, PrepareTask(context));
+  return keepers_[assignment.slot()].Start(std::move(order), std::move(task), context,
+                                           assignment.reads_stdin() ? input_.TaskEnd() : -1);
+}
+
+// Like any program, the agent waits for a slow reader of its output until a signal tells it not to.
+void AgentShell::AwaitConsole() {
+  const int requests = core_.stop_requests();
+  loop_.RunUntil([&] { return console_.idle() || core_.stop_requests() > requests; },
+                 requests > 0 ? kConsoleTimeout : absl::InfiniteDuration());
+  if (!console_.idle()) console_.Abandon();
+}
+
+}  // namespace muster

@@ -1,0 +1,59 @@
+#include "client/agent/shell/control_stream.h"
+
+#include <utility>
+
+#include "client/agent/host/network.h"
+
+namespace muster {
+
+void ControlStream::Open() {
+  if (MonotonicNow() - opened_at_ > Backoff::kLongest) backoff_.Reset();
+  const absl::Duration pause = stream_ == nullptr ? absl::ZeroDuration() : backoff_.Next();
+  opened_at_ = MonotonicNow() + pause;
+  reader_.Post([this, pause, needs_route = !registered_] {
+    if (!connection_.Sleep(pause).ok()) return;  // The agent is exiting.
+    const RouteEnds route = needs_route ? RouteToServer(address_) : RouteEnds();
+    stream_ = connection_.Open(rpc::kControl);
+    loop_.Post([this, route] {
+      writable_ = true;
+      core_().StreamOpened(route.source, route.server);
+    });
+  });
+}
+
+void ControlStream::Write(v1::AgentReport report) {
+  if (report.has_register_()) {
+    // The first write starts the call, so reading begins after it.
+    reader_.Post([this, report = std::move(report)] {
+      WriteNow(report);
+      ReadOrders();
+    });
+  } else if (writable_) {
+    writer_.Post([this, report = std::move(report)] { WriteNow(report); });
+  }
+}
+
+void ControlStream::WriteNow(const v1::AgentReport& report) {
+  // If the write fails, so does the reader, which finds out why.
+  if (stream_->Write(report)) loop_.Post([this] { core_().ReportWritten(); });
+}
+
+void ControlStream::ReadOrders() {
+  for (v1::AgentOrder order; stream_->Read(order); order = {}) {
+    loop_.Post([this, order = std::move(order)]() mutable {
+      registered_ |= order.has_registered();
+      core_().OrderReceived(std::move(order));
+    });
+  }
+  loop_.Post([this] {
+    writable_ = false;
+    reader_.Post([this] { Finish(); });
+  });
+}
+
+void ControlStream::Finish() {
+  writer_.Drain();
+  loop_.Post([this, why = stream_->Finish()] { core_().StreamEnded(why); });
+}
+
+}  // namespace muster

@@ -1,0 +1,130 @@
+#include "client/agent/shell/keeper_link.h"
+
+#include <csignal>
+#include <utility>
+
+#include "base/diagnostics.h"
+#include "base/status.h"
+#include "client/agent/task/frameworks.h"
+#include "proto/limits.h"
+
+namespace muster {
+
+KeeperLink::KeeperLink(int slot, EventLoop& loop, CoreAccess core, HostResources& host,
+                       OutputSink& sink)
+    : slot_(slot),
+      loop_(loop),
+      core_(std::move(core)),
+      host_(host),
+      keeper_(host.keepers[slot]),
+      output_(loop, sink, [this] { core_().TaskPrinted(slot_); }) {
+  WatchSocket();
+}
+
+absl::Status KeeperLink::EnsureKeeper() {
+  keeper_.socket.Transfer();  // This notices a keeper that died just now.
+  if (keeper_.socket.open() && !is_last_task_) return absl::OkStatus();
+  readable_ = {};
+  writable_ = {};
+  RETURN_IF_ERROR(host_.ReplaceKeeper(slot_));
+  WatchSocket();
+  return absl::OkStatus();
+}
+
+absl::Status KeeperLink::Start(KeeperOrder order, PreparedTask task, const TaskContext& context,
+                               int input) {
+  RETURN_IF_ERROR(EnsureKeeper());
+  has_task_ = true;
+  is_last_task_ = order.last_task();
+  has_exited_ = false;
+  gpu_advice_ = std::move(task.gpu_advice);
+  output_.Begin(keeper_.output, context.wanted.attempt(), context.task());
+  if (!task.remark.empty()) output_.Remark(task.remark);
+  *order.mutable_start() = std::move(task.spec);
+  Send(order, input);
+  return absl::OkStatus();
+}
+
+void KeeperLink::Send(const KeeperOrder& order, int input) {
+  if (!has_task_) return;
+  keeper_.socket.Send(order, input);
+  WatchSocket();
+}
+
+void KeeperLink::WatchSocket() {
+  const MessageSocket& socket = keeper_.socket;
+  if (!readable_.active()) readable_ = loop_.OnReadable(socket.fd(), [this] { Transfer(); });
+  if (!socket.has_unsent()) {
+    writable_ = {};
+  } else if (!writable_.active()) {
+    writable_ = loop_.OnWritable(socket.fd(), [this] { Transfer(); });
+  }
+}
+
+// Returns whether the core was told anything.
+bool KeeperLink::Transfer() {
+  keeper_.socket.Transfer();
+  bool reported = false;
+  for (KeeperReport report; keeper_.socket.Receive(report) && has_task_; reported = true) {
+    step_pid_ = report.state().pid();
+    AddEvidence(report);
+    if (report.state().phase() == v1::TaskState::ENDED) EndTask();
+    core_().KeeperReported(slot_, report);
+  }
+  if (keeper_.socket.open()) {
+    WatchSocket();
+    return reported;
+  }
+  readable_ = {};
+  writable_ = {};
+  host_.EndKeeper(slot_);
+  if (has_task_) LoseTask("its keeper was killed");
+  return true;
+}
+
+void KeeperLink::DropIfSilent() {
+  if (!has_task_ || Transfer()) return;
+  readable_ = {};
+  writable_ = {};
+  // From here on the keeper is one of the orphans, and is killed with them.
+  keeper_.pid = 0;
+  keeper_.socket = MessageSocket();
+  LoseTask("its keeper did not answer, and was killed");
+}
+
+void KeeperLink::EndTask() {
+  has_task_ = false;
+  step_pid_ = 0;
+  output_.StopWatching();
+}
+
+void KeeperLink::LoseTask(const std::string& how) {
+  EndTask();
+  core_().KeeperLost(slot_, how, output_.TakeTail());
+}
+
+void KeeperLink::AddEvidence(KeeperReport& report) {
+  v1::TaskState& state = *report.mutable_state();
+  if (state.has_exit() && !has_exited_) {
+    has_exited_ = true;
+    AddEvidence(report.error_file(), *state.mutable_exit());
+  }
+  if (state.has_finalizer() && state.phase() == v1::TaskState::ENDED) {
+    state.mutable_finalizer()->set_stderr_tail(output_.TakeTail());
+  }
+}
+
+void KeeperLink::AddEvidence(const std::string& error_file, v1::Exit& exit) {
+  // The tail is taken even after a success, so that the finalizer's begins here.
+  std::string tail = output_.TakeTail();
+  if (exit.code() == 0) return;
+  if (exit.detail().empty() && TellsOfMissingGpu(tail)) exit.set_detail(gpu_advice_);
+  exit.set_stderr_tail(std::move(tail));
+  exit.set_error_file(ErrorFileMessage(error_file));
+  // This goes by the code and not by the signal, since a shell around the victim exits with 137.
+  if (exit.code() == kExitSignalBase + SIGKILL && !exit.induced() && exit.out_of_memory().empty()) {
+    exit.set_out_of_memory(host_.oom.Evidence());
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,143 @@
+#include "client/keeper/keeper_context.h"
+
+#include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "base/diagnostics.h"
+#include "client/keeper/timeouts.h"
+#include "client/keeper/traced_calls.h"
+
+namespace muster {
+
+KeeperContext::KeeperContext(Fd socket, std::array<Fd, 2> output)
+    : socket_(std::move(socket)), output_(std::move(output)), signals_({SIGCHLD, SIGTERM}) {}
+
+std::optional<TaskSpec> KeeperContext::AwaitTask() {
+  while (!next_task_ && socket_.open()) Wait(absl::InfiniteFuture());
+  if (!socket_.open()) return std::nullopt;
+  return std::exchange(next_task_, std::nullopt);
+}
+
+bool KeeperContext::MayExit() {
+  socket_.Transfer();
+  return requests_.last_task && socket_.open() && !socket_.has_unsent();
+}
+
+void KeeperContext::Report(const v1::TaskState& state, std::string error_file) {
+  KeeperReport report;
+  *report.mutable_state() = state;
+  report.set_lease_expired(requests_.lease_expired);
+  report.set_terminated(requests_.terminated);
+  report.set_error_file(std::move(error_file));
+  socket_.Send(report);
+}
+
+void KeeperContext::Wait(absl::Time deadline) {
+  Poll(requests_.want < v1::Assignment::STOP ? std::min(deadline, requests_.lease_until)
+                                             : deadline);
+  for (const int signal : ReceiveSignals(signals_)) {
+    if (signal == SIGCHLD) Reap();
+    if (signal == SIGTERM) requests_.terminated = requests_.heed_sigterm;
+  }
+  socket_.Transfer();
+  for (KeeperOrder order; socket_.Receive(order);) Obey(order);
+
+  if (requests_.want >= v1::Assignment::STOP) return;
+  requests_.lease_expired = MonotonicNow() >= requests_.lease_until;
+  if (requests_.lease_expired) Stop(SIGTERM, "the lease has expired");
+  if (requests_.terminated) Stop(SIGTERM, "the keeper received SIGTERM");
+  if (!socket_.open()) Stop(SIGTERM, "the agent is gone");
+}
+
+void KeeperContext::Poll(absl::Time deadline) {
+  std::vector<pollfd> fds = {{.fd = signals_.fd(), .events = POLLIN}};
+  if (socket_.open()) {
+    fds.push_back({.fd = socket_.fd(), .events = POLLIN});
+    if (socket_.has_unsent()) fds.back().events |= POLLOUT;
+  } else {
+    for (const Fd& pipe : output_) {
+      std::string discarded(65536, '\0');
+      [[maybe_unused]] const ssize_t count = read(pipe.get(), discarded.data(), discarded.size());
+      fds.push_back({.fd = pipe.get(), .events = POLLIN});
+    }
+  }
+  const timespec timeout = absl::ToTimespec(
+      std::clamp(deadline - MonotonicNow(), absl::ZeroDuration(), absl::Hours(24)));
+  ppoll(fds.data(), fds.size(), &timeout, nullptr);
+}
+
+void KeeperContext::Obey(KeeperOrder& order) {
+  if (order.has_start()) {
+    next_task_ = std::move(*order.mutable_start());
+    requests_ = {.heed_sigterm = next_task_->heed_sigterm(), .last_task = order.last_task()};
+    SetDiagnosticsSource("keeper " + next_task_->task_name());
+  }
+  if (order.want() >= v1::Assignment::STOP) Stop(order.stop_signal(), "the agent ordered a stop");
+  requests_.want = std::max(requests_.want, order.want());
+  requests_.tail_taken |= order.tail_taken();
+  if (order.signal() != 0) requests_.signals.push_back(order.signal());
+  if (order.has_lease_until_ns()) {
+    requests_.lease_until = absl::FromUnixNanos(order.lease_until_ns());
+  }
+  requests_.usage_wanted |= order.measure();
+}
+
+void KeeperContext::Stop(int signal, absl::string_view why) {
+  if (requests_.want >= v1::Assignment::STOP) return;
+  VLOG(1) << "stopping because " << why;
+  requests_.want = v1::Assignment::STOP;
+  requests_.stop_signal = signal == 0 ? SIGTERM : signal;
+  requests_.stop_reason = why;
+  // The server counts the grace from the end of the lease, and then starts the next attempt. A
+  // keeper that wakes late must not let its task save a checkpoint over that attempt's.
+  requests_.stopped_at = std::min(MonotonicNow(), requests_.lease_until);
+}
+
+void KeeperContext::Follow(pid_t pid) {
+  followed_ = pid;
+  status_.reset();
+  has_children_ = true;
+}
+
+void KeeperContext::Reap() {
+  int status = 0;
+  pid_t pid = 0;
+  while ((pid = ReapChild(-1, &status, WNOHANG | __WALL)) > 0) {
+    if (pid == followed_ && !status_) status_ = status;
+    survivors_.erase(pid);
+  }
+  // A subreaper with no children has no descendants.
+  has_children_ = pid == 0;
+}
+
+std::vector<Process> KeeperContext::Tree() const {
+  if (!has_children_) return {};
+  std::vector<Process> tree = Descendants(getpid());
+  std::erase_if(tree, [&](const Process& process) { return survivors_.contains(process.pid); });
+  return tree;
+}
+
+bool KeeperContext::TreeIsGone() const {
+  return survivors_.empty() ? !has_children_ : Tree().empty();
+}
+
+std::vector<Process> KeeperContext::KillTree(absl::string_view why) {
+  const absl::Time give_up_at = MonotonicNow() + kKillTimeout;
+  while (!TreeIsGone()) {
+    std::vector<Process> tree = Tree();
+    KillProcesses(tree, why);
+    if (MonotonicNow() >= give_up_at) {
+      for (const Process& process : tree) survivors_.insert(process.pid);
+      return tree;
+    }
+    Wait(MonotonicNow() + kKillInterval);
+  }
+  return {};
+}
+
+}  // namespace muster

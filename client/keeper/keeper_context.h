@@ -1,0 +1,92 @@
+// What a keeper knows of the world: its agent's orders, its lease and its children.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/signal_reader.h"
+#include "client/keeper/keeper.pb.h"
+#include "client/keeper/message_socket.h"
+#include "client/keeper/process_tree.h"
+
+namespace muster {
+
+// What has been asked of the current task. Besides an order, the agent's death, the end of the
+// lease and a SIGTERM to the keeper all ask for a stop.
+struct Requests {
+  v1::Assignment::Want want = v1::Assignment::RESERVE;
+  int stop_signal = 0;
+  // Completes "because ..." in diagnostics.
+  absl::string_view stop_reason;
+  // The grace is counted from this time.
+  absl::Time stopped_at = absl::InfiniteFuture();
+  absl::Time lease_until = absl::InfiniteFuture();
+  bool lease_expired = false;
+  bool heed_sigterm = false;
+  // The keeper has received a SIGTERM, and heeds it.
+  bool terminated = false;
+  bool tail_taken = false;
+  bool last_task = false;
+  // Whoever acts on these two clears them.
+  std::vector<int> signals;
+  bool usage_wanted = false;
+};
+
+// Its state changes only inside Wait(), so a task's life can be written as straight code.
+class KeeperContext {
+ public:
+  // `output` are the read ends of the tasks' pipes. The keeper empties them once the agent is
+  // gone, or a task that prints would block for ever.
+  KeeperContext(Fd socket, std::array<Fd, 2> output);
+
+  // Blocks until there is a task, or returns nothing when the agent has gone.
+  std::optional<TaskSpec> AwaitTask();
+  // Returns the command's stdin, if the agent sent one with the task.
+  Fd TakeInput() { return socket_.TakeAttached(); }
+  bool agent_alive() const { return socket_.open(); }
+  // Whether the task was the last one, the agent is alive, and every report has been sent.
+  bool MayExit();
+  Requests& requests() { return requests_; }
+  void Report(const v1::TaskState& state, std::string error_file = "");
+
+  // Returns after any order, signal or child's exit, and at `deadline` at the latest.
+  void Wait(absl::Time deadline);
+
+  // Notes a new child, whose wait status will appear in status() once it has been reaped.
+  void Follow(pid_t pid);
+  std::optional<int> status() const { return status_; }
+
+  // Returns the task's processes, except those that outlived SIGKILL earlier.
+  std::vector<Process> Tree() const;
+  bool TreeIsGone() const;
+  // Sends SIGKILL until the tree is gone, and returns the processes that outlived kKillTimeout.
+  std::vector<Process> KillTree(absl::string_view why);
+
+ private:
+  void Poll(absl::Time deadline);
+  void Obey(KeeperOrder& order);
+  void Stop(int signal, absl::string_view why);
+  void Reap();
+
+  MessageSocket socket_;
+  const std::array<Fd, 2> output_;
+  const SignalReader signals_;
+
+  std::optional<TaskSpec> next_task_;
+  Requests requests_;
+
+  pid_t followed_ = 0;
+  std::optional<int> status_;
+  bool has_children_ = false;
+  std::set<pid_t> survivors_;
+};
+
+}  // namespace muster
