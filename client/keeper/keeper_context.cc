@@ -83,6 +83,10 @@ void KeeperContext::Obey(KeeperOrder& order) {
   if (order.signal() != 0) requests_.signals.push_back(order.signal());
   if (order.has_lease_until_ns()) {
     requests_.lease_until = absl::FromUnixNanos(order.lease_until_ns());
+    // After a suspension the lease moves back, and so does a grace that had begun.
+    if (requests_.want >= v1::Assignment::STOP) {
+      requests_.stopped_at = std::min(requests_.stopped_at, requests_.lease_until);
+    }
   }
   requests_.usage_wanted |= order.measure();
 }

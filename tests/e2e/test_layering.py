@@ -38,14 +38,21 @@ def test_a_layer_includes_only_those_below_it(layer):
     assert matching(layer, f"({'|'.join(forbidden)})/") == []
 
 
+IMPURE = (
+    r"grpc|sqlite|sys/|(unistd|fcntl|poll|time|pthread)\.h|"
+    r"(thread|mutex|atomic|future|chrono|ctime|random|fstream|filesystem)$|"
+    r"absl/(random|synchronization|time/clock)|"
+    r"base/(file|random_id|console|clock|event_loop|work_queue|mutex|socket|signal_reader)"
+)
+
+
 def test_the_core_has_no_rpc_threads_disk_clock_or_randomness():
-    impure = (
-        r"grpc|sqlite|sys/|(unistd|fcntl|time|pthread)\.h|"
-        r"(thread|mutex|atomic|chrono|ctime|random|fstream|filesystem)$|"
-        r"absl/(random|synchronization|time/clock)|base/(file|random_id|console)|"
-        r"service/(?!core/)"
-    )
-    assert matching("service/core", impure) == []
+    assert matching("service/core", IMPURE + r"|service/(?!core/)") == []
+
+
+def test_the_agents_core_has_no_rpc_threads_descriptors_clock_or_randomness():
+    pure = r"agent/core/|agent/task/programs|keeper/timeouts|own_verdict|signal_policy|.*\.pb\.h"
+    assert matching("client/agent/core", rf"{IMPURE}|client/(?!{pure})") == []
 
 
 def test_the_keeper_has_no_grpc_and_no_threads():

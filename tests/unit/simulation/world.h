@@ -1,9 +1,6 @@
-// A seeded world around the real core: agents that crash, pause, are cut off, retry
-// and reconnect, and a server that crashes between effect and commit.
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <functional>
 #include <map>
 #include <optional>
@@ -11,6 +8,7 @@
 #include <set>
 #include <string>
 
+#include "client/agent/plan.pb.h"
 #include "tests/unit/core/test_server.h"
 
 namespace muster::sim {
@@ -23,6 +21,8 @@ inline constexpr absl::Duration kWindow = absl::Seconds(6);
 struct World {
   explicit World(uint64_t seed) : random(seed) {}
 
+  absl::Time now() const { return server.now(); }
+
   bool Chance(double probability) {
     return std::generate_canonical<double, 32>(random) < probability;
   }
@@ -30,13 +30,19 @@ struct World {
     return least + static_cast<int>(random() % (most - least + 1));
   }
   // Keeps the first violation.
-  void Check(bool holds, const std::string& rule) {
-    if (!holds && violation.empty()) violation = rule;
+  void Check(bool holds, absl::string_view rule) {
+    if (!holds && violation.empty()) violation = std::string(rule);
   }
 
   // Replies go to `receiver` until the call ends, is dropped or the server crashes.
-  CallId Open(std::function<void(const Reply&)> receiver);
-  void Drop(CallId call);
+  CallId Open(std::function<void(const Reply&)> receiver) {
+    const CallId call = server.NewCall();
+    calls[call] = std::move(receiver);
+    return call;
+  }
+  void Drop(CallId call) {
+    if (calls.erase(call) > 0) server.core().Cancel(call);
+  }
   bool IsOpen(CallId call) const { return calls.contains(call); }
 
   // Runs `request` until it is answered; call it on every tick. The answer may be lost.
@@ -51,8 +57,15 @@ struct World {
   }
 
   std::mt19937_64 random;
-  TestServer server{true};
+  // The server is that of `muster run`: a launcher creates the job, and nothing is durable.
+  const bool embedded = Chance(0.35);
+  // Every fault is shorter than the time-outs, so the job must succeed.
+  const bool mild = Chance(0.25);
+  TestServer server{!embedded};
+  // Whether messages are delayed and lost just now.
   bool faults = true;
+  // What every agent is given, and what it registers with, less its own id and offer.
+  AgentPlan plan;
   v1::RegisterRequest job;
   std::map<CallId, std::function<void(const Reply&)>> calls;
 
@@ -60,69 +73,16 @@ struct World {
     std::string spec;
     // Task → the agent and slot that ran it.
     std::map<std::string, std::string> runners;
-    int running = 0;
     int workers = 0;
     std::set<std::string> adders;
     std::set<int64_t> sums;
     std::set<std::string> at_barrier;
   };
   std::map<int, AttemptSeen> attempts;
+  int newest_started_attempt = 0;
+  // The verdict as the first agent received it.
   std::optional<v1::Verdict> verdict;
   std::string violation;
 };
-
-// An agent and its keepers, as agent.proto describes them. Each worker adds 1 to a
-// key, passes a barrier, and exits.
-class Agent {
- public:
-  Agent(World& world, int number, int slots);
-
-  void Tick();
-  void Kill();
-  void Pause(absl::Duration duration) { paused_until_ = world_.server.now() + duration; }
-  void CutOff(absl::Duration duration) { cut_until_ = world_.server.now() + duration; }
-  void Reconnect() { world_.Drop(stream_); }
-  // It has ended, and so have its tasks.
-  bool gone() const;
-
- private:
-  struct Task {
-    v1::Assignment assignment;
-    v1::TaskState state;
-    bool changed = true;
-    absl::Time stop_at = absl::InfiniteFuture();
-    CallId call = 0;
-    bool added = false;
-    bool passed = false;
-  };
-
-  void TickTask(Task& task);
-  void Work(Task& task);
-  void End(Task& task, int code, bool induced);
-  void Obey(const v1::AgentOrder& order);
-  void Want(const v1::Wanted& wanted);
-  void Report();
-  bool cut_off() const { return world_.server.now() < cut_until_; }
-
-  World& world_;
-  v1::RegisterRequest request_;
-  bool dead_ = false;
-  absl::Time paused_until_;
-  absl::Time cut_until_;
-  // The keepers stop their tasks when it has passed.
-  absl::Time lease_;
-  absl::Time next_beat_;
-  CallId stream_ = 0;
-  std::deque<Reply> inbox_;
-  int attempt_ = -1;
-  std::map<int, Task> tasks_;
-};
-
-// Runs one seed. Returns the rule that was broken, or nothing.
-struct Outcome {
-  std::string violation;
-  v1::Verdict verdict;
-};
-Outcome Simulate(uint64_t seed);
 
 }  // namespace muster::sim

@@ -1,9 +1,11 @@
 // MUSTER_SEEDS=N runs more seeds, and MUSTER_SEED=S starts from another.
-#include "tests/unit/core/simulation.h"
+#include "tests/unit/simulation/simulation.h"
 
 #include <cstdlib>
 #include <iostream>
+#include <map>
 
+#include "glog/logging.h"
 #include "gtest/gtest.h"
 
 namespace muster::sim {
@@ -14,18 +16,32 @@ uint64_t Setting(const char* name, uint64_t otherwise) {
   return value != nullptr ? std::stoull(value) : otherwise;
 }
 
+uint64_t seed = 0;
+
+// A core that finds its own state broken ends the process.
+__attribute__((noreturn)) void NameSeedAndAbort() {
+  std::cerr << "to repeat it: MUSTER_SEED=" << seed << " MUSTER_SEEDS=1\n";
+  std::abort();
+}
+
 TEST(Simulation, IsSafeUnderFaultsAndEndsOnceTheyStop) {
+  google::InstallFailureFunction(NameSeedAndAbort);
   const uint64_t first = Setting("MUSTER_SEED", 1);
   const uint64_t seeds = Setting("MUSTER_SEEDS", 2000);
   std::map<std::string, uint64_t> endings;
-  for (uint64_t seed = first; seed < first + seeds; ++seed) {
+  for (seed = first; seed < first + seeds; ++seed) {
     const Outcome outcome = Simulate(seed);
     ASSERT_TRUE(outcome.violation.empty())
-        << outcome.violation << "to repeat it: MUSTER_SEED=" << seed << " MUSTER_SEEDS=1";
+        << outcome.violation << "\nto repeat it: MUSTER_SEED=" << seed << " MUSTER_SEEDS=1";
     const v1::Verdict& verdict = outcome.verdict;
-    ++endings[verdict.result() == v1::Verdict::SUCCEEDED
-                  ? (verdict.attempt() == 0 ? "succeeded" : "succeeded in a later attempt")
-                  : v1::Verdict::Cause_Name(verdict.cause())];
+    if (verdict.result() == v1::Verdict::SUCCEEDED) {
+      ++endings[verdict.attempt() == 0 ? "succeeded" : "succeeded in a later attempt"];
+    } else if (verdict.result() == v1::Verdict::RESULT_UNSPECIFIED) {
+      ++endings["had no verdict"];
+    } else {
+      ++endings[v1::Verdict::Cause_Name(verdict.cause())];
+    }
+    endings["of all these had an embedded server"] += outcome.embedded_server ? 1 : 0;
   }
   for (const auto& [ending, count] : endings) std::cout << count << " " << ending << "\n";
   if (seeds < 1000) return;

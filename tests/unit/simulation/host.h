@@ -1,0 +1,102 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "client/agent/core/agent_core.h"
+#include "tests/unit/simulation/keeper.h"
+#include "tests/unit/simulation/world.h"
+
+namespace muster::sim {
+
+// One host: a real AgentCore, in a shell whose keepers, ports, GPUs and network are simulated.
+class Host {
+ public:
+  Host(World& world, int number, int slots);
+
+  void Tick();
+  // Whether the agent and all of its tasks have ended.
+  bool gone() const;
+
+  // Nothing can be done to a host while it is suspended.
+  void KillAgent();
+  void SignalAgent(int signal);
+  void PauseAgent(absl::Duration duration);
+  void Suspend(absl::Duration duration);
+  void KillKeeper();
+  // Holds back what the host sends, and what it is sent.
+  void CutOff(absl::Duration sending, absl::Duration receiving);
+  void BreakStream();
+  // Does what a launcher does when it has lost an agent's ssh connection.
+  void ReportToServer(bool agent_dead);
+
+ private:
+  struct ControlStream {
+    CallId call = 0;
+    std::deque<v1::AgentReport> reports;
+    std::deque<Reply> replies;
+    bool write_blocked = false;
+    bool broken = false;
+  };
+  struct StoredOutput {
+    int attempt;
+    v1::TaskId task;
+  };
+
+  // The host's monotonic clock, which stands still while it is suspended.
+  absl::Time now() const { return world_.now() - time_suspended_; }
+  bool suspended() const { return suspended_at_.has_value(); }
+  bool agent_runs() const { return agent_ && !suspended() && world_.now() >= paused_until_; }
+  bool can_send() const { return world_.now() >= cannot_send_until_; }
+  bool can_receive() const { return world_.now() >= cannot_receive_until_; }
+  bool Delayed() { return world_.faults && world_.Chance(0.3); }
+  v1::Inventory Inventory(bool with_rival) const;
+
+  AgentCore& AgentForEvent();
+  void RunAgent();
+  void ReadKeepers();
+  void ReadStream();
+  void WriteStream();
+  void ApplyEffects();
+  void Apply(const AgentEffects& effects);
+  void LockDevices();
+  void StartTask(const v1::Assignment& assignment);
+  void CheckOrder(const v1::AgentOrder& order);
+  void EndAgent(bool report_dead);
+
+  World& world_;
+  const int number_;
+  std::optional<AgentCore> agent_;
+  bool effects_due_ = true;
+  std::map<int, Keeper> keepers_;
+  std::map<int, v1::TaskId> tasks_;
+  int started_attempt_ = 0;
+  std::vector<int> ports_;
+  std::set<std::string> locked_gpus_;
+  // Another job took this GPU's lock after the agent had listed it as free.
+  std::string rival_gpu_;
+
+  std::optional<ControlStream> stream_;
+  absl::Time open_stream_at_ = absl::InfinitePast();
+  std::deque<StoredOutput> uploads_;
+
+  absl::Time paused_until_;
+  absl::Time cannot_send_until_;
+  absl::Time cannot_receive_until_;
+  std::optional<absl::Time> suspended_at_;
+  absl::Time suspended_until_;
+  absl::Duration time_suspended_;
+  bool death_unreported_ = false;
+  bool reported_lost_ = false;
+
+  // The checks need these.
+  int wanted_attempt_ = 0;
+  bool has_verdict_ = false;
+  bool told_to_stop_ = false;
+};
+
+}  // namespace muster::sim

@@ -1,0 +1,248 @@
+#include "tests/unit/simulation/simulation.h"
+
+#include <algorithm>
+#include <csignal>
+#include <deque>
+
+#include "tests/unit/simulation/host.h"
+
+namespace muster::sim {
+namespace {
+
+constexpr absl::Duration kFaultsLast = absl::Seconds(30);
+constexpr absl::Duration kTimeToEnd = absl::Minutes(5);
+// In a mild run, faults come in bursts of this length, with a longer calm after each. A burst and
+// the heartbeats around it fit into the heartbeat time-out.
+constexpr absl::Duration kBurst = absl::Seconds(1);
+constexpr absl::Duration kBurstPeriod = absl::Seconds(3);
+constexpr char kLaunchedJobId[] = "0123456789ab";
+
+class Simulation {
+ public:
+  explicit Simulation(uint64_t seed) : world_(seed), slots_(world_.Between(1, 2)) {
+    const int nodes = world_.Between(1, 4);
+    ChooseJob(nodes);
+    for (int i = nodes + world_.Between(0, 1); i > 0; --i) AddHost();
+    if (world_.embedded) Launch(nodes);
+  }
+
+  Outcome Run() {
+    const absl::Time began = world_.now();
+    const absl::Time calm = began + kFaultsLast;
+    while (world_.violation.empty() && !Ended()) {
+      world_.server.SetTime(world_.now() + kTick);
+      const absl::Duration in_period = (world_.now() - began) % kBurstPeriod;
+      world_.faults =
+          world_.now() < calm && !world_.verdict && (!world_.mild || in_period < kBurst);
+      if (world_.faults && world_.mild) InjectDelay(kBurst - in_period, /*often=*/5);
+      if (world_.faults && !world_.mild) InjectFault();
+      if (!world_.server.up() && !world_.embedded && (!world_.faults || world_.Chance(0.1))) {
+        world_.server.Start();
+      }
+      for (Host& host : hosts_) host.Tick();
+      if (stop_wanted_ && !stop_heard_) RequestStop();
+      Deliver();
+      world_.Check(world_.now() < calm + kTimeToEnd, "every job ends once faults stop");
+    }
+    Outcome outcome = {.embedded_server = world_.embedded};
+    if (world_.violation.empty()) outcome.verdict = CheckEnd();
+    if (!world_.violation.empty()) {
+      outcome.violation =
+          world_.violation + "\n" + Status(false).value_or(v1::JobStatus()).DebugString();
+    }
+    return outcome;
+  }
+
+ private:
+  void ChooseJob(int nodes) {
+    v1::RegisterRequest& job = world_.job;
+    job.set_job(world_.embedded ? kLaunchedJobId : "j");
+    job.set_run_id("run");
+    job.set_wants_spec(true);
+    job.set_has_init(world_.Chance(0.5));
+    job.set_window_s(absl::ToDoubleSeconds(kWindow));
+    v1::Policy& policy = *job.mutable_policy();
+    policy.set_max_restarts(world_.Between(0, 2) * 3);
+    policy.set_grace_s(absl::ToDoubleSeconds(kGrace));
+    policy.set_heartbeat_timeout_s(3);
+    policy.set_register_timeout_s(20);
+    policy.set_settle_s(1);
+    v1::Role& workers = *job.mutable_shape()->add_roles();
+    workers.set_name("worker");
+    if (world_.Chance(0.3)) {
+      job.mutable_shape()->set_min_nodes(world_.Between(1, nodes));
+      job.mutable_shape()->set_max_nodes(nodes + 1);
+    } else if (nodes * slots_ > 1 && world_.Chance(0.5)) {
+      workers.set_count(nodes * slots_ - 1);
+      v1::Role& other = *job.mutable_shape()->add_roles();
+      other.set_name("other");
+      other.set_count(1);
+      other.set_kind(world_.Chance(0.5) ? v1::Role::SERVICE : v1::Role::SIDECAR);
+    } else {
+      workers.set_count(nodes * slots_);
+    }
+    if (world_.Chance(0.3))
+      job.mutable_shape()->mutable_roles(0)->mutable_resources()->set_devices(1);
+
+    AgentPlan& plan = world_.plan;
+    *plan.mutable_shape() = job.shape();
+    *plan.mutable_policy() = policy;
+    plan.set_embedded_server(world_.embedded);
+    plan.set_release_port(world_.Chance(0.3));
+    if (world_.Chance(0.2)) plan.set_launch_delay_s(0.25);
+    Program& program = *plan.add_programs();
+    program.add_argv("train");
+    if (world_.Chance(0.5)) program.set_finalizer("clean up");
+  }
+
+  void AddHost() { hosts_.emplace_back(world_, static_cast<int>(hosts_.size()), slots_); }
+  Host& AnyHost() { return hosts_[world_.Between(0, static_cast<int>(hosts_.size()) - 1)]; }
+
+  // Does what `muster run` does. The hosts after the first `nodes` are spares.
+  void Launch(int nodes) {
+    v1::CreateJobRequest request;
+    request.set_id(kLaunchedJobId);
+    request.set_name("j");
+    request.set_run_id(world_.job.run_id());
+    *request.mutable_shape() = world_.job.shape();
+    *request.mutable_policy() = world_.job.policy();
+    for (int i = 0; i < std::ssize(hosts_); ++i) {
+      v1::ExpectedHost& host = *request.add_hosts();
+      host.set_name(absl::StrCat("n", i));
+      host.set_slots(slots_);
+      host.set_spare(i >= nodes);
+    }
+    const CallId call = world_.Open(
+        [this](const Reply& reply) { world_.Check(reply.status.ok(), reply.status.message()); });
+    world_.server.core().Handle({.id = call}, request);
+    if (!world_.mild && world_.Chance(0.1)) AnyHost().KillAgent();
+  }
+
+  std::optional<v1::JobStatus> Status(bool brief = true) {
+    if (!world_.server.up()) return std::nullopt;
+    const absl::StatusOr<std::string> id = world_.server.core().Resolve({}, "j");
+    return id.ok() ? world_.server.core().Status(*id, brief) : std::nullopt;
+  }
+
+  bool Ended() {
+    if (!std::ranges::all_of(hosts_, &Host::gone)) return false;
+    if (!world_.server.up()) return world_.embedded;
+    if (world_.server.has_uncommitted()) return false;
+    const std::optional<v1::JobStatus> status = Status();
+    return !status || status->has_verdict();
+  }
+
+  // These faults only hold things up, for `duration` at most.
+  void InjectDelay(absl::Duration duration, int often) {
+    Host& host = AnyHost();
+    if (world_.Chance(0.008 * often)) host.PauseAgent(duration);
+    if (world_.Chance(0.004 * often)) host.Suspend(duration);
+    if (world_.Chance(0.012 * often)) {
+      // One direction may come back before the other.
+      const absl::Duration shorter = duration * world_.Between(0, 4) / 4;
+      const bool sending_first = world_.Chance(0.5);
+      host.CutOff(sending_first ? shorter : duration, sending_first ? duration : shorter);
+    }
+    if (world_.Chance(0.01 * often)) disk_stalled_until_ = world_.now() + duration / 3;
+    if (world_.Chance(0.03 * often)) host.BreakStream();
+    if (world_.server.up() && !world_.embedded && world_.Chance(0.02)) CrashServer();
+  }
+
+  void InjectFault() {
+    InjectDelay(kTick * world_.Between(1, 120), /*often=*/1);
+    Host& host = AnyHost();
+    if (world_.Chance(0.003)) host.KillAgent();
+    if (world_.Chance(0.001)) host.KillKeeper();
+    if (world_.Chance(0.003)) host.SignalAgent(world_.Chance(0.2) ? SIGINT : SIGTERM);
+    if (world_.Chance(0.001)) stop_wanted_ = true;
+    if (!world_.embedded) {
+      if (world_.Chance(0.01)) AddHost();
+    } else if (world_.server.up()) {
+      if (world_.Chance(0.002)) host.ReportToServer(/*agent_dead=*/false);
+      if (world_.Chance(0.0005)) CrashServer();
+    }
+  }
+
+  void CrashServer() {
+    if (world_.server.has_uncommitted() && world_.Chance(0.5)) world_.server.Commit(false);
+    world_.server.Crash();
+    world_.calls.clear();
+  }
+
+  void RequestStop() {
+    if (!world_.IsOpen(stop_call_)) {
+      const std::optional<v1::JobStatus> status = Status();
+      live_when_stopped_ = status && !status->has_verdict();
+    }
+    world_.Retry(stop_call_, v1::StopJobRequest(),
+                 [this](const Reply& reply) { stop_heard_ = reply.status.ok(); });
+  }
+
+  void Deliver() {
+    if (!world_.server.up()) return;
+    while (world_.server.has_uncommitted() && world_.now() >= disk_stalled_until_ &&
+           !(world_.faults && world_.Chance(0.3))) {
+      world_.server.Commit();
+    }
+    const Effects effects = world_.server.TakeEffects();
+    world_.server.core().CheckInvariants();
+    for (const Reply& reply : effects.replies) {
+      world_.Check(ended_calls_.count(reply.call) == 0, "no reply follows a call's last");
+      if (reply.last) ended_calls_.insert(reply.call);
+      const auto call = world_.calls.find(reply.call);
+      if (call == world_.calls.end()) continue;
+      const auto receiver = call->second;
+      if (reply.last) world_.calls.erase(call);
+      receiver(reply);
+    }
+  }
+
+  v1::Verdict CheckEnd() {
+    if (!world_.embedded) {
+      // The server is restarted, so that only what is on disk counts.
+      CrashServer();
+      world_.server.Start();
+    }
+    const std::optional<v1::JobStatus> status = Status();
+    if (!status) {
+      world_.Check(world_.attempts.empty() || world_.embedded, "a job that ran is remembered");
+      world_.Check(!world_.mild, "a job outlasts faults below the time-outs");
+      return {};
+    }
+    const v1::Verdict& verdict = status->verdict();
+    world_.Check(!world_.verdict || world_.verdict->summary() == verdict.summary(),
+                 "the verdict is remembered");
+    world_.Check(status->restarts() <= status->policy().max_restarts(), "restarts are bounded");
+    const bool succeeded = verdict.result() == v1::Verdict::SUCCEEDED;
+    world_.Check(!world_.mild || (succeeded && status->restarts() == 0),
+                 "a job outlasts faults below the time-outs");
+    if (!succeeded) return verdict;
+    world_.Check(!(stop_heard_ && live_when_stopped_),
+                 "a job that was told to stop never succeeds");
+    v1::WaitRequest request;
+    request.add_keys("count");
+    world_.server.core().Handle({.id = world_.server.NewCall()}, request);
+    v1::WaitResponse count;
+    count.ParseFromString(world_.server.TakeEffects().replies.back().message.value_or(""));
+    world_.Check(count.values_size() == 1 &&
+                     count.values(0) == absl::StrCat(world_.attempts[verdict.attempt()].workers),
+                 "each worker of a job that succeeded is counted once");
+    return verdict;
+  }
+
+  World world_;
+  const int slots_;
+  std::deque<Host> hosts_;
+  absl::Time disk_stalled_until_;
+  std::set<CallId> ended_calls_;
+  bool stop_wanted_ = false;
+  bool stop_heard_ = false;
+  bool live_when_stopped_ = false;
+  CallId stop_call_ = 0;
+};
+
+}  // namespace
+
+Outcome Simulate(uint64_t seed) { return Simulation(seed).Run(); }
+
+}  // namespace muster::sim
