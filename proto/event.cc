@@ -91,7 +91,9 @@ std::string DescribeKind(const v1::Event& event) {
       return absl::StrCat("lost host ", event.host_lost().host().name(), ": ",
                           DescribeLoss(event.host_lost(), event.at()));
     case v1::Event::kStillGathering:
-      return "still gathering: " + event.still_gathering().waiting_for();
+      return absl::StrCat("still gathering: ", event.still_gathering().waiting_for(),
+                          event.still_gathering().obstacle().empty() ? "" : "; ",
+                          event.still_gathering().obstacle());
     case v1::Event::kDevicesRequested:
       return absl::StrCat("asked ", Plural(event.devices_requested().agents(), "agent"),
                           " to reserve devices");
@@ -127,6 +129,9 @@ std::string DescribeKind(const v1::Event& event) {
       return "the job " + DescribeResult(event.job_ended().verdict());
     case v1::Event::kJobRemoved:
       return "the job was removed";
+    case v1::Event::kOmitted:
+      return absl::StrCat("left out ", event.omitted().count(), " more of ",
+                          event.omitted().kind());
     case v1::Event::KIND_NOT_SET:
       break;
   }

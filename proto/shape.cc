@@ -9,6 +9,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "google/protobuf/util/message_differencer.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -43,6 +44,12 @@ absl::Status CheckRole(const v1::Role& role) {
     return InvalidArgument("a sidecar cannot be ranked");
   }
   return absl::OkStatus();
+}
+
+v1::Shape WithLeastCounts(v1::Shape shape) {
+  for (v1::Role& role : *shape.mutable_roles()) role.set_min_count(LeastCount(role));
+  if (shape.min_nodes() == 0) shape.set_min_nodes(shape.max_nodes());
+  return shape;
 }
 
 std::string DescribeCount(int least, int most) {
@@ -185,6 +192,11 @@ bool WantsResources(const v1::Shape& shape) {
          std::any_of(shape.roles().begin(), shape.roles().end(), [](const v1::Role& role) {
            return role.resources().cpus() > 0 || role.resources().memory() > 0;
          });
+}
+
+bool SameShape(const v1::Shape& a, const v1::Shape& b) {
+  return google::protobuf::util::MessageDifferencer::Equivalent(WithLeastCounts(a),
+                                                                WithLeastCounts(b));
 }
 
 std::string DescribeShape(const v1::Shape& shape) {

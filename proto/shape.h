@@ -29,7 +29,9 @@ int LeastCount(const v1::Role& role);
 bool WantsDevices(const v1::Shape& shape);
 bool WantsResources(const v1::Shape& shape);
 
-// Such as "ps=1:service worker=4 on 2 nodes".
+// Compares by value. A least count that is left out equals the one that it stands for.
+bool SameShape(const v1::Shape& a, const v1::Shape& b);
+// Returns text such as "ps=1:service worker=4 on 2 nodes".
 std::string DescribeShape(const v1::Shape& shape);
 
 }  // namespace muster

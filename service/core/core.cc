@@ -2,11 +2,11 @@
 
 #include <utility>
 
-#include "base/diagnostics.h"
 #include "base/units.h"
 #include "proto/shape.h"
-#include "service/core/job_table.h"
-#include "service/core/registration.h"
+#include "service/core/job/calls.h"
+#include "service/core/job/job_table.h"
+#include "service/core/membership/request_checks.h"
 
 namespace muster {
 
@@ -18,7 +18,7 @@ struct Core::State {
   template <typename Handler>
   void Serve(const Call& call, Handler handle) {
     absl::Status status = handle();
-    // That an attempt or a job is over is stored state too.
+    // ABORTED reveals that an attempt or a job is over, so that must be on disk first.
     const Gate gate = absl::IsAborted(status) ? context.outbox.gate() : kNoGate;
     if (!status.ok()) context.outbox.Fail(call.id, std::move(status), gate);
   }
@@ -28,29 +28,32 @@ struct Core::State {
   void Route(const Call& call, Request&& request) {
     Serve(call, [&]() -> absl::Status {
       ASSIGN_OR_RETURN(Job * job, jobs.Resolve(call, request.job()));
-      return job->Handle(call.id, std::forward<Request>(request));
+      if constexpr (requires { request.has_attempt(); }) {
+        if (request.has_attempt()) RETURN_IF_ERROR(job->CheckAttempt(request.attempt()));
+      }
+      return HandleCall(*job, call, std::forward<Request>(request));
     });
   }
 
-  // Finds or creates the agent's job, and lets admit(job) deal with the call.
-  template <typename Admit>
-  void Join(const Call& call, const v1::RegisterRequest& request, Admit admit) {
+  // Passes an agent's first message to its job, which `registration` finds or creates.
+  template <typename Message>
+  void Join(const Call& call, const v1::RegisterRequest& registration, const Message& message) {
     Serve(call, [&]() -> absl::Status {
-      RETURN_IF_ERROR(CheckRegistration(request));
-      ASSIGN_OR_RETURN(Job * job, jobs.ResolveJoin(call, request));
+      RETURN_IF_ERROR(CheckRegistration(registration));
+      ASSIGN_OR_RETURN(Job * job, jobs.ResolveJoin(call, registration));
       if (job == nullptr) {
-        record::Job record = NewRecord(request, options.new_job_id(), request.job());
-        RETURN_IF_ERROR(CheckFit(request, record));
+        record::Job record = NewRecord(registration, options.new_job_id(), registration.job());
+        RETURN_IF_ERROR(CheckFit(registration, record));
         job = &jobs.Add(std::move(record));
         job->Begin({});
       }
-      RETURN_IF_ERROR(admit(*job));
-      if (!job->ended()) jobs.NoteAgent(request.agent_id(), *job);
+      RETURN_IF_ERROR(HandleCall(*job, call, message));
+      if (!job->ended()) jobs.NoteAgent(registration.agent_id(), *job);
       return absl::OkStatus();
     });
   }
 
-  // From any message that describes a job.
+  // Makes a job's record from any message that describes a job.
   template <typename Source>
   record::Job NewRecord(const Source& source, const std::string& id,
                         const std::string& name) const {
@@ -60,12 +63,12 @@ struct Core::State {
     record.set_run_id(source.run_id());
     *record.mutable_shape() = source.shape();
     *record.mutable_policy() = WithDefaults(source.policy());
-    record.set_created_at(ToSeconds(context.now()));
+    record.set_created_at(ToSeconds(context.timers.now()));
     return record;
   }
 
   const Options options;
-  Context context;
+  CoreContext context;
   JobTable jobs;
 };
 
@@ -108,16 +111,17 @@ void Core::Advance(absl::Time now) {
 absl::Time Core::NextDeadline() const { return state_->context.timers.Next(); }
 
 void Core::Handle(const Call& call, const v1::RegisterRequest& request) {
-  state_->Join(call, request, [&](Job& job) { return job.Register(call, request); });
+  state_->Join(call, request, request);
 }
 
 void Core::Handle(const Call& call, const v1::AgentReport& report) {
-  if (state_->context.waiters.Deliver(call.id, report)) return;
-  if (!report.has_register_()) {
-    return state_->context.outbox.Fail(
-        call.id, InvalidArgument("register: a stream's first report must have it"));
+  if (state_->context.calls.Deliver(call.id, report)) return;
+  if (report.has_register_()) {
+    state_->Join(call, report.register_(), report);
+  } else {
+    state_->context.outbox.Fail(call.id,
+                                InvalidArgument("register: a stream's first report must have it"));
   }
-  state_->Join(call, report.register_(), [&](Job& job) { return job.OpenControl(call, report); });
 }
 
 void Core::Handle(const Call& call, const v1::CreateJobRequest& request) {
@@ -145,7 +149,7 @@ void Core::Handle(const Call& call, const v1::ListJobsRequest& /*request*/) {
   v1::ListJobsResponse response;
   Gate gate = kNoGate;
   for (const Job* job : state_->jobs.VisibleTo(call)) {
-    *response.add_jobs() = job->Status(true);
+    *response.add_jobs() = job->Status(/*brief=*/true);
     gate = std::max(gate, job->status_gate());
   }
   state_->context.outbox.Answer(call.id, response, gate);
@@ -208,20 +212,23 @@ void Core::Handle(const Call& call, const v1::SignalJobRequest& request) {
 }
 
 void Core::Cancel(CallId call) {
-  state_->context.waiters.Remove(call);
+  state_->context.calls.Remove(call);
   state_->context.outbox.Forget(call);
 }
 
-void Core::Drained(CallId call) { state_->context.waiters.Drained(call); }
+void Core::Drained(CallId call) { state_->context.calls.Drained(call); }
 
 void Core::Committed(uint64_t serial) { state_->context.outbox.Committed(serial); }
 
 void Core::NoteOutput(absl::string_view job_id, int attempt, const v1::TaskId& task) {
-  if (Job* job = state_->jobs.ById(job_id)) job->NoteOutput(attempt, task);
+  Job* job = state_->jobs.ById(job_id);
+  if (job == nullptr || job->ended() || attempt != job->context().attempt) return;
+  if (AttemptRunner* runner = job->live()->lifecycle.runner()) runner->NoteOutput(task);
 }
 
 void Core::Notify(absl::string_view job_id, std::string text) {
-  if (Job* job = state_->jobs.ById(job_id)) job->Notify(std::move(text));
+  Job* job = state_->jobs.ById(job_id);
+  if (job != nullptr && !job->ended()) job->live()->progress.Notify(std::move(text));
 }
 
 absl::StatusOr<std::string> Core::Resolve(const Call& call, absl::string_view job) const {
@@ -232,16 +239,20 @@ absl::StatusOr<std::string> Core::Resolve(const Call& call, absl::string_view jo
 std::optional<v1::JobStatus> Core::Status(absl::string_view job_id, bool brief) const {
   const Job* job = state_->jobs.ById(job_id);
   if (job == nullptr) return std::nullopt;
-  return brief ? job->QuickStatus() : job->Status(false);
+  return brief ? job->QuickStatus() : job->Status(/*brief=*/false);
 }
 
 Effects Core::TakeEffects() {
   do {
     state_->context.timers.Fire();
-  } while (state_->context.waiters.Flush());
+  } while (state_->context.calls.Flush());
   return state_->context.outbox.Take();
 }
 
-void Core::CheckInvariants() const { CHECK(NextDeadline() > state_->context.now()); }
+void Core::CheckInvariants() const {
+  state_->context.outbox.CheckInvariants();
+  state_->context.calls.CheckInvariants();
+  state_->jobs.CheckInvariants();
+}
 
 }  // namespace muster

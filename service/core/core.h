@@ -19,21 +19,32 @@
 namespace muster {
 
 // Every decision of a Muster server, with no gRPC, threads, disk, clock or
-// randomness: events and time go in, and effects come out. A shell drives it
+// randomness: requests and time go in, and effects come out. A shell drives it
 // from one thread:
 //
 //   core.Advance(now);               // first, and again by core.NextDeadline()
-//   core.Handle(call, request);      // any number of events
+//   core.Handle(call, request);      // any number of requests
 //   Apply(core.TakeEffects());       // once for the whole batch
 //
 // Each call gets exactly one Reply with `last` set, sooner or later, unless the
 // shell cancels it first. A stream gets its next message only after Drained(),
 // so a slow reader costs no memory. What each request means is specified in
 // proto/muster/v1/service.proto.
+//
+// Each directory here uses only those above it:
+//
+//   runtime/     timers, effects, open calls, and the context that a job's parts share
+//   placement/   the pure function from a shape and offers to slots
+//   membership/  who belongs to a job, and who is missing
+//   attempt/     an attempt's tasks, and a job's stored progress
+//   verdict/     who is to blame, and in which words
+//   keys/        keys and barriers
+//   lifecycle/   when to place, start, stop and restart
+//   job/         the RPCs, the control streams, and the loop that joins a job's parts
 class Core {
  public:
   struct Options {
-    // Emit writes, and hold back whatever reveals them until Committed().
+    // The core emits writes, and holds back whatever reveals them until Committed().
     bool durable = false;
     // Returns a fresh id, for a job that Register creates.
     std::function<std::string()> new_job_id;
@@ -43,16 +54,16 @@ class Core {
   Core(Options options, absl::Time now);
   ~Core();
 
-  // Before any event: loads the rows that earlier writes left, in any order. An
+  // Before any request: loads the rows that earlier writes left, in any order. An
   // error names the row that cannot be read.
   absl::Status Restore(std::vector<Row> rows);
-  // Before any event: adds a job from its status file, to be read. One that had
+  // Before any request: adds a job from its status file, to be read. One that had
   // not ended gets the verdict that its server was lost.
   void Adopt(v1::JobStatus status);
 
   // Sets the time and fires the timers that are due.
   void Advance(absl::Time now);
-  // absl::InfiniteFuture() if there is no timer.
+  // Returns absl::InfiniteFuture() if there is no timer.
   absl::Time NextDeadline() const;
 
   void Handle(const Call& call, const v1::RegisterRequest& request);
@@ -89,13 +100,14 @@ class Core {
   void Notify(absl::string_view job_id, std::string text);
   // The id of the job that `call` means by `job`, if it may see it.
   absl::StatusOr<std::string> Resolve(const Call& call, absl::string_view job) const;
-  // Costs O(tasks) unless `brief`.
+  // Returns nothing if there is no such job. Costs O(tasks) unless `brief`.
   std::optional<v1::JobStatus> Status(absl::string_view job_id, bool brief) const;
 
+  // Finishes the work of the current batch, and returns what it has led to.
   Effects TakeEffects();
 
   // Ends the process if the core's indexes, counters and timers disagree with each other. It costs
-  // O(everything), and is meant for tests. Call it after TakeEffects().
+  // O(everything), and is meant for tests. It may be called between any two other calls.
   void CheckInvariants() const;
 
  private:

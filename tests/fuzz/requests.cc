@@ -86,6 +86,7 @@ class Conversation {
 
   void Settle() {
     for (int round = 0; round < 2; ++round) {
+      server_.core().CheckInvariants();
       for (const Reply& reply : server_.TakeEffects().replies) {
         CHECK(!ended_.contains(reply.call));
         if (reply.last) ended_.insert(reply.call);
@@ -93,6 +94,7 @@ class Conversation {
       }
       while (round == 0 && server_.has_uncommitted()) server_.Commit();
     }
+    server_.core().CheckInvariants();
   }
 
   TestServer server_{true};

@@ -3,6 +3,7 @@
 // the files are rewritten, so that a change of behaviour is reviewed as a diff.
 //
 //   server [durable]          start afresh
+//   events                    from here on, show the events and not the answers
 //   job {RegisterRequest}     what later agents bring, unless they say otherwise
 //   connect A {RegisterRequest}   open agent A's control stream, with one slot by default
 //   report A {AgentReport}    for A's current attempt and proposal
@@ -29,6 +30,7 @@
 #include "base/units.h"
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
+#include "proto/event.h"
 #include "proto/tasks.h"
 #include "tests/unit/core/test_server.h"
 #include "tests/unit/core/transcript_format.h"
@@ -96,6 +98,8 @@ class Transcript {
       holding_ = false;
     } else if (verb == "job") {
       job_ = FromText<v1::RegisterRequest>("job: 'j' " + rest);
+    } else if (verb == "events") {
+      show_events_ = true;
     } else if (verb == "ticket") {
       only_job_ = rest;
     } else if (verb == "call") {
@@ -224,7 +228,12 @@ class Transcript {
 
   void Settle() {
     for (bool busy = true; busy;) {
+      server_->core().CheckInvariants();
       const Effects effects = server_->TakeEffects();
+      server_->core().CheckInvariants();
+      for (const v1::Event& event : effects.events) {
+        if (show_events_) absl::StrAppend(&output_, "  ", DescribeEvent(event), "\n");
+      }
       busy = !effects.replies.empty() || (server_->has_uncommitted() && !holding_);
       while (server_->has_uncommitted() && !holding_) server_->Commit();
       for (const Reply& reply : effects.replies) {
@@ -234,8 +243,9 @@ class Transcript {
           if (!reply.message) lines.clear();
           lines.push_back(reply.status.ToString());
         }
-        for (const std::string& line : lines)
-          absl::StrAppend(&output_, "  ", open.name, ": ", line, "\n");
+        for (const std::string& line : lines) {
+          if (!show_events_) absl::StrAppend(&output_, "  ", open.name, ": ", line, "\n");
+        }
         if (reply.last) open_.erase(reply.call);
         server_->core().Drained(reply.call);
       }
@@ -250,6 +260,7 @@ class Transcript {
   std::map<std::string, CallId> calls_;
   std::map<CallId, Open> open_;
   bool holding_ = false;
+  bool show_events_ = false;
   std::string output_;
 };
 

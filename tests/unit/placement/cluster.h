@@ -1,4 +1,4 @@
-// A few verbs for setting up offers and shapes, and reading a seating.
+// A few verbs for setting up offers and shapes, and reading a placement.
 #pragma once
 
 #include <deque>
@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "service/core/placement.h"
+#include "service/core/placement/placement.h"
 
 namespace muster {
 
@@ -48,22 +48,24 @@ struct Cluster {
     return role;
   }
 
-  absl::StatusOr<Seating> Seats(const Seating& previous = {}) const {
+  absl::StatusOr<JobPlacement> Placement(const JobPlacement& previous = {}) const {
     std::vector<const v1::Offer*> list;
     for (const v1::Offer& offer : offers) list.push_back(&offer);
     return Place(shape, list, previous);
   }
 
   // Such as "a0 a1 b | -": each task's host and devices, role by role. Or the error.
-  std::string Show(const Seating& previous = {}) const {
-    const absl::StatusOr<Seating> seating = Seats(previous);
-    if (!seating.ok()) return std::string(seating.status().message());
-    return absl::StrJoin(*seating, " | ", [&](std::string* out, const std::vector<Seat>& seats) {
-      out->append(absl::StrJoin(seats, " ", [&](std::string* word, const Seat& seat) {
-        absl::StrAppend(word, seat.offer < 0 ? "-" : offers[seat.offer].name(),
-                        absl::StrJoin(seat.devices, ","));
-      }));
-    });
+  std::string Show(const JobPlacement& previous = {}) const {
+    const absl::StatusOr<JobPlacement> placement = Placement(previous);
+    if (!placement.ok()) return std::string(placement.status().message());
+    return absl::StrJoin(
+        *placement, " | ", [&](std::string* out, const std::vector<SlotAssignment>& assignments) {
+          out->append(absl::StrJoin(
+              assignments, " ", [&](std::string* word, const SlotAssignment& assignment) {
+                absl::StrAppend(word, assignment.offer < 0 ? "-" : offers[assignment.offer].name(),
+                                absl::StrJoin(assignment.devices, ","));
+              }));
+        });
   }
 
   v1::Shape shape;

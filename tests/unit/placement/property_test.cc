@@ -79,55 +79,56 @@ struct Taken {
   int64_t memory = 0;
 };
 
-void ExpectDevicesAreRight(const v1::Offer& offer, const v1::Resources& wants, const Seat& seat,
-                           Taken& taken) {
-  const bool has_devices = wants.devices() > 0 && seat.device_type != "cpu";
-  EXPECT_EQ(std::set(seat.devices.begin(), seat.devices.end()).size(),
+void ExpectDevicesAreRight(const v1::Offer& offer, const v1::Resources& wants,
+                           const SlotAssignment& assignment, Taken& taken) {
+  const bool has_devices = wants.devices() > 0 && assignment.device_type != "cpu";
+  EXPECT_EQ(std::set(assignment.devices.begin(), assignment.devices.end()).size(),
             has_devices ? wants.devices() : 0);
   if (wants.devices() > 0) {
     EXPECT_TRUE(wants.device_types().empty()
-                    ? seat.device_type == "gpu"
-                    : absl::c_linear_search(wants.device_types(), seat.device_type));
+                    ? assignment.device_type == "gpu"
+                    : absl::c_linear_search(wants.device_types(), assignment.device_type));
   }
-  const bool shared = absl::c_linear_search(wants.shared_types(), seat.device_type);
-  for (const std::string& id : seat.devices) {
+  const bool shared = absl::c_linear_search(wants.shared_types(), assignment.device_type);
+  for (const std::string& id : assignment.devices) {
     EXPECT_TRUE(absl::c_any_of(offer.inventory().devices(), [&](const v1::Device& device) {
-      return device.id() == id && device.type() == seat.device_type && device.busy().empty();
+      return device.id() == id && device.type() == assignment.device_type && device.busy().empty();
     }));
     const auto [use, is_first] = taken.device_is_shared.emplace(id, shared);
     EXPECT_TRUE(is_first || (shared && use->second)) << "device " << id << " is overbooked";
   }
 }
 
-void ExpectSeatIsRight(const v1::Offer& offer, const v1::Role& role, int index, const Seat& seat,
-                       Taken& taken) {
-  const v1::Slot& slot = offer.slots(seat.slot);
-  EXPECT_TRUE(taken.slots.insert(seat.slot).second);
+void ExpectAssignmentIsRight(const v1::Offer& offer, const v1::Role& role, int index,
+                             const SlotAssignment& assignment, Taken& taken) {
+  const v1::Slot& slot = offer.slots(assignment.slot);
+  EXPECT_TRUE(taken.slots.insert(assignment.slot).second);
   EXPECT_TRUE(slot.role().empty() || slot.role() == role.name());
   EXPECT_TRUE(slot.has_index()
                   ? slot.index() == index
                   : role.hosts().empty() || absl::c_linear_search(role.hosts(), offer.name()));
-  EXPECT_EQ(seat.cpus.size(), role.resources().cpus());
-  for (const int cpu : seat.cpus) {
+  EXPECT_EQ(assignment.cpus.size(), role.resources().cpus());
+  for (const int cpu : assignment.cpus) {
     EXPECT_TRUE(taken.cpus.insert(cpu).second && cpu < offer.inventory().cpus_size());
   }
   taken.memory += role.resources().memory();
   EXPECT_LE(taken.memory, offer.inventory().memory());
-  ExpectDevicesAreRight(offer, role.resources(), seat, taken);
+  ExpectDevicesAreRight(offer, role.resources(), assignment, taken);
 }
 
-void ExpectSound(const Cluster& cluster, const Seating& seating) {
+void ExpectSound(const Cluster& cluster, const JobPlacement& placement) {
   std::map<int, Taken> taken;
   for (int r = 0; r < cluster.shape.roles_size(); ++r) {
     const v1::Role& role = cluster.shape.roles(r);
-    EXPECT_GE(seating[r].size(), LeastCount(role));
-    EXPECT_TRUE(role.count() == 0 || std::ssize(seating[r]) <= role.count());
-    for (int index = 0; index < std::ssize(seating[r]); ++index) {
-      const Seat& seat = seating[r][index];
-      if (seat.offer < 0) {
+    EXPECT_GE(placement[r].size(), LeastCount(role));
+    EXPECT_TRUE(role.count() == 0 || std::ssize(placement[r]) <= role.count());
+    for (int index = 0; index < std::ssize(placement[r]); ++index) {
+      const SlotAssignment& assignment = placement[r][index];
+      if (assignment.offer < 0) {
         EXPECT_EQ(role.kind(), v1::Role::SIDECAR);
       } else {
-        ExpectSeatIsRight(cluster.offers[seat.offer], role, index, seat, taken[seat.offer]);
+        ExpectAssignmentIsRight(cluster.offers[assignment.offer], role, index, assignment,
+                                taken[assignment.offer]);
       }
     }
   }
@@ -140,48 +141,48 @@ TEST(PlacementProperty, IsDeterministicNeverOverbooksAndGivesAllOrNothing) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
     Draw draw(seed);
     draw.Anything();
-    const absl::StatusOr<Seating> seating = draw.Seats();
-    EXPECT_TRUE(Cluster(draw).Seats() == seating);
-    EXPECT_TRUE(seating.ok() || absl::IsResourceExhausted(seating.status()));
-    if (seating.ok()) ExpectSound(draw, *seating);
-    placed += seating.ok() ? 1 : 0;
+    const absl::StatusOr<JobPlacement> placement = draw.Placement();
+    EXPECT_TRUE(Cluster(draw).Placement() == placement);
+    EXPECT_TRUE(placement.ok() || absl::IsResourceExhausted(placement.status()));
+    if (placement.ok()) ExpectSound(draw, *placement);
+    placed += placement.ok() ? 1 : 0;
   }
   EXPECT_GT(placed, kSeeds / 5);
   EXPECT_LT(placed, kSeeds * 4 / 5);
 }
 
-TEST(PlacementProperty, StaysSoundWhateverThePreviousSeatsWere) {
+TEST(PlacementProperty, StaysSoundWhateverThePreviousAssignmentsWere) {
   for (int seed = 0; seed < kSeeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
     Draw draw(seed);
     draw.Anything();
-    const absl::StatusOr<Seating> before = draw.Seats();
+    const absl::StatusOr<JobPlacement> before = draw.Placement();
     if (!before.ok()) continue;
     std::swap(draw.offers.front(), draw.offers.back());
-    const absl::StatusOr<Seating> after = draw.Seats(*before);
+    const absl::StatusOr<JobPlacement> after = draw.Placement(*before);
     if (after.ok()) ExpectSound(draw, *after);
-    EXPECT_TRUE(after.ok() || !draw.Seats().ok() || draw.shape.max_nodes() > 0);
+    EXPECT_TRUE(after.ok() || !draw.Placement().ok() || draw.shape.max_nodes() > 0);
   }
 }
 
-TEST(PlacementProperty, SurvivorsKeepTheirSeatsWhenASpareLikeTheLostHostComes) {
+TEST(PlacementProperty, SurvivorsKeepTheirSlotsWhenASpareLikeTheLostHostComes) {
   for (int seed = 0; seed < kSeeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
     Draw draw(seed);
     draw.AnyHosts();
     draw.AnyResources(*draw.Role("worker", draw.Between(1, 8)).mutable_resources());
-    absl::StatusOr<Seating> before = draw.Seats();
+    absl::StatusOr<JobPlacement> before = draw.Placement();
     if (!before.ok()) continue;
     draw.offers.push_back(draw.offers.front());
     draw.offers.pop_front();
-    for (Seat& seat : (*before)[0]) --seat.offer;
-    const absl::StatusOr<Seating> after = draw.Seats(*before);
+    for (SlotAssignment& assignment : (*before)[0]) --assignment.offer;
+    const absl::StatusOr<JobPlacement> after = draw.Placement(*before);
     ASSERT_TRUE(after.ok());
     for (size_t i = 0; i < (*before)[0].size(); ++i) {
-      const Seat& seat = (*before)[0][i];
-      EXPECT_TRUE(seat.offer < 0 ||
-                  (seat.offer == (*after)[0][i].offer && seat.slot == (*after)[0][i].slot));
-      EXPECT_TRUE(seat.offer < 0 || seat == (*after)[0][i]);
+      const SlotAssignment& assignment = (*before)[0][i];
+      EXPECT_TRUE(assignment.offer < 0 || (assignment.offer == (*after)[0][i].offer &&
+                                           assignment.slot == (*after)[0][i].slot));
+      EXPECT_TRUE(assignment.offer < 0 || assignment == (*after)[0][i]);
     }
   }
 }
@@ -215,7 +216,7 @@ TEST(PlacementProperty, RolesHeldToHostsArePlacedWheneverThatIsPossible) {
       draw.AnyHostLimit(draw.Role(absl::StrCat("r", i), draw.Between(1, 3)));
       if (draw.OneIn(3)) Cluster::Claim(draw.offers[draw.Between(0, 1)], absl::StrCat("r", i));
     }
-    EXPECT_EQ(draw.Seats().ok(), SlotsSuffice(draw)) << "seed " << seed;
+    EXPECT_EQ(draw.Placement().ok(), SlotsSuffice(draw)) << "seed " << seed;
   }
 }
 
@@ -242,11 +243,13 @@ TEST(PlacementProperty, ARangeTakesAllThereIsAndTheBetterTypeFirst) {
       slots += offer.slots_size();
       gpus += std::min(offer.slots_size(), FreeGpus(offer));
     }
-    const std::vector<Seat> seats = (*draw.Seats())[0];
-    EXPECT_EQ(seats.size(), std::min(slots, role.count()));
-    EXPECT_EQ(absl::c_count_if(seats, [](const Seat& seat) { return seat.device_type == "gpu"; }),
+    const std::vector<SlotAssignment> assignments = (*draw.Placement())[0];
+    EXPECT_EQ(assignments.size(), std::min(slots, role.count()));
+    EXPECT_EQ(absl::c_count_if(
+                  assignments,
+                  [](const SlotAssignment& assignment) { return assignment.device_type == "gpu"; }),
               std::min(gpus, role.count()));
-    EXPECT_TRUE(absl::c_is_sorted(seats, [](auto& a, auto& b) { return a.offer < b.offer; }));
+    EXPECT_TRUE(absl::c_is_sorted(assignments, [](auto& a, auto& b) { return a.offer < b.offer; }));
   }
 }
 
@@ -258,14 +261,14 @@ TEST(PlacementProperty, AHostWithRoomHasAtMostOneFewerWhenSpreadAndNoSuccessorWh
     const bool spread = draw.OneIn(2);
     draw.Role("worker", draw.Between(1, 8), 1)
         .set_strategy(spread ? v1::Role::SPREAD : v1::Role::PACK);
-    const absl::StatusOr<Seating> seating = draw.Seats();
-    if (!seating.ok()) continue;
+    const absl::StatusOr<JobPlacement> placement = draw.Placement();
+    if (!placement.ok()) continue;
     std::vector<int> counts(draw.offers.size());
-    for (const Seat& seat : (*seating)[0]) ++counts[seat.offer];
+    for (const SlotAssignment& assignment : (*placement)[0]) ++counts[assignment.offer];
     for (int i = 0; i < std::ssize(counts); ++i) {
       if (counts[i] == std::min(draw.offers[i].slots_size(), FreeGpus(draw.offers[i]))) continue;
       EXPECT_TRUE(spread ? counts[i] + 1 >= *absl::c_max_element(counts)
-                         : (*seating)[0].back().offer <= i);
+                         : (*placement)[0].back().offer <= i);
     }
   }
 }

@@ -72,7 +72,7 @@ TEST_F(Placing, SmallTasksGiveWayToALargeOne) {
   Role("worker", 2).mutable_resources()->set_cpus(1);
   Role("ps", 1).mutable_resources()->set_cpus(4);
   EXPECT_EQ(Show(), "b b | a");
-  EXPECT_THAT((*Seats())[1][0].cpus, ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT((*Placement())[1][0].cpus, ElementsAre(0, 1, 2, 3));
 }
 
 TEST_F(Placing, BusyDevicesArePassedOver) {
@@ -89,7 +89,7 @@ TEST_F(Placing, EveryGpuIsTakenBeforeATaskGoesWithout) {
   wants.add_device_types("gpu");
   wants.add_device_types("cpu");
   EXPECT_EQ(Show(), "a b0 b1");
-  EXPECT_EQ((*Seats())[0][0].device_type, "cpu");
+  EXPECT_EQ((*Placement())[0][0].device_type, "cpu");
 }
 
 TEST_F(Placing, SharedDevicesAreUsedInTurnAndNeverAnExclusiveOne) {
@@ -134,9 +134,9 @@ TEST_F(Placing, ALimitOnNodesPicksHostsThatSuffice) {
 TEST_F(Placing, ASpareTakesOnlyTheLostHostsRanks) {
   Hosts({2, 2, 2});
   Role("worker", 4);
-  Seating previous = *Seats();
+  JobPlacement previous = *Placement();
   offers.pop_front();
-  for (Seat& seat : previous[0]) --seat.offer;
+  for (SlotAssignment& assignment : previous[0]) --assignment.offer;
   EXPECT_EQ(Show(previous), "c c b b");
 }
 
@@ -150,7 +150,7 @@ TEST_F(Placing, AShortageSaysWhatWasAskedAndWhatIsFreeWhere) {
   Host(8, 2).mutable_inventory()->mutable_devices(0)->set_busy("in use by pid 7");
   Host(8);
   Role("worker", 4, 1);
-  EXPECT_EQ(Seats().status().code(), absl::StatusCode::kResourceExhausted);
+  EXPECT_EQ(Placement().status().code(), absl::StatusCode::kResourceExhausted);
   EXPECT_EQ(Show(),
             "asked for 4 worker tasks with 1 GPU each, but there is room for 1. Free: a has 1 of 2 "
             "GPUs (0 is in use by pid 7); b has no GPU");
@@ -163,16 +163,16 @@ TEST_F(Placing, AShortageOnManyHostsStaysShort) {
 }
 
 // Anything quadratic here would run for hours.
-TEST_F(Placing, TheLargestJobIsPlacedAndKeepsItsSeats) {
+TEST_F(Placing, TheLargestJobIsPlacedAndKeepsItsSlots) {
   constexpr int kHosts = kMaxTasks / 8;
   Hosts(std::vector(kHosts, 8));
   Role("worker", kMaxTasks / 2).set_strategy(v1::Role::SPREAD);
   v1::Role& held = Role("ps", 0);
   for (int i = 0; i < kHosts / 2; ++i) held.add_hosts(offers[i].name());
-  const absl::StatusOr<Seating> seating = Seats();
-  ASSERT_TRUE(seating.ok()) << seating.status();
-  EXPECT_EQ((*seating)[1].size(), kMaxTasks / 2);
-  EXPECT_TRUE(*Seats(*seating) == *seating);
+  const absl::StatusOr<JobPlacement> placement = Placement();
+  ASSERT_TRUE(placement.ok()) << placement.status();
+  EXPECT_EQ((*placement)[1].size(), kMaxTasks / 2);
+  EXPECT_TRUE(*Placement(*placement) == *placement);
 }
 
 }  // namespace

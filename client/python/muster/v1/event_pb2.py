@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 from muster.v1 import job_pb2 as muster_dot_v1_dot_job__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15muster/v1/event.proto\x12\tmuster.v1\x1a\x13muster/v1/job.proto\"\x9d\x15\n\x05\x45vent\x12\n\n\x02\x61t\x18\x01 \x01(\x01\x12\x0e\n\x06job_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12\x32\n\x0bjob_created\x18\x04 \x01(\x0b\x32\x1b.muster.v1.Event.JobCreatedH\x00\x12\x34\n\x0cjob_restored\x18\x05 \x01(\x0b\x32\x1c.muster.v1.Event.JobRestoredH\x00\x12<\n\x10\x61gent_registered\x18\x06 \x01(\x0b\x32 .muster.v1.Event.AgentRegisteredH\x00\x12>\n\x11\x61gent_reconnected\x18\x07 \x01(\x0b\x32!.muster.v1.Event.AgentReconnectedH\x00\x12@\n\x12\x61gent_disconnected\x18\x08 \x01(\x0b\x32\".muster.v1.Event.AgentDisconnectedH\x00\x12\x36\n\ragent_refused\x18\t \x01(\x0b\x32\x1d.muster.v1.Event.AgentRefusedH\x00\x12\x30\n\nagent_left\x18\n \x01(\x0b\x32\x1a.muster.v1.Event.AgentLeftH\x00\x12.\n\thost_lost\x18\x0b \x01(\x0b\x32\x19.muster.v1.Event.HostLostH\x00\x12:\n\x0fstill_gathering\x18\x0c \x01(\x0b\x32\x1f.muster.v1.Event.StillGatheringH\x00\x12>\n\x11\x64\x65vices_requested\x18\r \x01(\x0b\x32!.muster.v1.Event.DevicesRequestedH\x00\x12:\n\x0f\x64\x65vices_refused\x18\x0e \x01(\x0b\x32\x1f.muster.v1.Event.DevicesRefusedH\x00\x12)\n\x06placed\x18\x0f \x01(\x0b\x32\x17.muster.v1.Event.PlacedH\x00\x12:\n\x0f\x61ttempt_started\x18\x10 \x01(\x0b\x32\x1f.muster.v1.Event.AttemptStartedH\x00\x12\x34\n\x0ctasks_exited\x18\x11 \x01(\x0b\x32\x1c.muster.v1.Event.TasksExitedH\x00\x12\x38\n\x0estop_requested\x18\x12 \x01(\x0b\x32\x1e.muster.v1.Event.StopRequestedH\x00\x12<\n\x10signal_requested\x18\x13 \x01(\x0b\x32 .muster.v1.Event.SignalRequestedH\x00\x12<\n\x10\x61ttempt_stopping\x18\x14 \x01(\x0b\x32 .muster.v1.Event.AttemptStoppingH\x00\x12\x36\n\rattempt_ended\x18\x15 \x01(\x0b\x32\x1d.muster.v1.Event.AttemptEndedH\x00\x12#\n\x06notice\x18\x16 \x01(\x0b\x32\x11.muster.v1.NoticeH\x00\x12.\n\tjob_ended\x18\x17 \x01(\x0b\x32\x19.muster.v1.Event.JobEndedH\x00\x12\x32\n\x0bjob_removed\x18\x18 \x01(\x0b\x32\x1b.muster.v1.Event.JobRemovedH\x00\x1a#\n\x04Host\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\x05\x1a\x86\x01\n\nJobCreated\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x1f\n\x05shape\x18\x03 \x01(\x0b\x32\x10.muster.v1.Shape\x12!\n\x06policy\x18\x04 \x01(\x0b\x32\x11.muster.v1.Policy\x12\x16\n\x0e\x65xpected_hosts\x18\x05 \x01(\x05\x1a\x38\n\x0bJobRestored\x12)\n\x05phase\x18\x01 \x01(\x0e\x32\x1a.muster.v1.JobStatus.Phase\x1a\x7f\n\x0f\x41gentRegistered\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\r\n\x05slots\x18\x03 \x01(\x05\x12\x0b\n\x03pid\x18\x04 \x01(\x05\x12\x1a\n\x12has_control_stream\x18\x05 \x01(\x08\x1aI\n\x10\x41gentReconnected\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x12\x10\n\x08was_lost\x18\x02 \x01(\x08\x1a\x38\n\x11\x41gentDisconnected\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x1a,\n\x0c\x41gentRefused\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x1a@\n\tAgentLeft\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x12\x0e\n\x06reason\x18\x02 \x01(\t\x1a\x81\x02\n\x08HostLost\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x12.\n\x05\x63\x61use\x18\x02 \x01(\x0e\x32\x1f.muster.v1.Event.HostLost.Cause\x12\x15\n\rlast_heard_at\x18\x03 \x01(\x01\x12\x11\n\ttimeout_s\x18\x04 \x01(\x01\x12\r\n\x05\x65rror\x18\x05 \x01(\t\"g\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\n\n\x06SILENT\x10\x01\x12\x10\n\x0c\x44ISCONNECTED\x10\x02\x12\x0f\n\x0bNOT_RENEWED\x10\x03\x12\x18\n\x14REPORTED_BY_LAUNCHER\x10\x04\x1a%\n\x0eStillGathering\x12\x13\n\x0bwaiting_for\x18\x01 \x01(\t\x1a\"\n\x10\x44\x65vicesRequested\x12\x0e\n\x06\x61gents\x18\x01 \x01(\x05\x1a\x35\n\x0e\x44\x65vicesRefused\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x1a&\n\x06Placed\x12\r\n\x05tasks\x18\x01 \x01(\x05\x12\r\n\x05hosts\x18\x02 \x01(\x05\x1a\x10\n\x0e\x41ttemptStarted\x1a\x87\x01\n\x0bTasksExited\x12\r\n\x05tasks\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12#\n\x04host\x18\x03 \x01(\x0b\x32\x15.muster.v1.Event.Host\x12\x1d\n\x04\x65xit\x18\x04 \x01(\x0b\x32\x0f.muster.v1.Exit\x12\x16\n\x0eordered_signal\x18\x05 \x01(\x05\x1a=\n\rStopRequested\x12\x0e\n\x06signal\x18\x01 \x01(\x05\x12\x0c\n\x04kill\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\x1a\x30\n\x0fSignalRequested\x12\x0e\n\x06signal\x18\x01 \x01(\x05\x12\r\n\x05tasks\x18\x02 \x01(\t\x1a!\n\x0f\x41ttemptStopping\x12\x0e\n\x06reason\x18\x01 \x01(\t\x1aT\n\x0c\x41ttemptEnded\x12#\n\x07verdict\x18\x01 \x01(\x0b\x32\x12.muster.v1.Verdict\x12\x0f\n\x07restart\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\x1a/\n\x08JobEnded\x12#\n\x07verdict\x18\x01 \x01(\x0b\x32\x12.muster.v1.Verdict\x1a\x0c\n\nJobRemovedB\x06\n\x04kindb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15muster/v1/event.proto\x12\tmuster.v1\x1a\x13muster/v1/job.proto\"\x84\x16\n\x05\x45vent\x12\n\n\x02\x61t\x18\x01 \x01(\x01\x12\x0e\n\x06job_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12\x32\n\x0bjob_created\x18\x04 \x01(\x0b\x32\x1b.muster.v1.Event.JobCreatedH\x00\x12\x34\n\x0cjob_restored\x18\x05 \x01(\x0b\x32\x1c.muster.v1.Event.JobRestoredH\x00\x12<\n\x10\x61gent_registered\x18\x06 \x01(\x0b\x32 .muster.v1.Event.AgentRegisteredH\x00\x12>\n\x11\x61gent_reconnected\x18\x07 \x01(\x0b\x32!.muster.v1.Event.AgentReconnectedH\x00\x12@\n\x12\x61gent_disconnected\x18\x08 \x01(\x0b\x32\".muster.v1.Event.AgentDisconnectedH\x00\x12\x36\n\ragent_refused\x18\t \x01(\x0b\x32\x1d.muster.v1.Event.AgentRefusedH\x00\x12\x30\n\nagent_left\x18\n \x01(\x0b\x32\x1a.muster.v1.Event.AgentLeftH\x00\x12.\n\thost_lost\x18\x0b \x01(\x0b\x32\x19.muster.v1.Event.HostLostH\x00\x12:\n\x0fstill_gathering\x18\x0c \x01(\x0b\x32\x1f.muster.v1.Event.StillGatheringH\x00\x12>\n\x11\x64\x65vices_requested\x18\r \x01(\x0b\x32!.muster.v1.Event.DevicesRequestedH\x00\x12:\n\x0f\x64\x65vices_refused\x18\x0e \x01(\x0b\x32\x1f.muster.v1.Event.DevicesRefusedH\x00\x12)\n\x06placed\x18\x0f \x01(\x0b\x32\x17.muster.v1.Event.PlacedH\x00\x12:\n\x0f\x61ttempt_started\x18\x10 \x01(\x0b\x32\x1f.muster.v1.Event.AttemptStartedH\x00\x12\x34\n\x0ctasks_exited\x18\x11 \x01(\x0b\x32\x1c.muster.v1.Event.TasksExitedH\x00\x12\x38\n\x0estop_requested\x18\x12 \x01(\x0b\x32\x1e.muster.v1.Event.StopRequestedH\x00\x12<\n\x10signal_requested\x18\x13 \x01(\x0b\x32 .muster.v1.Event.SignalRequestedH\x00\x12<\n\x10\x61ttempt_stopping\x18\x14 \x01(\x0b\x32 .muster.v1.Event.AttemptStoppingH\x00\x12\x36\n\rattempt_ended\x18\x15 \x01(\x0b\x32\x1d.muster.v1.Event.AttemptEndedH\x00\x12#\n\x06notice\x18\x16 \x01(\x0b\x32\x11.muster.v1.NoticeH\x00\x12.\n\tjob_ended\x18\x17 \x01(\x0b\x32\x19.muster.v1.Event.JobEndedH\x00\x12\x32\n\x0bjob_removed\x18\x18 \x01(\x0b\x32\x1b.muster.v1.Event.JobRemovedH\x00\x12+\n\x07omitted\x18\x19 \x01(\x0b\x32\x18.muster.v1.Event.OmittedH\x00\x1a#\n\x04Host\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\x05\x1a\x86\x01\n\nJobCreated\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x1f\n\x05shape\x18\x03 \x01(\x0b\x32\x10.muster.v1.Shape\x12!\n\x06policy\x18\x04 \x01(\x0b\x32\x11.muster.v1.Policy\x12\x16\n\x0e\x65xpected_hosts\x18\x05 \x01(\x05\x1a\x38\n\x0bJobRestored\x12)\n\x05phase\x18\x01 \x01(\x0e\x32\x1a.muster.v1.JobStatus.Phase\x1a\x7f\n\x0f\x41gentRegistered\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\r\n\x05slots\x18\x03 \x01(\x05\x12\x0b\n\x03pid\x18\x04 \x01(\x05\x12\x1a\n\x12has_control_stream\x18\x05 \x01(\x08\x1aI\n\x10\x41gentReconnected\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x12\x10\n\x08was_lost\x18\x02 \x01(\x08\x1a\x38\n\x11\x41gentDisconnected\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x1a,\n\x0c\x41gentRefused\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x1a@\n\tAgentLeft\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x12\x0e\n\x06reason\x18\x02 \x01(\t\x1a\x81\x02\n\x08HostLost\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x12.\n\x05\x63\x61use\x18\x02 \x01(\x0e\x32\x1f.muster.v1.Event.HostLost.Cause\x12\x15\n\rlast_heard_at\x18\x03 \x01(\x01\x12\x11\n\ttimeout_s\x18\x04 \x01(\x01\x12\r\n\x05\x65rror\x18\x05 \x01(\t\"g\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\n\n\x06SILENT\x10\x01\x12\x10\n\x0c\x44ISCONNECTED\x10\x02\x12\x0f\n\x0bNOT_RENEWED\x10\x03\x12\x18\n\x14REPORTED_BY_LAUNCHER\x10\x04\x1a\x37\n\x0eStillGathering\x12\x13\n\x0bwaiting_for\x18\x01 \x01(\t\x12\x10\n\x08obstacle\x18\x02 \x01(\t\x1a\"\n\x10\x44\x65vicesRequested\x12\x0e\n\x06\x61gents\x18\x01 \x01(\x05\x1a\x35\n\x0e\x44\x65vicesRefused\x12#\n\x04host\x18\x01 \x01(\x0b\x32\x15.muster.v1.Event.Host\x1a&\n\x06Placed\x12\r\n\x05tasks\x18\x01 \x01(\x05\x12\r\n\x05hosts\x18\x02 \x01(\x05\x1a\x10\n\x0e\x41ttemptStarted\x1a\x87\x01\n\x0bTasksExited\x12\r\n\x05tasks\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12#\n\x04host\x18\x03 \x01(\x0b\x32\x15.muster.v1.Event.Host\x12\x1d\n\x04\x65xit\x18\x04 \x01(\x0b\x32\x0f.muster.v1.Exit\x12\x16\n\x0eordered_signal\x18\x05 \x01(\x05\x1a=\n\rStopRequested\x12\x0e\n\x06signal\x18\x01 \x01(\x05\x12\x0c\n\x04kill\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\x1a\x30\n\x0fSignalRequested\x12\x0e\n\x06signal\x18\x01 \x01(\x05\x12\r\n\x05tasks\x18\x02 \x01(\t\x1a!\n\x0f\x41ttemptStopping\x12\x0e\n\x06reason\x18\x01 \x01(\t\x1aT\n\x0c\x41ttemptEnded\x12#\n\x07verdict\x18\x01 \x01(\x0b\x32\x12.muster.v1.Verdict\x12\x0f\n\x07restart\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\x1a/\n\x08JobEnded\x12#\n\x07verdict\x18\x01 \x01(\x0b\x32\x12.muster.v1.Verdict\x1a\x0c\n\nJobRemoved\x1a&\n\x07Omitted\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x42\x06\n\x04kindb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'muster.v1.event_pb2', globals())
@@ -22,49 +22,51 @@ if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
   _EVENT._serialized_start=58
-  _EVENT._serialized_end=2775
-  _EVENT_HOST._serialized_start=1280
-  _EVENT_HOST._serialized_end=1315
-  _EVENT_JOBCREATED._serialized_start=1318
-  _EVENT_JOBCREATED._serialized_end=1452
-  _EVENT_JOBRESTORED._serialized_start=1454
-  _EVENT_JOBRESTORED._serialized_end=1510
-  _EVENT_AGENTREGISTERED._serialized_start=1512
-  _EVENT_AGENTREGISTERED._serialized_end=1639
-  _EVENT_AGENTRECONNECTED._serialized_start=1641
-  _EVENT_AGENTRECONNECTED._serialized_end=1714
-  _EVENT_AGENTDISCONNECTED._serialized_start=1716
-  _EVENT_AGENTDISCONNECTED._serialized_end=1772
-  _EVENT_AGENTREFUSED._serialized_start=1774
-  _EVENT_AGENTREFUSED._serialized_end=1818
-  _EVENT_AGENTLEFT._serialized_start=1820
-  _EVENT_AGENTLEFT._serialized_end=1884
-  _EVENT_HOSTLOST._serialized_start=1887
-  _EVENT_HOSTLOST._serialized_end=2144
-  _EVENT_HOSTLOST_CAUSE._serialized_start=2041
-  _EVENT_HOSTLOST_CAUSE._serialized_end=2144
-  _EVENT_STILLGATHERING._serialized_start=2146
-  _EVENT_STILLGATHERING._serialized_end=2183
-  _EVENT_DEVICESREQUESTED._serialized_start=2185
-  _EVENT_DEVICESREQUESTED._serialized_end=2219
-  _EVENT_DEVICESREFUSED._serialized_start=2221
-  _EVENT_DEVICESREFUSED._serialized_end=2274
-  _EVENT_PLACED._serialized_start=2276
-  _EVENT_PLACED._serialized_end=2314
-  _EVENT_ATTEMPTSTARTED._serialized_start=2316
-  _EVENT_ATTEMPTSTARTED._serialized_end=2332
-  _EVENT_TASKSEXITED._serialized_start=2335
-  _EVENT_TASKSEXITED._serialized_end=2470
-  _EVENT_STOPREQUESTED._serialized_start=2472
-  _EVENT_STOPREQUESTED._serialized_end=2533
-  _EVENT_SIGNALREQUESTED._serialized_start=2535
-  _EVENT_SIGNALREQUESTED._serialized_end=2583
-  _EVENT_ATTEMPTSTOPPING._serialized_start=2585
-  _EVENT_ATTEMPTSTOPPING._serialized_end=2618
-  _EVENT_ATTEMPTENDED._serialized_start=2620
-  _EVENT_ATTEMPTENDED._serialized_end=2704
-  _EVENT_JOBENDED._serialized_start=2706
-  _EVENT_JOBENDED._serialized_end=2753
-  _EVENT_JOBREMOVED._serialized_start=2755
-  _EVENT_JOBREMOVED._serialized_end=2767
+  _EVENT._serialized_end=2878
+  _EVENT_HOST._serialized_start=1325
+  _EVENT_HOST._serialized_end=1360
+  _EVENT_JOBCREATED._serialized_start=1363
+  _EVENT_JOBCREATED._serialized_end=1497
+  _EVENT_JOBRESTORED._serialized_start=1499
+  _EVENT_JOBRESTORED._serialized_end=1555
+  _EVENT_AGENTREGISTERED._serialized_start=1557
+  _EVENT_AGENTREGISTERED._serialized_end=1684
+  _EVENT_AGENTRECONNECTED._serialized_start=1686
+  _EVENT_AGENTRECONNECTED._serialized_end=1759
+  _EVENT_AGENTDISCONNECTED._serialized_start=1761
+  _EVENT_AGENTDISCONNECTED._serialized_end=1817
+  _EVENT_AGENTREFUSED._serialized_start=1819
+  _EVENT_AGENTREFUSED._serialized_end=1863
+  _EVENT_AGENTLEFT._serialized_start=1865
+  _EVENT_AGENTLEFT._serialized_end=1929
+  _EVENT_HOSTLOST._serialized_start=1932
+  _EVENT_HOSTLOST._serialized_end=2189
+  _EVENT_HOSTLOST_CAUSE._serialized_start=2086
+  _EVENT_HOSTLOST_CAUSE._serialized_end=2189
+  _EVENT_STILLGATHERING._serialized_start=2191
+  _EVENT_STILLGATHERING._serialized_end=2246
+  _EVENT_DEVICESREQUESTED._serialized_start=2248
+  _EVENT_DEVICESREQUESTED._serialized_end=2282
+  _EVENT_DEVICESREFUSED._serialized_start=2284
+  _EVENT_DEVICESREFUSED._serialized_end=2337
+  _EVENT_PLACED._serialized_start=2339
+  _EVENT_PLACED._serialized_end=2377
+  _EVENT_ATTEMPTSTARTED._serialized_start=2379
+  _EVENT_ATTEMPTSTARTED._serialized_end=2395
+  _EVENT_TASKSEXITED._serialized_start=2398
+  _EVENT_TASKSEXITED._serialized_end=2533
+  _EVENT_STOPREQUESTED._serialized_start=2535
+  _EVENT_STOPREQUESTED._serialized_end=2596
+  _EVENT_SIGNALREQUESTED._serialized_start=2598
+  _EVENT_SIGNALREQUESTED._serialized_end=2646
+  _EVENT_ATTEMPTSTOPPING._serialized_start=2648
+  _EVENT_ATTEMPTSTOPPING._serialized_end=2681
+  _EVENT_ATTEMPTENDED._serialized_start=2683
+  _EVENT_ATTEMPTENDED._serialized_end=2767
+  _EVENT_JOBENDED._serialized_start=2769
+  _EVENT_JOBENDED._serialized_end=2816
+  _EVENT_JOBREMOVED._serialized_start=2818
+  _EVENT_JOBREMOVED._serialized_end=2830
+  _EVENT_OMITTED._serialized_start=2832
+  _EVENT_OMITTED._serialized_end=2870
 # @@protoc_insertion_point(module_scope)

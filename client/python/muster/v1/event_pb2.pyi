@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Event(_message.Message):
-    __slots__ = ["agent_disconnected", "agent_left", "agent_reconnected", "agent_refused", "agent_registered", "at", "attempt", "attempt_ended", "attempt_started", "attempt_stopping", "devices_refused", "devices_requested", "host_lost", "job_created", "job_ended", "job_id", "job_removed", "job_restored", "notice", "placed", "signal_requested", "still_gathering", "stop_requested", "tasks_exited"]
+    __slots__ = ["agent_disconnected", "agent_left", "agent_reconnected", "agent_refused", "agent_registered", "at", "attempt", "attempt_ended", "attempt_started", "attempt_stopping", "devices_refused", "devices_requested", "host_lost", "job_created", "job_ended", "job_id", "job_removed", "job_restored", "notice", "omitted", "placed", "signal_requested", "still_gathering", "stop_requested", "tasks_exited"]
     class AgentDisconnected(_message.Message):
         __slots__ = ["host"]
         HOST_FIELD_NUMBER: _ClassVar[int]
@@ -127,6 +127,13 @@ class Event(_message.Message):
         PHASE_FIELD_NUMBER: _ClassVar[int]
         phase: _job_pb2.JobStatus.Phase
         def __init__(self, phase: _Optional[_Union[_job_pb2.JobStatus.Phase, str]] = ...) -> None: ...
+    class Omitted(_message.Message):
+        __slots__ = ["count", "kind"]
+        COUNT_FIELD_NUMBER: _ClassVar[int]
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        count: int
+        kind: str
+        def __init__(self, kind: _Optional[str] = ..., count: _Optional[int] = ...) -> None: ...
     class Placed(_message.Message):
         __slots__ = ["hosts", "tasks"]
         HOSTS_FIELD_NUMBER: _ClassVar[int]
@@ -142,10 +149,12 @@ class Event(_message.Message):
         tasks: str
         def __init__(self, signal: _Optional[int] = ..., tasks: _Optional[str] = ...) -> None: ...
     class StillGathering(_message.Message):
-        __slots__ = ["waiting_for"]
+        __slots__ = ["obstacle", "waiting_for"]
+        OBSTACLE_FIELD_NUMBER: _ClassVar[int]
         WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
+        obstacle: str
         waiting_for: str
-        def __init__(self, waiting_for: _Optional[str] = ...) -> None: ...
+        def __init__(self, waiting_for: _Optional[str] = ..., obstacle: _Optional[str] = ...) -> None: ...
     class StopRequested(_message.Message):
         __slots__ = ["kill", "reason", "signal"]
         KILL_FIELD_NUMBER: _ClassVar[int]
@@ -187,6 +196,7 @@ class Event(_message.Message):
     JOB_REMOVED_FIELD_NUMBER: _ClassVar[int]
     JOB_RESTORED_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
+    OMITTED_FIELD_NUMBER: _ClassVar[int]
     PLACED_FIELD_NUMBER: _ClassVar[int]
     SIGNAL_REQUESTED_FIELD_NUMBER: _ClassVar[int]
     STILL_GATHERING_FIELD_NUMBER: _ClassVar[int]
@@ -211,9 +221,10 @@ class Event(_message.Message):
     job_removed: Event.JobRemoved
     job_restored: Event.JobRestored
     notice: _job_pb2.Notice
+    omitted: Event.Omitted
     placed: Event.Placed
     signal_requested: Event.SignalRequested
     still_gathering: Event.StillGathering
     stop_requested: Event.StopRequested
     tasks_exited: Event.TasksExited
-    def __init__(self, at: _Optional[float] = ..., job_id: _Optional[str] = ..., attempt: _Optional[int] = ..., job_created: _Optional[_Union[Event.JobCreated, _Mapping]] = ..., job_restored: _Optional[_Union[Event.JobRestored, _Mapping]] = ..., agent_registered: _Optional[_Union[Event.AgentRegistered, _Mapping]] = ..., agent_reconnected: _Optional[_Union[Event.AgentReconnected, _Mapping]] = ..., agent_disconnected: _Optional[_Union[Event.AgentDisconnected, _Mapping]] = ..., agent_refused: _Optional[_Union[Event.AgentRefused, _Mapping]] = ..., agent_left: _Optional[_Union[Event.AgentLeft, _Mapping]] = ..., host_lost: _Optional[_Union[Event.HostLost, _Mapping]] = ..., still_gathering: _Optional[_Union[Event.StillGathering, _Mapping]] = ..., devices_requested: _Optional[_Union[Event.DevicesRequested, _Mapping]] = ..., devices_refused: _Optional[_Union[Event.DevicesRefused, _Mapping]] = ..., placed: _Optional[_Union[Event.Placed, _Mapping]] = ..., attempt_started: _Optional[_Union[Event.AttemptStarted, _Mapping]] = ..., tasks_exited: _Optional[_Union[Event.TasksExited, _Mapping]] = ..., stop_requested: _Optional[_Union[Event.StopRequested, _Mapping]] = ..., signal_requested: _Optional[_Union[Event.SignalRequested, _Mapping]] = ..., attempt_stopping: _Optional[_Union[Event.AttemptStopping, _Mapping]] = ..., attempt_ended: _Optional[_Union[Event.AttemptEnded, _Mapping]] = ..., notice: _Optional[_Union[_job_pb2.Notice, _Mapping]] = ..., job_ended: _Optional[_Union[Event.JobEnded, _Mapping]] = ..., job_removed: _Optional[_Union[Event.JobRemoved, _Mapping]] = ...) -> None: ...
+    def __init__(self, at: _Optional[float] = ..., job_id: _Optional[str] = ..., attempt: _Optional[int] = ..., job_created: _Optional[_Union[Event.JobCreated, _Mapping]] = ..., job_restored: _Optional[_Union[Event.JobRestored, _Mapping]] = ..., agent_registered: _Optional[_Union[Event.AgentRegistered, _Mapping]] = ..., agent_reconnected: _Optional[_Union[Event.AgentReconnected, _Mapping]] = ..., agent_disconnected: _Optional[_Union[Event.AgentDisconnected, _Mapping]] = ..., agent_refused: _Optional[_Union[Event.AgentRefused, _Mapping]] = ..., agent_left: _Optional[_Union[Event.AgentLeft, _Mapping]] = ..., host_lost: _Optional[_Union[Event.HostLost, _Mapping]] = ..., still_gathering: _Optional[_Union[Event.StillGathering, _Mapping]] = ..., devices_requested: _Optional[_Union[Event.DevicesRequested, _Mapping]] = ..., devices_refused: _Optional[_Union[Event.DevicesRefused, _Mapping]] = ..., placed: _Optional[_Union[Event.Placed, _Mapping]] = ..., attempt_started: _Optional[_Union[Event.AttemptStarted, _Mapping]] = ..., tasks_exited: _Optional[_Union[Event.TasksExited, _Mapping]] = ..., stop_requested: _Optional[_Union[Event.StopRequested, _Mapping]] = ..., signal_requested: _Optional[_Union[Event.SignalRequested, _Mapping]] = ..., attempt_stopping: _Optional[_Union[Event.AttemptStopping, _Mapping]] = ..., attempt_ended: _Optional[_Union[Event.AttemptEnded, _Mapping]] = ..., notice: _Optional[_Union[_job_pb2.Notice, _Mapping]] = ..., job_ended: _Optional[_Union[Event.JobEnded, _Mapping]] = ..., job_removed: _Optional[_Union[Event.JobRemoved, _Mapping]] = ..., omitted: _Optional[_Union[Event.Omitted, _Mapping]] = ...) -> None: ...

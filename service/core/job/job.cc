@@ -1,0 +1,252 @@
+#include "service/core/job/job.h"
+
+#include <utility>
+
+#include "base/diagnostics.h"
+#include "base/units.h"
+#include "service/core/job/job_status.h"
+#include "service/core/verdict/lost_peer.h"
+#include "service/core/verdict/verdict.h"
+
+namespace muster {
+namespace {
+
+absl::Status AttemptOver(int attempt, absl::string_view why) {
+  return absl::AbortedError(absl::StrCat("attempt ", attempt, kAttemptOver, why));
+}
+
+void MarkEnded(v1::Verdict verdict, v1::JobStatus& status) {
+  status.set_phase(v1::JobStatus::ENDED);
+  status.set_ended_at(status.now_at());
+  status.clear_waiting_for();
+  *status.mutable_verdict() = std::move(verdict);
+}
+
+}  // namespace
+
+Job::Job(CoreContext& core, record::Job record)
+    : context_(core, std::move(record), [this] { Step(); }) {}
+
+void Job::Begin(const google::protobuf::RepeatedPtrField<v1::ExpectedHost>& hosts) {
+  context_.Save(kJobRow, record());
+  status_gate_ = context_.outbox.gate();
+  v1::Event event;
+  v1::Event::JobCreated& created = *event.mutable_job_created();
+  created.set_name(record().name());
+  created.set_run_id(record().run_id());
+  *created.mutable_shape() = record().shape();
+  *created.mutable_policy() = record().policy();
+  created.set_expected_hosts(hosts.size());
+  context_.Emit(std::move(event));
+
+  NewAttempt(0);
+  live_ = std::make_unique<LiveJob>(context_);
+  live_->lifecycle.Begin(hosts);
+}
+
+absl::Status Job::Restore(const JobRows& rows) {
+  if (rows.contains(kEndRow)) {
+    RETURN_IF_ERROR(ReadRow(rows, kEndRow, end_));
+    NewAttempt(end_.status().attempt());
+    SetFinalStatus(std::move(*end_.mutable_status()));
+  } else {
+    live_ = std::make_unique<LiveJob>(context_);
+    RETURN_IF_ERROR(live_->progress.Restore(rows));
+    NewAttempt(live_->progress->attempt());
+    v1::Event event;
+    event.mutable_job_restored()->set_phase(live_->progress->phase());
+    context_.Emit(std::move(event));
+    RETURN_IF_ERROR(live_->roster.Restore(rows));
+    RETURN_IF_ERROR(live_->lifecycle.Restore(rows));
+  }
+  RETURN_IF_ERROR(keys_->Restore(rows));
+  return barriers_->Restore(rows);
+}
+
+void Job::Adopt(v1::JobStatus status) {
+  if (status.phase() != v1::JobStatus::ENDED) {
+    MarkEnded(GaveUp(v1::Verdict::SERVER_LOST, "its server is gone, so its end was not recorded"),
+              status);
+  }
+  NewAttempt(status.attempt());
+  SetFinalStatus(std::move(status));
+}
+
+void Job::Remove() {
+  CHECK(ended());
+  keys_->Close(absl::NotFoundError("the job was removed"));
+  context_.ErasePrefix("");
+  v1::Event event;
+  event.mutable_job_removed();
+  context_.Emit(std::move(event));
+}
+
+void Job::Step() {
+  if (ended()) return;
+  for (const Member* member : live_->roster.TakeTimedOut()) live_->agents.Lost(*member);
+  StepOutcome outcome = live_->lifecycle.Step();
+
+  if (outcome.all_wants_changed) live_->streams.AllWantsChanged();
+  for (const Member* member : outcome.wants_changed) live_->streams.WantsChanged(*member);
+  if (outcome.gathering_changed) live_->gathering.Invalidate();
+  if (outcome.placed) {
+    live_->gathering.Clear();
+    const auto waiting = std::exchange(awaiting_placement_, {});
+    for (const auto& [call, resume] : waiting) resume();
+  }
+  for (const v1::TaskId& task : outcome.exited) barriers_->TaskExited(task);
+  if (outcome.failure) FailAttempt(*outcome.failure);
+
+  const bool progress_changed = live_->progress.TakeChanged();
+  const bool gathering_changed = live_->gathering.TakeChanged();
+  if (progress_changed || gathering_changed) WakeWatchers();
+  if (progress_changed) live_->streams.PushNewNotices();
+
+  if (outcome.restart) {
+    Restart(*std::move(outcome.verdict));
+  } else if (outcome.verdict) {
+    End(*std::move(outcome.verdict));
+  }
+}
+
+void Job::NewAttempt(int attempt) {
+  context_.attempt = attempt;
+  failure_ = absl::OkStatus();
+  keys_.emplace(context_);
+  barriers_.emplace(context_);
+}
+
+void Job::FailAttempt(absl::string_view why) {
+  failure_ = AttemptOver(context_.attempt, why);
+  keys_->Abort(failure_);
+  barriers_->Abort(failure_);
+}
+
+void Job::Restart(v1::Verdict verdict) {
+  FailAttempt(verdict.summary());
+  keys_->Close(failure_);
+  context_.ErasePrefix(kAttemptRows);
+  live_->lifecycle.Restart(std::move(verdict));
+  NewAttempt(live_->progress->attempt());
+}
+
+void Job::End(v1::Verdict verdict) {
+  v1::JobStatus status = Status(/*brief=*/false);
+  MarkEnded(verdict, status);
+  for (std::string& id : AgentIds()) end_.add_agent_ids(std::move(id));
+  SetFinalStatus(std::move(status));
+
+  context_.ErasePrefix(kLiveRows);
+  context_.Save(kEndRow, end_);
+  status_gate_ = context_.outbox.gate();
+  v1::Event event;
+  *event.mutable_job_ended()->mutable_verdict() = BriefVerdict(verdict);
+  context_.Emit(std::move(event));
+
+  live_->streams.End(verdict, status_gate_);
+  for (const CallId call : watchers_) {
+    context_.calls.EndWith(call, final_brief_status_, status_gate_);
+  }
+  watchers_.clear();
+  while (!awaiting_placement_.empty()) {
+    context_.calls.Fail(awaiting_placement_.begin()->first, failure_, status_gate_);
+  }
+  live_.reset();
+}
+
+void Job::SetFinalStatus(v1::JobStatus status) {
+  // The tasks and hosts are moved aside, so that they are not copied.
+  auto tasks = std::move(*status.mutable_tasks());
+  auto hosts = std::move(*status.mutable_hosts());
+  final_brief_status_ = status;
+  *status.mutable_tasks() = std::move(tasks);
+  *status.mutable_hosts() = std::move(hosts);
+  *end_.mutable_status() = std::move(status);
+
+  const v1::Verdict& verdict = final_brief_status_.verdict();
+  failure_ = AttemptOver(context_.attempt, verdict.summary());
+  keys_->Seal(failure_, verdict.result() == v1::Verdict::SUCCEEDED);
+  barriers_->Abort(failure_);
+}
+
+absl::Status Job::CheckAttempt(int attempt) const {
+  if (attempt == context_.attempt) return absl::OkStatus();
+  if (attempt > context_.attempt || attempt < 0) {
+    return InvalidArgument("attempt: job ", record().name(), " is in attempt ", context_.attempt,
+                           ", not ", attempt);
+  }
+  for (const v1::Verdict& verdict :
+       ended() ? final_status().earlier_attempts() : live_->progress->earlier_attempts()) {
+    if (verdict.attempt() == attempt) return AttemptOver(attempt, verdict.summary());
+  }
+  return AttemptOver(attempt, absl::StrCat("attempt ", context_.attempt, " has taken its place"));
+}
+
+std::vector<std::string> Job::AgentIds() const {
+  if (ended()) return {end_.agent_ids().begin(), end_.agent_ids().end()};
+  std::vector<std::string> ids;
+  for (const Member& member : live_->roster.members()) {
+    const std::string& id = member.record.request().agent_id();
+    if (!id.empty()) ids.push_back(id);
+  }
+  return ids;
+}
+
+v1::JobStatus Job::Status(bool brief) const {
+  if (ended()) {
+    v1::JobStatus status = brief ? final_brief_status_ : final_status();
+    status.set_now_at(ToSeconds(context_.now()));
+    return status;
+  }
+  const Gatherer* gatherer = live_->lifecycle.gatherer();
+  v1::JobStatus status = BriefStatus(context_, *live_, keys_->store(),
+                                     gatherer != nullptr ? gatherer->Waiting() : Shortfall());
+  if (!brief) AddTasksAndHosts(*live_, status);
+  return status;
+}
+
+v1::JobStatus Job::QuickStatus() const {
+  if (ended()) return Status(/*brief=*/true);
+  return BriefStatus(context_, *live_, keys_->store(), live_->gathering.shortfall());
+}
+
+void Job::Watch(CallId call) {
+  watchers_.insert(call);
+  const auto next = [this] {
+    return OpenCalls::Next{.message = QuickStatus().SerializeAsString(), .gate = status_gate_};
+  };
+  context_.calls.Stream(call, next, [this, call] { watchers_.erase(call); });
+}
+
+void Job::WakeWatchers() {
+  for (const CallId call : watchers_) context_.calls.Wake(call);
+}
+
+void Job::AwaitPlacement(CallId call, absl::Time deadline, std::function<void()> resume) {
+  awaiting_placement_[call] = std::move(resume);
+  const auto awaited = [this]() -> std::string {
+    if (live_->lifecycle.gatherer() == nullptr) return "the next attempt";
+    if (live_->gathering.shortfall().text.empty()) live_->gathering.Update();
+    return "the cluster spec: " + live_->gathering.shortfall().text;
+  };
+  context_.calls.Hold(call, deadline, awaited, [this, call] { awaiting_placement_.erase(call); });
+}
+
+void Job::CheckInvariants() const {
+  keys_->CheckInvariants();
+  barriers_->CheckInvariants();
+  for (const CallId call : watchers_) CHECK(context_.calls.IsOpen(call));
+  for (const auto& [call, resume] : awaiting_placement_) CHECK(context_.calls.IsOpen(call));
+  CHECK_EQ(ended(), end_.has_status());
+  if (ended()) {
+    CHECK(watchers_.empty() && awaiting_placement_.empty() && !failure_.ok());
+    return;
+  }
+  CHECK(failure_.ok() || live_->progress.stopping());
+  CHECK(awaiting_placement_.empty() || live_->lifecycle.gatherer() != nullptr || !failure_.ok());
+  live_->roster.CheckInvariants();
+  live_->lifecycle.CheckInvariants();
+  live_->streams.CheckInvariants();
+}
+
+}  // namespace muster

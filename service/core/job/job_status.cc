@@ -1,0 +1,88 @@
+#include "service/core/job/job_status.h"
+
+#include "absl/strings/ascii.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kMostUrls = 100;
+constexpr size_t kLongestUrl = 2048;
+
+v1::HostStatus::State StateOf(const Member& member, const Attempt* attempt) {
+  if (member.record.leaving()) return v1::HostStatus::LEFT;
+  switch (member.record.state()) {
+    case record::Member::EXPECTED:
+      return v1::HostStatus::EXPECTED;
+    case record::Member::DISCONNECTED:
+      return v1::HostStatus::DISCONNECTED;
+    case record::Member::LOST:
+      return v1::HostStatus::LOST;
+    default:
+      return (attempt != nullptr ? attempt->TasksOn(member).empty() : member.record.spare())
+                 ? v1::HostStatus::SPARE
+                 : v1::HostStatus::ACTIVE;
+  }
+}
+
+}  // namespace
+
+v1::JobStatus BriefStatus(const JobContext& context, const LiveJob& live, const KeyStore& keys,
+                          const Shortfall& shortfall) {
+  const record::Job& job = context.job;
+  const JobProgress& progress = live.progress;
+  v1::JobStatus status;
+  status.set_id(job.id());
+  status.set_name(job.name());
+  status.set_run_id(job.run_id());
+  *status.mutable_shape() = job.shape();
+  *status.mutable_policy() = job.policy();
+  status.set_created_at(job.created_at());
+  status.set_now_at(ToSeconds(context.now()));
+  status.set_phase(progress->phase());
+  status.set_attempt(progress->attempt());
+  status.set_restarts(progress->restarts());
+  status.set_attempt_at(progress->attempt_at());
+  status.set_placed_at(progress->placed_at());
+  *status.mutable_earlier_attempts() = progress->earlier_attempts();
+  *status.mutable_notices() = progress->notices();
+  if (const Attempt* attempt = live.lifecycle.attempt()) {
+    status.set_tasks_wanted(attempt->size());
+    status.set_tasks_registered(attempt->size());
+  } else {
+    status.set_tasks_wanted(shortfall.wanted);
+    status.set_tasks_registered(shortfall.registered);
+    status.set_waiting_for(shortfall.text);
+  }
+  keys.Scan(kUrlKeys, [&](const std::string& key, const record::Key& url) {
+    if (!url.deleted()) {
+      (*status.mutable_urls())[Printable(key.substr(sizeof(kUrlKeys) - 1))] =
+          Printable(absl::StripAsciiWhitespace(url.value().substr(0, kLongestUrl)));
+    }
+    return status.urls().size() < kMostUrls;
+  });
+  return status;
+}
+
+void AddTasksAndHosts(const LiveJob& live, v1::JobStatus& status) {
+  const Attempt* attempt = live.lifecycle.attempt();
+  for (const Member& member : live.roster.members()) {
+    v1::HostStatus& host = *status.add_hosts();
+    host.set_name(member.name());
+    host.set_state(StateOf(member, attempt));
+    host.set_address(attempt != nullptr ? attempt->HostOf(member) : member.offer().host());
+    host.set_slots(member.offer().slots_size());
+    host.set_pid(member.record.request().pid());
+    host.set_registered_at(member.record.registered_at());
+    if (member.record.registered_at() != 0) host.set_last_heard_at(ToSeconds(member.last_heard));
+    if (member.offer().has_inventory()) *host.mutable_inventory() = member.offer().inventory();
+    host.set_error(member.record.error());
+  }
+  if (attempt == nullptr) return;
+  for (const Task& task : attempt->tasks()) {
+    if (task.placed()) *status.add_tasks() = attempt->StatusOf(task);
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,350 @@
+#include "service/core/lifecycle/attempt_runner.h"
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "base/diagnostics.h"
+#include "base/units.h"
+#include "proto/limits.h"
+#include "service/core/verdict/lost_peer.h"
+#include "service/core/verdict/verdict.h"
+
+namespace muster {
+namespace {
+
+// After a task has reported a lost peer, that peer gets this long to exit with its own error.
+constexpr absl::Duration kWaitForCulprit = absl::Seconds(3);
+// This allows for SIGKILL to take effect, and for clocks that run at different rates.
+constexpr absl::Duration kFenceMargin = absl::Seconds(1);
+
+// Keeps the end of `text`. A report's text goes into the status and to every agent, so the server
+// limits its size.
+void Clip(std::string& text) {
+  if (std::ssize(text) <= kMaxTailBytes) return;
+  size_t start = text.size() - kMaxTailBytes;
+  while (start < text.size() && (text[start] & 0xC0) == 0x80) ++start;
+  text = text.substr(start);
+}
+
+void Clip(v1::Exit& exit) {
+  if (static_cast<int64_t>(exit.ByteSizeLong()) <= kMaxTailBytes) return;
+  for (std::string* text : {exit.mutable_detail(), exit.mutable_out_of_memory(),
+                            exit.mutable_stderr_tail(), exit.mutable_error_file()}) {
+    Clip(*text);
+  }
+}
+
+void Clip(v1::TaskState& state) {
+  constexpr int kMostProblems = 20;
+  if (state.has_exit()) Clip(*state.mutable_exit());
+  if (state.has_finalizer()) Clip(*state.mutable_finalizer());
+  while (state.problems_size() > kMostProblems) state.mutable_problems()->RemoveLast();
+  for (std::string& problem : *state.mutable_problems()) Clip(problem);
+}
+
+}  // namespace
+
+AttemptRunner::AttemptRunner(JobContext& context, const Roster& roster, JobProgress& progress,
+                             JobPlacement placement)
+    : context_(context),
+      roster_(roster),
+      progress_(progress),
+      attempt_(context.job, roster, std::move(placement)),
+      sidecar_stopped_(context.job.shape().roles_size()) {
+  for (const Task& task : attempt_.tasks()) SetPhaseIfUnmanaged(task, v1::TaskState::RUNNING);
+  if (progress_->phase() == v1::JobStatus::RUNNING) ArmStallTimer();
+  context_.RequestStep();
+}
+
+v1::Assignment::Want AttemptRunner::Want(const Task& task) const {
+  if (attempt_.IsSidecar(task) ? sidecar_stopped_[task.role] : progress_.stopping()) {
+    return std::max(v1::Assignment::STOP, progress_->force());
+  }
+  if (progress_->force() > v1::Assignment::STOP) return progress_->force();
+  return progress_->commands_started() ? v1::Assignment::RUN : v1::Assignment::INIT;
+}
+
+void AttemptRunner::SetPhaseIfUnmanaged(const Task& task, v1::TaskState::Phase phase) {
+  if (!task.placed() || attempt_.MemberOf(task).record.managed()) return;
+  if (context_.job.policy().dry_run()) return;
+  attempt_.Update(task, [phase](Task& changed) { changed.state.set_phase(phase); });
+}
+
+void AttemptRunner::AssignLate(int place, const Member& member, int slot) {
+  attempt_.AssignLate(place, member, slot);
+  SetPhaseIfUnmanaged(attempt_.tasks()[place], v1::TaskState::RUNNING);
+  outcome_.wants_changed.push_back(&member);
+  context_.RequestStep();
+}
+
+void AttemptRunner::Report(const Member& member, const v1::SlotReport& report) {
+  if (const Task* task = attempt_.InSlot(member, report.slot())) Apply(*task, report.state());
+}
+
+void AttemptRunner::ApplyRecordedExit(const Member& member) {
+  v1::TaskState state;
+  state.set_phase(v1::TaskState::ENDED);
+  *state.mutable_exit() = member.record.exit();
+  for (const Task* task : attempt_.TasksOn(member)) Apply(*task, state);
+}
+
+void AttemptRunner::Apply(const Task& task, v1::TaskState state) {
+  const v1::TaskState::Phase before = task.state.phase();
+  const v1::TaskState::Phase after = state.phase();
+  if (after < before || after > v1::TaskState::ENDED) return;
+  Clip(state);
+  const bool had_exited = before >= v1::TaskState::FINALIZING;
+  if (had_exited && task.state.has_exit()) *state.mutable_exit() = task.state.exit();
+  attempt_.Update(task, [&](Task& changed) { changed.state = std::move(state); });
+  if (after == before) return;
+  if (after == v1::TaskState::RUNNING) hints_.TaskStarted(task);
+  if (!had_exited && after >= v1::TaskState::FINALIZING) OnExit(task);
+  if (task.lost && after == v1::TaskState::ENDED) Fence(attempt_.MemberOf(task));
+  context_.RequestStep();
+}
+
+void AttemptRunner::OnExit(const Task& task) {
+  const v1::Assignment::Want want = Want(task);
+  const int stop_signal = want == v1::Assignment::STOP ? progress_.StopSignal() : SIGKILL;
+  exit_events_.TaskExited(task, want < v1::Assignment::STOP ? 0 : stop_signal);
+
+  const v1::Exit& exit = task.state.exit();
+  attempt_.Update(task, [&](Task& exited) { exited.lost_peer = ReportsLostPeer(exit); });
+  const bool own_doing = task.state.has_exit() && !exit.induced();
+  if (!attempt_.IsSidecar(task) && !task.succeeded() && !task.lost) {
+    // Once the workers have succeeded, it does not matter how a service ends.
+    if (own_doing && !task.lost_peer && !attempt_.Accomplished()) {
+      Stop(TaskFailed(attempt_, task));
+    } else if (own_doing || !progress_.stopping()) {
+      secondary_.push_back(&task);
+      if (!progress_.stopping() && !culprit_timer_.pending()) {
+        culprit_timer_.Set(context_.now() + kWaitForCulprit, [this] { BeginStopping(); });
+      }
+    }
+  }
+  // A verdict shows only a few tails, and a million would fill the status.
+  int& tails_left = tails_left_[task.lost_peer ? 1 : 0];
+  if (!exit.stderr_tail().empty() && !task.succeeded() && tails_left > 0) {
+    --tails_left;
+  } else if (task.state.has_exit()) {
+    attempt_.Update(task, [](Task& exited) { exited.state.mutable_exit()->clear_stderr_tail(); });
+  }
+  hints_.TaskExited(task);
+  outcome_.exited.push_back(attempt_.IdOf(task));
+}
+
+bool AttemptRunner::Needs(const Member& member) const {
+  return !attempt_.Accomplished() &&
+         std::ranges::any_of(attempt_.TasksOn(member), [&](const Task* task) {
+           return !attempt_.IsSidecar(*task) && !task->closed();
+         });
+}
+
+void AttemptRunner::MemberLost(const Member& member) {
+  if (Needs(member)) Stop(HostLost(attempt_, member));
+  for (const Task* task : attempt_.TasksOn(member)) {
+    if (!task->closed()) attempt_.Update(*task, [](Task& lost) { lost.lost = true; });
+  }
+  Fence(member);
+  RosterChanged();
+}
+
+void AttemptRunner::RosterChanged() {
+  restart_.reset();
+  context_.RequestStep();
+}
+
+void AttemptRunner::Fence(const Member& member) {
+  const bool confirmed = std::ranges::all_of(attempt_.TasksOn(member), [](const Task* task) {
+    return task->state.phase() == v1::TaskState::ENDED;
+  });
+  // A dead agent's keepers begin to stop at once, and a silent one's when its lease ends.
+  const absl::Duration lease =
+      member.record.dead() ? absl::ZeroDuration() : roster_.LeaseDuration(member);
+  const absl::Time safe =
+      member.last_heard + lease + absl::Seconds(context_.job.policy().grace_s()) + kFenceMargin;
+  if (confirmed || !member.record.managed() || safe <= context_.now()) {
+    fences_.erase(member.number());
+    context_.RequestStep();
+    return;
+  }
+  Timer& fence = fences_.try_emplace(member.number(), context_.timers).first->second;
+  fence.Set(safe, [this, &member] { Fence(member); });
+}
+
+void AttemptRunner::NoteOutput(const v1::TaskId& id) {
+  const Task* task = attempt_.Find(id);
+  if (task == nullptr) return;
+  attempt_.Update(*task, [this](Task& printing) { printing.last_output = context_.now(); });
+  if (!attempt_.IsSidecar(*task)) last_output_ = context_.now();
+}
+
+void AttemptRunner::ArmStallTimer() {
+  const absl::Duration timeout = absl::Seconds(context_.job.policy().stall_timeout_s());
+  if (timeout == absl::ZeroDuration()) return;
+  stall_timer_.Set(last_output_ + timeout, [this, timeout] {
+    const Attempt::Counts& counts = attempt_.counts();
+    if (last_output_ + timeout > context_.now()) {
+      ArmStallTimer();
+    } else if (!progress_.stopping() && counts.unexited > 0 && counts.unsucceeded > 0) {
+      Stop(Stalled(attempt_, timeout));
+    }
+  });
+}
+
+absl::Status AttemptRunner::Signal(const v1::SignalJobRequest& request) {
+  ASSIGN_OR_RETURN(const TaskSpans spans, attempt_.Select(request.tasks()));
+  v1::SignalOrder order;
+  order.set_id(request.request_id());
+  order.set_signal(request.signal());
+  *order.mutable_tasks() = request.tasks();
+  if (!progress_.AddSignal(std::move(order))) return absl::OkStatus();
+  outcome_.all_wants_changed = true;
+
+  v1::Event event;
+  event.mutable_signal_requested()->set_signal(request.signal());
+  event.mutable_signal_requested()->set_tasks(attempt_.NameTasks(attempt_.TasksIn(spans)));
+  context_.Emit(std::move(event));
+  return absl::OkStatus();
+}
+
+void AttemptRunner::Stop(v1::Verdict cause) {
+  progress_.SetCause(std::move(cause));
+  BeginStopping();
+}
+
+void AttemptRunner::StopJob(v1::Verdict cause, int signal, v1::Assignment::Want force) {
+  if (!progress_.RequestStop(signal, force)) return;
+  outcome_.all_wants_changed = true;
+  Stop(std::move(cause));
+}
+
+void AttemptRunner::BeginStopping() {
+  culprit_timer_.Clear();
+  restart_.reset();
+  context_.RequestStep();
+  if (progress_.stopping()) return;
+  progress_.SetStopping();
+  outcome_.all_wants_changed = true;
+
+  exit_events_.Flush();
+  v1::Event event;
+  std::string& reason = *event.mutable_attempt_stopping()->mutable_reason();
+  reason = secondary_.empty() ? "the deciding tasks have finished"
+                              : "a task has lost its peer, or was stopped without an order";
+  if (progress_->has_cause()) reason = progress_->cause().summary();
+  context_.Emit(std::move(event));
+}
+
+StepOutcome AttemptRunner::Step() {
+  if (progress_.stopping()) {
+    StepWhileStopping();
+  } else {
+    StepWhileRunning();
+  }
+  return std::exchange(outcome_, {});
+}
+
+void AttemptRunner::StepWhileRunning() {
+  const Attempt::Counts& counts = attempt_.counts();
+  if (secondary_.empty() ? counts.undecided == 0 : counts.unexited == 0) {
+    BeginStopping();
+  } else if (!progress_->commands_started() && counts.unready == 0 && secondary_.empty()) {
+    progress_.StartCommands();
+    last_output_ = context_.now();
+    ArmStallTimer();
+    outcome_.all_wants_changed = true;
+  }
+}
+
+void AttemptRunner::StepWhileStopping() {
+  const Attempt::Counts& counts = attempt_.counts();
+  if (!unmanaged_ended_) {
+    unmanaged_ended_ = true;
+    for (const Task& task : attempt_.tasks()) {
+      if (!attempt_.IsSidecar(task)) SetPhaseIfUnmanaged(task, v1::TaskState::ENDED);
+    }
+  }
+  // Tasks that were asked to stop may still need each other, to save a checkpoint.
+  const bool orderly = progress_->has_cause() ? progress_->cause().result() == v1::Verdict::STOPPED
+                                              : secondary_.empty();
+  if ((!orderly || counts.unexited == 0) && counts.unsucceeded > 0 && !failure_announced_) {
+    failure_announced_ = true;
+    outcome_.failure =
+        progress_->has_cause() ? progress_->cause().summary() : "a task has lost its peer";
+  }
+  if (counts.open > 0) return;
+
+  if (!restart_) restart_ = DecideRestart(context_, progress_, roster_, CurrentVerdict());
+  const bool restart = restart_->restart;
+  // Before a restart, even sidecars on a lost host are told to stop, in case it comes back.
+  if (counts.open_sidecars > 0 || restart) {
+    StopSidecars(restart || progress_->stop_signal() != 0 || !progress_->commands_started());
+  }
+  if (counts.open_sidecars > 0) return;
+  if (!restart || fences_.empty()) {
+    End();
+  } else if (!fence_announced_) {
+    fence_announced_ = true;
+    progress_.Notify(absl::StrCat(CurrentVerdict().summary(), "; waiting until the tasks on ",
+                                  roster_.members()[fences_.begin()->first].name(),
+                                  " must have stopped"));
+  }
+}
+
+void AttemptRunner::StopSidecars(bool at_once) {
+  if (!at_once && !linger_timers_.empty()) return;
+  linger_timers_.clear();
+  for (int role = 0; role < attempt_.shape().roles_size(); ++role) {
+    const v1::Role& declared = attempt_.shape().roles(role);
+    if (declared.kind() != v1::Role::SIDECAR || sidecar_stopped_[role]) continue;
+    const absl::Duration linger = absl::Seconds(at_once ? 0 : declared.linger_s());
+    if (linger > absl::ZeroDuration()) {
+      progress_.Notify(
+          absl::StrCat(declared.name(), " stays for ", HumanDuration(linger), " more"));
+    }
+    linger_timers_.emplace_back(context_.timers).Set(context_.now() + linger, [this, role] {
+      sidecar_stopped_[role] = true;
+      for (const Task& task : attempt_.TasksOfRole(role)) {
+        SetPhaseIfUnmanaged(task, v1::TaskState::ENDED);
+        if (task.placed()) outcome_.wants_changed.push_back(&attempt_.MemberOf(task));
+      }
+      context_.RequestStep();
+    });
+  }
+}
+
+v1::Verdict AttemptRunner::CurrentVerdict() const {
+  return progress_->has_cause() ? progress_->cause() : Judge(attempt_, secondary_);
+}
+
+void AttemptRunner::End() {
+  outcome_.verdict = CurrentVerdict();
+  outcome_.restart = restart_->restart;
+  CompleteVerdict(attempt_, *outcome_.verdict);
+
+  exit_events_.Flush();
+  v1::Event event;
+  *event.mutable_attempt_ended()->mutable_verdict() = BriefVerdict(*outcome_.verdict);
+  event.mutable_attempt_ended()->set_restart(restart_->restart);
+  event.mutable_attempt_ended()->set_reason(restart_->reason);
+  context_.Emit(std::move(event));
+}
+
+void AttemptRunner::CheckInvariants() const {
+  attempt_.CheckInvariants();
+  for (const auto& [number, timer] : fences_) CHECK(timer.pending()) << "a fence never opens";
+  if (progress_->has_cause() || progress_->stop_signal() != 0) CHECK(progress_.stopping());
+  if (!secondary_.empty()) CHECK(progress_.stopping() || culprit_timer_.pending());
+  if (context_.step_requested()) return;
+  CHECK(!outcome_.all_wants_changed && outcome_.wants_changed.empty() && outcome_.exited.empty());
+  for (const Task& task : attempt_.tasks()) {
+    if (task.placed() && attempt_.MemberOf(task).lost()) CHECK(task.closed());
+  }
+  const Attempt::Counts& counts = attempt_.counts();
+  CHECK(counts.open > 0 || counts.open_sidecars > 0 || !fences_.empty())
+      << "the attempt waits for nothing, but has not ended";
+}
+
+}  // namespace muster

@@ -1,0 +1,211 @@
+#include "service/core/lifecycle/gatherer.h"
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "base/diagnostics.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "proto/shape.h"
+#include "service/core/lifecycle/restart.h"
+#include "service/core/membership/place_members.h"
+#include "service/core/verdict/verdict.h"
+
+namespace muster {
+namespace {
+
+int64_t LeastTasks(const v1::Shape& shape) {
+  int64_t tasks = 0;
+  for (const v1::Role& role : shape.roles()) {
+    if (role.kind() != v1::Role::SIDECAR) tasks += LeastCount(role);
+  }
+  return tasks;
+}
+
+bool AllHostsAvailable(const Attempt& attempt) {
+  return std::ranges::all_of(attempt.tasks(), [&](const Task& task) {
+    return !task.placed() || attempt.MemberOf(task).available();
+  });
+}
+
+}  // namespace
+
+bool IsFull(const v1::Shape& shape, int64_t tasks, int nodes) {
+  if (shape.max_nodes() > 0) return nodes >= shape.max_nodes();
+  for (const v1::Role& role : shape.roles()) {
+    if (role.kind() == v1::Role::SIDECAR) continue;
+    if (role.count() == 0) return false;
+    tasks -= role.count();
+  }
+  return tasks >= 0;
+}
+
+Gatherer::Gatherer(JobContext& context, Roster& roster, JobPlacement previous,
+                   bool accepts_new_hosts)
+    : context_(context),
+      roster_(roster),
+      previous_(std::move(previous)),
+      accepts_new_hosts_(accepts_new_hosts) {
+  ArmDeadline(context.job.policy().register_timeout_s());
+  RosterChanged();
+}
+
+void Gatherer::ArmDeadline(double timeout_s) {
+  deadline_.Set(context_.timers.After(timeout_s), [this] {
+    // The deadline is armed a second time only for a last proposal.
+    reservation_timed_out_ = proposal_.has_value() || timed_out_;
+    timed_out_ = true;
+    Reconsider();
+  });
+}
+
+void Gatherer::Reconsider() {
+  reconsider_ = true;
+  context_.RequestStep();
+}
+
+void Gatherer::RosterChanged() {
+  changed_ = true;
+  Reconsider();
+}
+
+void Gatherer::MemberGone() {
+  member_gone_ = true;
+  RosterChanged();
+}
+
+void Gatherer::Reserved(const Member& member, int64_t proposal, const v1::Inventory* inventory) {
+  if (proposal != proposal_number() || unanswered_.erase(member.number()) == 0) return;
+  if (inventory != nullptr) {
+    refused_ = true;
+    roster_.SetInventory(member, *inventory);
+    v1::Event event;
+    *event.mutable_devices_refused()->mutable_host() = member.EventHost();
+    context_.Emit(std::move(event));
+  }
+  changed_ = true;
+  context_.RequestStep();
+  if (!unanswered_.empty()) return;
+  if (refused_) proposal_.reset();
+  Reconsider();
+}
+
+Gatherer::Outcome Gatherer::Step(absl::Time last_arrival) {
+  if (reservation_timed_out_) return {.failure = GiveUp("the devices could not be reserved")};
+  Outcome outcome = reconsider_ ? TryToPlace(last_arrival) : Outcome();
+  outcome.changed = changed_;
+  if (member_gone_ && !outcome.placement && !outcome.failure) {
+    if (!accepts_new_hosts_) {
+      outcome.failure = FindHopeless(context_.job, roster_);
+    } else if (roster_.all_left()) {
+      outcome.failure = Stopped(SIGTERM, "because all its agents have left");
+    }
+  }
+  changed_ = reconsider_ = member_gone_ = false;
+  return outcome;
+}
+
+bool Gatherer::MoreMayCome() const {
+  return !timed_out_ && (accepts_new_hosts_ || roster_.pending() > 0);
+}
+
+Gatherer::Outcome Gatherer::TryToPlace(absl::Time last_arrival) {
+  const record::Job& job = context_.job;
+  const v1::Shape& shape = job.shape();
+  settle_timer_.Clear();
+  if (proposal_ && AllHostsAvailable(*proposal_)) {
+    if (!unanswered_.empty()) return {};
+    return {.placement = proposal_->placement()};
+  }
+  proposal_.reset();
+  if (MoreMayCome()) {
+    if (roster_.awaited() > 0 || roster_.available() < shape.min_nodes() ||
+        roster_.available_slots() < LeastTasks(shape)) {
+      return {};
+    }
+    const absl::Time settled = last_arrival + absl::Seconds(job.policy().settle_s());
+    const bool launch_complete = job.launched() && roster_.pending() == 0;
+    if (!IsFull(shape, roster_.available_slots(), roster_.available()) && !launch_complete &&
+        context_.now() < settled) {
+      settle_timer_.Set(settled, [this] { Reconsider(); });
+      return {};
+    }
+  }
+  roster_.RenewPorts();
+  absl::StatusOr<JobPlacement> placement = ChoosePlacement(job, roster_, previous_);
+  if (placement.ok()) return Propose(*std::move(placement));
+  misfit_ = placement.status();
+  const bool all_here = shape.max_nodes() > 0 && roster_.available() >= shape.max_nodes() &&
+                        roster_.pending() == 0 && previous_.empty();
+  if (MoreMayCome() && !all_here) return {};
+  return {.failure = GiveUp(misfit_.message())};
+}
+
+Gatherer::Outcome Gatherer::Propose(JobPlacement placement) {
+  unanswered_.clear();
+  for (const auto& assignments : placement) {
+    for (const SlotAssignment& task : assignments) {
+      if (task.devices.empty() || context_.job.policy().dry_run()) continue;
+      if (roster_.members()[task.offer].record.managed()) unanswered_.insert(task.offer);
+    }
+  }
+  if (unanswered_.empty()) return {.placement = std::move(placement)};
+  // After the time for registering, those who are here get one heartbeat time-out to answer.
+  if (timed_out_ && !deadline_.pending()) ArmDeadline(context_.job.policy().heartbeat_timeout_s());
+  proposal_.emplace(context_.job, roster_, std::move(placement));
+  // The number comes from the clock, so that a restarted server does not use one again.
+  proposal_number_ = std::max(proposal_number_ + 1, absl::ToUnixMicros(context_.now()));
+  refused_ = false;
+  changed_ = true;
+  v1::Event event;
+  event.mutable_devices_requested()->set_agents(static_cast<int>(unanswered_.size()));
+  context_.Emit(std::move(event));
+  return {.proposed = true};
+}
+
+Shortfall Gatherer::Waiting() const {
+  Shortfall shortfall = FindShortfall(context_.job, roster_);
+  if (!misfit_.ok() && shortfall.registered == shortfall.wanted) {
+    absl::StrAppend(&shortfall.text, ", but ", misfit_.message());
+  }
+  return shortfall;
+}
+
+std::string Gatherer::Obstacle() const {
+  if (proposal_) {
+    constexpr size_t kNamed = 8;
+    std::vector<std::string> names;
+    for (const int number : unanswered_) {
+      if (names.size() == kNamed) break;
+      names.push_back(roster_.members()[number].name());
+    }
+    return "devices are not reserved yet on " + ListSome(names, kNamed, unanswered_.size());
+  }
+  if (!settle_timer_.pending()) return "";
+  return absl::StrCat("it starts below its full size once no host has come for ",
+                      HumanDuration(absl::Seconds(context_.job.policy().settle_s())));
+}
+
+v1::Verdict Gatherer::GiveUp(absl::string_view why) const {
+  if (timed_out_) {
+    const absl::Duration waited = absl::Seconds(context_.job.policy().register_timeout_s());
+    v1::Verdict verdict = GaveUp(v1::Verdict::REGISTER_TIMEOUT,
+                                 absl::StrCat("gave up after ", HumanDuration(waited),
+                                              " (--register-timeout): ", Waiting().text));
+    if (proposal_) verdict.add_notes(std::string(why));
+    return verdict;
+  }
+  const std::optional<v1::Verdict> lost =
+      context_.job.launched() ? BlameLostHosts(roster_) : std::nullopt;
+  return lost ? *lost : GaveUp(v1::Verdict::CANNOT_PLACE, std::string(why));
+}
+
+void Gatherer::CheckInvariants() const {
+  if (proposal_) proposal_->CheckInvariants();
+  if (context_.step_requested()) return;
+  CHECK(!reconsider_ && deadline_.pending()) << "the job could gather for ever";
+  if (proposal_) CHECK(!unanswered_.empty() && AllHostsAvailable(*proposal_));
+}
+
+}  // namespace muster

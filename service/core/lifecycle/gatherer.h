@@ -1,0 +1,85 @@
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "service/core/attempt/attempt.h"
+#include "service/core/membership/shortfall.h"
+
+namespace muster {
+
+// Decides when enough agents have come to place an attempt, or that they never will.
+//
+// A placement that uses devices is only proposed at first. The agents take their host-wide locks.
+// If another job was quicker, they say what is free now, and the tasks are placed again.
+class Gatherer {
+ public:
+  struct Outcome {
+    // Waiting() or Obstacle() may have changed.
+    bool changed = false;
+    // There is a new proposal().
+    bool proposed = false;
+    // When either of these is set, the gatherer has finished.
+    std::optional<JobPlacement> placement;
+    std::optional<v1::Verdict> failure;
+  };
+
+  // Tasks keep their `previous` hosts where they can. With `accepts_new_hosts`, agents other than
+  // those that a launcher named are worth waiting for.
+  Gatherer(JobContext& context, Roster& roster, JobPlacement previous, bool accepts_new_hosts);
+
+  // A member has become available, or is no longer so.
+  void RosterChanged();
+  // A member is lost or has left, which may leave too few to wait for.
+  void MemberGone();
+  // The member has answered a proposal. It sends an `inventory` only if a lock was refused.
+  void Reserved(const Member& member, int64_t proposal, const v1::Inventory* inventory);
+  // Acts on all that has happened. `last_arrival` is when a member last became available.
+  Outcome Step(absl::Time last_arrival);
+
+  // The open proposal and its number. They are null and 0 while there is none.
+  const Attempt* proposal() const { return proposal_ ? &*proposal_ : nullptr; }
+  int64_t proposal_number() const { return proposal_ ? proposal_number_ : 0; }
+  // Who is missing. Costs O(tasks).
+  Shortfall Waiting() const;
+  // What holds the attempt up other than missing agents, in words. It may be empty.
+  std::string Obstacle() const;
+
+  void CheckInvariants() const;
+
+ private:
+  void Reconsider();
+  Outcome TryToPlace(absl::Time last_arrival);
+  bool MoreMayCome() const;
+  Outcome Propose(JobPlacement placement);
+  void ArmDeadline(double timeout_s);
+  v1::Verdict GiveUp(absl::string_view why) const;
+
+  JobContext& context_;
+  Roster& roster_;
+  const JobPlacement previous_;
+  const bool accepts_new_hosts_;
+
+  // These say what the next Step() has to look at.
+  bool changed_ = false;
+  bool reconsider_ = false;
+  bool member_gone_ = false;
+  bool reservation_timed_out_ = false;
+
+  // The time for registering is over.
+  bool timed_out_ = false;
+  // Why the tasks did not fit on the members at the last try.
+  absl::Status misfit_;
+  std::optional<Attempt> proposal_;
+  int64_t proposal_number_ = 0;
+  // The members that have yet to answer the proposal, and whether any has refused it.
+  std::set<int> unanswered_;
+  bool refused_ = false;
+  Timer settle_timer_{context_.timers};
+  Timer deadline_{context_.timers};
+};
+
+// Whether a job that has `tasks` workers and services on `nodes` agents could not be any larger.
+bool IsFull(const v1::Shape& shape, int64_t tasks, int nodes);
+
+}  // namespace muster

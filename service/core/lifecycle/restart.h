@@ -1,0 +1,29 @@
+// Whether a job can go on: after an attempt has failed, or after hosts were lost while it gathers.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "service/core/attempt/job_progress.h"
+#include "service/core/membership/roster.h"
+
+namespace muster {
+
+struct RestartDecision {
+  bool restart = false;
+  // Why, or why not, in words for the attempt's last event.
+  std::string reason;
+};
+
+// Decides whether another attempt follows the current one, which ends with `verdict`.
+RestartDecision DecideRestart(const JobContext& context, const JobProgress& progress,
+                              const Roster& roster, const v1::Verdict& verdict);
+
+// Whether agents that no launcher named can be expected to join that attempt.
+bool AcceptsNewHosts(const JobContext& context, int attempt);
+
+// For a job that accepts no new hosts: returns a verdict if it has lost so many that no wait can
+// complete it. Costs O(tasks).
+std::optional<v1::Verdict> FindHopeless(const record::Job& job, const Roster& roster);
+
+}  // namespace muster

@@ -1,0 +1,26 @@
+// Chooses which members' offers to give to Place(), and in which order. In the placements that
+// these functions take and return, each `offer` is a member's number.
+#pragma once
+
+#include "service/core/membership/roster.h"
+#include "service/core/placement/placement.h"
+
+namespace muster {
+
+// Places the job on the members that are available. Spares only stand in for other hosts, and a
+// host that keeps failing the job is left out where that costs no task.
+absl::StatusOr<JobPlacement> ChoosePlacement(const record::Job& job, const Roster& roster,
+                                             const JobPlacement& previous);
+
+// Places the job as if every expected or disconnected member were there, with unlimited devices,
+// CPUs and memory. An error means that waiting for those members cannot help.
+absl::StatusOr<JobPlacement> BestCasePlacement(const record::Job& job, const Roster& roster);
+
+// Returns the available members in the user's order, with spares last.
+std::vector<const Member*> AvailableInOrder(const Roster& roster, const JobPlacement& previous);
+v1::Shape WithoutResources(v1::Shape shape);
+// These count the workers and services, and the members that have any task.
+int CountPlacedTasks(const v1::Shape& shape, const JobPlacement& placement);
+int CountHosts(const JobPlacement& placement);
+
+}  // namespace muster

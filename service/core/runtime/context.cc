@@ -1,0 +1,69 @@
+#include "service/core/runtime/context.h"
+
+#include <utility>
+
+#include "base/units.h"
+
+namespace muster {
+namespace {
+
+constexpr int kEventsOfAKindPerPeriod = 256;
+constexpr absl::Duration kEventPeriod = absl::Minutes(1);
+
+}  // namespace
+
+JobContext::JobContext(CoreContext& core, record::Job record, std::function<void()> step)
+    : timers(core.timers),
+      outbox(core.outbox),
+      calls(core.calls),
+      job(std::move(record)),
+      step_(std::move(step)) {}
+
+void JobContext::Save(absl::string_view row, const google::protobuf::MessageLite& value) {
+  if (!outbox.durable()) return;
+  outbox.AddWrite({Write::kPut, {absl::StrCat(job.id(), "/", row), value.SerializeAsString()}});
+}
+
+void JobContext::Erase(absl::string_view row) {
+  if (outbox.durable()) outbox.AddWrite({Write::kErase, {absl::StrCat(job.id(), "/", row), ""}});
+}
+
+void JobContext::ErasePrefix(absl::string_view rows) {
+  if (!outbox.durable()) return;
+  outbox.AddWrite({Write::kErasePrefix, {absl::StrCat(job.id(), "/", rows), ""}});
+}
+
+void JobContext::Emit(v1::Event event) {
+  // The shell closes a job's files at job_ended, so the counts must come before it.
+  if (now() >= period_end_ || event.has_job_ended()) {
+    ReportOmittedEvents();
+    period_end_ = now() + kEventPeriod;
+  }
+  const int count = ++event_counts_[event.kind_case()];
+  if (count <= kEventsOfAKindPerPeriod) {
+    Send(std::move(event));
+  } else if (!omitted_timer_.pending()) {
+    omitted_timer_.Set(period_end_, [this] { ReportOmittedEvents(); });
+  }
+}
+
+void JobContext::Send(v1::Event event) {
+  event.set_at(ToSeconds(now()));
+  event.set_job_id(job.id());
+  event.set_attempt(attempt);
+  outbox.Emit(std::move(event));
+}
+
+void JobContext::ReportOmittedEvents() {
+  for (const auto& [kind, count] : event_counts_) {
+    if (count <= kEventsOfAKindPerPeriod) continue;
+    v1::Event event;
+    event.mutable_omitted()->set_kind(v1::Event::descriptor()->FindFieldByNumber(kind)->name());
+    event.mutable_omitted()->set_count(count - kEventsOfAKindPerPeriod);
+    Send(std::move(event));
+  }
+  event_counts_.clear();
+  omitted_timer_.Clear();
+}
+
+}  // namespace muster
