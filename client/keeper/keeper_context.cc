@@ -24,8 +24,10 @@ std::optional<TaskSpec> KeeperContext::AwaitTask() {
 }
 
 bool KeeperContext::MayExit() {
+  // A transfer here could take in the next task's order, for which Poll() would then not wake.
+  if (!requests_.last_task) return false;
   socket_.Transfer();
-  return requests_.last_task && socket_.open() && !socket_.has_unsent();
+  return socket_.open() && !socket_.has_unsent();
 }
 
 void KeeperContext::Report(const v1::TaskState& state, std::string error_file) {

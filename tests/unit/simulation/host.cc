@@ -192,6 +192,7 @@ void Host::WriteStream() {
       BreakStream();
     }
     if (!world_.IsOpen(stream_->call)) return;
+    last_heard_at_ = world_.now();
     world_.server.core().Handle({.id = stream_->call}, stream_->reports.front());
   }
 }
@@ -226,6 +227,7 @@ void Host::Apply(const AgentEffects& effects) {
   }
   if (effects.lock_devices) LockDevices();
   for (const SlotOrder& order : effects.orders) {
+    CheckLease(order.order);
     if (order.start) StartTask(*order.start);
     if (keepers_.contains(order.slot)) keepers_.at(order.slot).Obey(order.order, now());
   }
@@ -273,6 +275,14 @@ void Host::StartTask(const v1::Assignment& assignment) {
   started_attempt_ = agent_->wanted().attempt();
   tasks_[slot] = assignment.task();
   keepers_.try_emplace(slot, world_, agent_->job().job_id(), started_attempt_, assignment);
+}
+
+// This is the agent's promise in RegisterRequest.window_s, measured on the server's clock.
+void Host::CheckLease(const KeeperOrder& order) {
+  if (!order.has_lease_until_ns()) return;
+  const absl::Time until = absl::FromUnixNanos(order.lease_until_ns()) + time_suspended_;
+  world_.Check(until <= last_heard_at_ + absl::Seconds(agent_->job().window_s()),
+               "a lease ends within a window of the last report that the server heard");
 }
 
 void Host::CheckOrder(const v1::AgentOrder& order) {

@@ -65,6 +65,7 @@ class Host {
   void Apply(const AgentEffects& effects);
   void LockDevices();
   void StartTask(const v1::Assignment& assignment);
+  void CheckLease(const KeeperOrder& order);
   void CheckOrder(const v1::AgentOrder& order);
   void EndAgent(bool report_dead);
 
@@ -94,6 +95,7 @@ class Host {
   bool reported_lost_ = false;
 
   // The checks need these.
+  absl::Time last_heard_at_;
   int wanted_attempt_ = 0;
   bool has_verdict_ = false;
   bool told_to_stop_ = false;
