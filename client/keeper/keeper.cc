@@ -38,20 +38,37 @@ constexpr char kScratchVariable[] = "MUSTER_KEEPER_SCRATCH";
 enum KeeperFd { kNullIn, kOutWrite, kErrWrite, kSocket, kOutRead, kErrRead, kTrace, kKeeperFds };
 using KeeperFds = std::array<int, kKeeperFds>;
 
+// What a keeper must undo of the process that it comes from. An agent looks it up once for all the
+// keepers that it forks.
+struct InheritedState {
+  InheritedState() {
+    for (int signal = 1; signal < NSIG; ++signal) {
+      struct sigaction action {};
+      if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_DFL) {
+        altered_signals.push_back(signal);
+      }
+    }
+  }
+
+  size_t argv_bytes = ReadKernelFile("/proc/self/cmdline").size();
+  // The signals that the process ignores or catches.
+  std::vector<int> altered_signals;
+};
+
 // Only SIGKILL kills a keeper, and its tasks start with every signal at its default.
-void BlockAndResetSignals() {
+void BlockAndResetSignals(const std::vector<int>& altered) {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
-  for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+  for (const int signal : altered) std::signal(signal, SIG_DFL);
 }
 
-void RenameToKeeper() {
+void RenameToKeeper(size_t argv_bytes) {
   prctl(PR_SET_NAME, kKeeperName);
-  const size_t room = ReadKernelFile("/proc/self/cmdline").size();
-  if (room == 0) return;
-  std::memset(program_invocation_name, 0, room);
-  std::memcpy(program_invocation_name, kKeeperName, std::min(std::strlen(kKeeperName), room - 1));
+  if (argv_bytes == 0) return;
+  std::memset(program_invocation_name, 0, argv_bytes);
+  std::memcpy(program_invocation_name, kKeeperName,
+              std::min(std::strlen(kKeeperName), argv_bytes - 1));
 }
 
 // Gives the descriptors the numbers of KeeperFd, and closes all others.
@@ -65,10 +82,11 @@ void KeepOnly(KeeperFds fds) {
   closefrom(kKeeperFds);
 }
 
-[[noreturn]] void BecomeKeeper(const KeeperSettings& settings, const KeeperFds& fds) {
-  BlockAndResetSignals();
+[[noreturn]] void BecomeKeeper(const KeeperSettings& settings, const KeeperFds& fds,
+                               const InheritedState& inherited) {
+  BlockAndResetSignals(inherited.altered_signals);
   setsid();
-  RenameToKeeper();
+  RenameToKeeper(inherited.argv_bytes);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   KeepOnly(fds);
   if (IsDebugging()) SetDiagnosticsOutput(kTrace);
@@ -113,9 +131,10 @@ absl::StatusOr<Keeper> StartKeeper(absl::FunctionRef<pid_t(const KeeperFds&)> st
 }  // namespace
 
 absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings) {
+  static const InheritedState inherited;
   return StartKeeper([&](const KeeperFds& fds) {
     const pid_t pid = fork();
-    if (pid == 0) BecomeKeeper(settings, fds);
+    if (pid == 0) BecomeKeeper(settings, fds, inherited);
     return pid;
   });
 }
@@ -151,7 +170,7 @@ void RunKeeperIfAsked(int argc, char** argv) {
   if (settings.scratch_root.empty() || !absl::SimpleAtoi(argv[1], &settings.open_files)) return;
   KeeperFds fds{};
   std::iota(fds.begin(), fds.end(), 0);
-  BecomeKeeper(settings, fds);
+  BecomeKeeper(settings, fds, InheritedState());
 }
 
 }  // namespace muster

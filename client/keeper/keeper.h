@@ -34,6 +34,7 @@ struct Keeper {
 // Both start a keeper, which holds none of the caller's descriptors, except for a copy of its
 // stderr while IsDebugging(). Forking is quicker, but is safe only in a process that has one
 // thread. ExecKeeper() runs this program again, whose main() must call RunKeeperIfAsked().
+// Which signals the caller ignores must not change between calls of ForkKeeper().
 absl::StatusOr<Keeper> ForkKeeper(const KeeperSettings& settings);
 absl::StatusOr<Keeper> ExecKeeper(const KeeperSettings& settings);
 

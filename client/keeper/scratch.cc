@@ -1,5 +1,6 @@
 #include "client/keeper/scratch.h"
 
+#include <fcntl.h>
 #include <ftw.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -9,6 +10,7 @@
 #include <cstdlib>
 
 #include "base/diagnostics.h"
+#include "base/file.h"
 #include "base/status.h"
 
 namespace muster {
@@ -48,6 +50,9 @@ absl::StatusOr<std::string> MakeScratchRoot() {
 }
 
 void RemoveScratch(const std::string& path) {
+  // While the directory is open, its blocks are freed only after rmdir() has unlocked the parent,
+  // for which all other keepers wait.
+  const Fd open_directory(open(path.c_str(), O_PATH | O_CLOEXEC));
   const auto is_gone = [&] { return rmdir(path.c_str()) == 0 || errno == ENOENT; };
   if (is_gone()) return;
   nftw(path.c_str(), RemoveEntry, kOpenDirectories, kStayInside | FTW_DEPTH);

@@ -140,8 +140,10 @@ absl::Status HostResources::Reserve(const AgentPlan& plan) {
   ASSIGN_OR_RETURN(facts.scratch_root, MakeScratchRoot());
   keeper_settings_.scratch_root = facts.scratch_root;
   // systemd-tmpfiles removes what lies in /tmp for ten days, unless its directory is locked.
-  ASSIGN_OR_RETURN(scratch_lock_, OpenFile(facts.scratch_root, O_RDONLY));
-  flock(scratch_lock_.get(), LOCK_SH | LOCK_NB);
+  // The descriptor stays open until the process exits: closing it frees the removed directory's
+  // blocks, which can take milliseconds that nobody should wait for.
+  ASSIGN_OR_RETURN(Fd lock, OpenFile(facts.scratch_root, O_RDONLY));
+  flock(lock.Release(), LOCK_SH | LOCK_NB);
 
   // The keepers come first, while there is little for fork() to copy.
   for (int i = 0; i < count; ++i) {

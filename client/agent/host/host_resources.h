@@ -57,7 +57,6 @@ class HostResources {
   absl::Status Reserve(const AgentPlan& plan);
 
   KeeperSettings keeper_settings_;
-  Fd scratch_lock_;
   std::string advertised_address_;
 };
 
