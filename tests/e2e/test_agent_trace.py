@@ -74,8 +74,8 @@ def test_a_new_keeper_traces_too_and_no_task_sees_the_trace(server):
     )
     join = server.join("j", "-n", 1, "--max-restarts", 1, "--", "sh", "-c", task, env=DEBUG).wait()
     assert join.tasks == {"worker:0": ["task-keeper task-keeper", "0", "1", "2"]}
-    assert "started a new keeper for slot 0" in trace(join, r"agent \S+")
-    assert trace(join, "keeper worker:0").count("started COMMAND") == 2
+    keeper = join.wait_for(r"started a new keeper for slot 0 as pid (\d+)")[1]
+    join.wait_for(rf"keeper worker:0\[{keeper}\] \S+ started COMMAND")
     assert "keeper worker:0" not in server("logs", "j").err
 
 
