@@ -8,7 +8,7 @@ set -euo pipefail
 
 # PyTorch and TensorFlow pin different versions of Abseil and Protocol Buffers, so they live apart.
 declare -A packages=(
-  [torch]='pytorch-cpu>=2.13 lightning accelerate distributed grpcio protobuf tqdm
+  [torch]='pytorch-cpu>=2.13 lightning accelerate transformers distributed grpcio protobuf tqdm
            pip python-build setuptools wheel'
   [tensorflow]='python=3.12 tensorflow-cpu tensorboard jax jaxlib=*=cpu* setuptools<81'
   [kubernetes]='kubernetes-server kubernetes-client etcd'
