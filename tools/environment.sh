@@ -13,8 +13,16 @@ declare -A packages=(
   [tensorflow]='python=3.12 tensorflow-cpu tensorboard jax jaxlib=*=cpu* setuptools<81'
   [kubernetes]='kubernetes-server kubernetes-client etcd'
   [current]='cxx-compiler cmake ninja pkg-config libgrpc libprotobuf libabseil glog gtest gmock
-             yaml-cpp sqlite openssl re2 c-ares zlib xxhash'
+             yaml-cpp sqlite openssl re2 c-ares zlib xxhash elfutils'
+  [py-spy]='py-spy'
   [lint]='ruff=0.16 mypy=2.3'
+  [python3.9]='python=3.9'
+  [python3.10]='python=3.10'
+  [python3.11]='python=3.11'
+  [python3.12]='python=3.12'
+  [python3.13]='python=3.13=*_cp313'
+  [python3.14]='python=3.14=*_cp314'
+  [python3.14t]='python=3.14=*_cp314t'
 )
 cache=${MUSTER_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster-tests}
 

@@ -6,14 +6,16 @@ declare -A groups=(
   [build]='g++ cmake ninja-build pkg-config lld grpc-proto libgrpc++-dev protobuf-compiler
            libprotobuf-dev libabsl-dev libgoogle-glog-dev libyaml-cpp-dev
            libsqlite3-dev libssl-dev libre2-dev libc-ares-dev zlib1g-dev liblzma-dev libxxhash-dev
-           libgtest-dev libgmock-dev'
+           libdw-dev libbz2-dev libgtest-dev libgmock-dev'
   [demo]='python3'
   [test]='python3-pytest python3-pytest-timeout python3-pytest-xdist python3-grpcio
           python3-protobuf python3-pyte python3-yaml python3-jsonschema protobuf-compiler-grpc
-          procps iproute2 git python3-pip python3-setuptools python3-wheel groff-base zsh fish'
+          procps iproute2 git python3-pip python3-setuptools python3-wheel groff-base zsh fish
+          python3-dev'
   [cluster]='nftables openssh-client openssh-server tcsh'
-  [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich systemd openssl'
+  [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich systemd openssl pdsh'
   [bench]='mpich openmpi-bin pdsh clustershell time'
+  [yama]='qemu-system-x86 busybox-static cpio python3'
   [lint]='clang-format clang-tidy shellcheck git'
   [sanitize]='clang libclang-rt-dev llvm'
   [ci]='ccache'

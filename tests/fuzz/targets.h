@@ -33,5 +33,7 @@ using Target = void (*)(const std::string& input);
 const std::map<std::string, Target>& Parsers();
 // Reads the input as a series of requests to a durable core that crashes at the end.
 void Requests(const std::string& input);
+// Reads the input as damage to a copy of a Python process, whose stacks are then read.
+void PythonMemory(const std::string& input);
 
 }  // namespace muster::fuzz
