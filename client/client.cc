@@ -228,6 +228,10 @@ absl::StatusOr<v1::JobStatus> Client::GetJob(bool brief) const {
   return Call(rpc::kGetJob, std::move(request));
 }
 
+absl::StatusOr<v1::Stacks> Client::Stacks(v1::GetStacksRequest request) const {
+  return Call(rpc::kGetStacks, std::move(request));
+}
+
 absl::StatusOr<std::vector<v1::JobStatus>> Client::ListJobs() const {
   ASSIGN_OR_RETURN(auto response, Call(rpc::kListJobs, v1::ListJobsRequest()));
   auto& jobs = *response.mutable_jobs();

@@ -2,6 +2,7 @@
 // limits for users.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace muster {
@@ -23,6 +24,8 @@ inline constexpr int64_t kMaxMessageBytes = 256 * kMiB;
 inline constexpr int64_t kMaxChunkBytes = kMiB;
 inline constexpr int64_t kMaxUnacknowledgedLogBytes = 4 * kMiB;
 inline constexpr int64_t kMaxInputBytes = 256 * kKiB;
+inline constexpr int kMaxProbeSeconds = 600;
+inline constexpr size_t kMaxOpenStackCalls = 16;
 inline constexpr int64_t kMaxTailBytes = 4 * kKiB;
 // Linux refuses to exec with a longer variable or argument.
 inline constexpr int64_t kMaxVariableBytes = 128 * kKiB;

@@ -58,6 +58,7 @@ inline constexpr Unary<v1::SendInputRequest, v1::SendInputResponse> kSendInput{"
                                                                                kWrites};
 inline constexpr Unary<v1::GetJobRequest, v1::JobStatus> kGetJob{"GetJob", kReads};
 inline constexpr ServerStream<v1::WatchJobRequest, v1::JobStatus> kWatchJob{"WatchJob", kReads};
+inline constexpr Unary<v1::GetStacksRequest, v1::Stacks> kGetStacks{"GetStacks", kReads};
 inline constexpr Unary<v1::ListJobsRequest, v1::ListJobsResponse> kListJobs{"ListJobs", kReads};
 inline constexpr Unary<v1::StopJobRequest, v1::StopJobResponse> kStopJob{"StopJob", kWrites};
 inline constexpr Unary<v1::SignalJobRequest, v1::SignalJobResponse> kSignalJob{"SignalJob",
@@ -68,6 +69,6 @@ inline constexpr Unary<v1::RemoveJobRequest, v1::RemoveJobResponse> kRemoveJob{"
 inline constexpr std::tuple kAllMethods{
     kRegister, kLeave,    kGetClusterSpec, kBroadcast, kWait,      kRead,       kBarrier,
     kWatch,    kControl,  kUploadLogs,     kReadLogs,  kCreateJob, kReportHost, kSendInput,
-    kGetJob,   kWatchJob, kListJobs,       kStopJob,   kSignalJob, kRemoveJob};
+    kGetJob,   kWatchJob, kGetStacks,      kListJobs,  kStopJob,   kSignalJob,  kRemoveJob};
 
 }  // namespace muster::rpc

@@ -1,6 +1,9 @@
-// Whether a job may have another attempt. The server, the launcher and the agent all ask here.
+// What follows from a job's shape and policy. The server, the launcher and the agent all ask here.
 #pragma once
 
+#include <algorithm>
+
+#include "absl/time/time.h"
 #include "muster/v1/job.pb.h"
 
 namespace muster {
@@ -17,6 +20,13 @@ inline bool HasRestartLeft(const v1::Policy& policy, int restarts) {
 // spends no restart. Only a launcher knows whether the job has spare hosts to grow onto.
 inline bool MayRestart(const v1::Shape& shape, const v1::Policy& policy, bool has_spares = false) {
   return HasRestartLeft(policy, 0) || IsResizable(shape) || has_spares;
+}
+
+// Returns how long a task may stand still before the server looks for a hang.
+inline absl::Duration NoProgressAfter(const v1::Policy& policy) {
+  constexpr double kUsualSeconds = 7;
+  const double timeout_s = policy.hang_timeout_s();
+  return absl::Seconds(timeout_s > 0 ? std::min(timeout_s, kUsualSeconds) : kUsualSeconds);
 }
 
 }  // namespace muster

@@ -144,7 +144,8 @@ absl::Status CheckPolicy(const v1::Policy& policy) {
   const bool valid = policy.max_restarts() >= 0 && policy.log_limit() >= 0 &&
                      IsSeconds(policy.grace_s()) && IsSeconds(policy.register_timeout_s()) &&
                      IsSeconds(policy.heartbeat_timeout_s()) &&
-                     IsSeconds(policy.stall_timeout_s()) && IsSeconds(policy.settle_s());
+                     IsSeconds(policy.stall_timeout_s()) && IsSeconds(policy.hang_timeout_s()) &&
+                     IsSeconds(policy.settle_s());
   return valid ? absl::OkStatus() : InvalidArgument("policy: a count or time is out of range");
 }
 

@@ -104,6 +104,7 @@ std::string NoticeLines(const v1::JobStatus& job) {
   std::string lines;
   for (int i = std::max(job.notices_size() - kMostNotices, 0); i < job.notices_size(); ++i) {
     const v1::Notice& notice = job.notices(i);
+    if (job.has_hang() && absl::EndsWith(notice.text(), job.hang().summary())) continue;
     absl::StrAppend(&lines, FormatElapsed(notice.at(), job.now_at()),
                     " ago: ", OneLine(notice.text()), "\n");
   }
@@ -123,6 +124,12 @@ int TaskRowsFor(const StatusView& view, const Style& style, absl::string_view he
 std::string JobTitle(const v1::JobStatus& job) {
   if (job.name().empty() || job.name() == job.id()) return absl::StrCat("job ", job.id());
   return absl::StrCat("job ", job.name(), " (", job.id(), ")");
+}
+
+std::string HangLine(const v1::JobStatus& job) {
+  const absl::Duration waited = absl::Seconds(std::max(job.now_at() - job.hang().since_at(), 0.0));
+  return absl::StrCat("no progress for ", HumanDuration(absl::Trunc(waited, absl::Seconds(1))),
+                      ": ", OneLine(job.hang().summary()));
 }
 
 std::string FormatJobLine(const v1::JobStatus& job, const Style& style) {
@@ -149,6 +156,7 @@ std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const
   if (!job.waiting_for().empty()) {
     absl::StrAppend(&text, style.Paint(Tone::kWarning, OneLine(job.waiting_for())), "\n");
   }
+  if (job.has_hang()) absl::StrAppend(&text, style.Paint(Tone::kBad, HangLine(job)), "\n");
   absl::StrAppend(&text, HostLines(job, style), AddressLines(job), NoticeLines(job));
   const std::string table = FormatTaskTable(job, view.tasks, TaskRowsFor(view, style, text), style);
   if (!table.empty()) absl::StrAppend(&text, "\n", table);
@@ -164,7 +172,8 @@ std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& styl
   table.FitTerminal({"RESTARTS", "TASKS", "TIME", "STARTED"});
   for (const v1::JobStatus& job : jobs) {
     const bool succeeded = job.verdict().result() == v1::Verdict::SUCCEEDED;
-    const std::string& note = job.has_verdict() ? job.verdict().summary() : job.waiting_for();
+    std::string note = job.has_verdict() ? job.verdict().summary() : job.waiting_for();
+    if (job.has_hang()) note = HangLine(job);
     table.Add({job.id(), job.name(), JobState(job), absl::StrCat(job.tasks_wanted()),
                FormatElapsed(job.created_at(), job.now_at()) + " ago",
                FormatElapsed(job.created_at(), job.has_verdict() ? job.ended_at() : job.now_at()),

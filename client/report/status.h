@@ -31,5 +31,7 @@ std::string JobTitle(const v1::JobStatus& job);
 
 // Returns a table with a row for each job.
 std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style = {});
+// Returns "no progress for 41s: ..." for a job that has a hang, without a newline.
+std::string HangLine(const v1::JobStatus& job);
 
 }  // namespace muster

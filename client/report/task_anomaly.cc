@@ -58,6 +58,8 @@ TaskAnomaly CompareWithPeers(const v1::JobStatus& job, const v1::TaskStatus& tas
                              const RoleBaseline& baseline) {
   const v1::TaskState& state = task.state();
   if (task.host().empty()) return {TaskAnomaly::kSuspect, "no host has room for it"};
+  if (task.straggler() && !job.has_hang())
+    return {TaskAnomaly::kSuspect, "slow: holds the others up"};
   if (state.phase() < baseline.phase) return {TaskAnomaly::kSuspect, "behind its peers"};
   if (baseline.phase != v1::TaskState::RUNNING) return {};
   if (state.has_exit() && !state.exit().induced()) return {TaskAnomaly::kSuspect, "ended early"};
@@ -79,12 +81,16 @@ TaskAnomaly CompareWithPeers(const v1::JobStatus& job, const v1::TaskStatus& tas
 std::vector<TaskAnomaly> FindAnomalies(const v1::JobStatus& job) {
   std::vector<TaskAnomaly> anomalies;
   anomalies.reserve(job.tasks_size());
+  // A list of very many suspects is cut short, and then marks no row.
+  const TaskRanges awaited = ParseSelector(job.hang().suspects()).value_or(TaskRanges());
   for (int first = 0, end = 0; first < job.tasks_size(); first = end) {
     const std::string& role = job.tasks(first).task().role();
     while (end < job.tasks_size() && job.tasks(end).task().role() == role) ++end;
     const RoleBaseline baseline = FindBaseline(job, first, end);
     for (int i = first; i < end; ++i) {
-      const TaskAnomaly fault = FindFault(job, job.tasks(i));
+      TaskAnomaly fault = FindFault(job, job.tasks(i));
+      if (!awaited.empty() && Matches(awaited, job.tasks(i).task()))
+        fault = {TaskAnomaly::kAtFault, "the others wait for it"};
       const bool comparable = fault.level == TaskAnomaly::kNone && !job.has_verdict();
       anomalies.push_back(comparable ? CompareWithPeers(job, job.tasks(i), baseline) : fault);
     }

@@ -15,6 +15,7 @@
 #include "base/file.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "client/report/stacks.h"
 #include "client/report/table.h"
 #include "proto/tasks.h"
 
@@ -115,7 +116,8 @@ Lines CulpritFacts(const v1::Verdict& verdict) {
   if (task.state().pid() != 0) absl::StrAppend(&who, ", pid ", task.state().pid());
   Lines facts = {who};
   // A stalled task is at fault for its silence, and not for how it was ended.
-  if (exit.signal() != 0 && verdict.cause() != v1::Verdict::STALLED) {
+  if (exit.signal() != 0 && verdict.cause() != v1::Verdict::STALLED &&
+      verdict.cause() != v1::Verdict::HUNG) {
     facts.push_back(absl::StrCat(
         SignalName(exit.signal()),
         exit.induced() ? " came after Muster told it to stop" : " was not sent by Muster"));
@@ -168,6 +170,10 @@ std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& refere
   std::string head = Headline(verdict, style);
   std::string foot;
   for (const std::string& line : before) absl::StrAppend(&head, "  ", line, "\n");
+  const std::string stacks = FormatStackSummary(verdict.stacks(), style);
+  for (const absl::string_view line : absl::StrSplit(stacks, '\n', absl::SkipEmpty())) {
+    absl::StrAppend(&head, "  ", line, "\n");
+  }
   for (const std::string& line : after) absl::StrAppend(&foot, "  ", line, "\n");
   if (!blames) return head + foot;
 

@@ -181,6 +181,8 @@ std::vector<Option> FailureOptions(JobSettings& job) {
        SetField(policy, &v1::Policy::set_register_timeout_s, ParseTimeout)},
       {"--heartbeat-timeout", "TIME", "How long a host may be silent before it is lost (30s)",
        SetField(policy, &v1::Policy::set_heartbeat_timeout_s, ParseTimeout)},
+      {"--hang-timeout", "TIME", "Fail when tasks have waited for each other this long (off)",
+       SetField(policy, &v1::Policy::set_hang_timeout_s, ParseTimeoutOrOff)},
       {"--stall-timeout", "TIME", "Fail when no task has printed for this long (off)",
        SetField(policy, &v1::Policy::set_stall_timeout_s, ParseTimeoutOrOff)},
       {"--finalizer-timeout", "TIME", "Kill a finalizer after this long (off)",

@@ -204,6 +204,9 @@ void Core::Handle(const Call& call, const v1::GetJobRequest& request) {
 void Core::Handle(const Call& call, const v1::WatchJobRequest& request) {
   state_->Route(call, request);
 }
+void Core::Handle(const Call& call, const v1::GetStacksRequest& request) {
+  state_->Route(call, request);
+}
 void Core::Handle(const Call& call, const v1::StopJobRequest& request) {
   state_->Route(call, request);
 }

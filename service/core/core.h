@@ -81,6 +81,7 @@ class Core {
   void Handle(const Call& call, const v1::SendInputRequest& request);
   void Handle(const Call& call, const v1::GetJobRequest& request);
   void Handle(const Call& call, const v1::WatchJobRequest& request);
+  void Handle(const Call& call, const v1::GetStacksRequest& request);
   void Handle(const Call& call, const v1::ListJobsRequest& request);
   void Handle(const Call& call, const v1::StopJobRequest& request);
   void Handle(const Call& call, const v1::SignalJobRequest& request);

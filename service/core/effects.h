@@ -22,6 +22,7 @@ struct Call {
   std::string only_job;
   // The caller's IP address, without brackets. Empty on a Unix socket.
   std::string peer_host;
+  bool read_only = false;
 };
 
 struct Reply {

@@ -53,6 +53,12 @@ class AgentCore {
   // `survivors` describes the processes that were still found, and is empty if there were none.
   void OrphansKilled(const std::string& survivors);
 
+  // The two values are as in TaskState.
+  void ProgressChanged(int slot, bool no_progress, const v1::WaitHistory& history) {
+    SlotAt(slot).ProgressChanged(no_progress, history);
+  }
+  void ProbeAnswered(v1::ProbeAnswer answer) { reporter_.AnswerProbe(std::move(answer)); }
+
   void TaskPrinted(int slot) { SlotAt(slot).Printed(); }
   // StreamStored() will follow for that many of the task's stdout and stderr.
   void OutputEnded(int slot, int streams) { SlotAt(slot).OutputEnded(streams); }

@@ -47,6 +47,8 @@ struct AgentEffects {
   bool kill_orphans = false;
   // These slots' trees are gone, so end their output. Answer with OutputEnded().
   std::vector<int> end_output;
+  // Look at the tasks. ProbeAnswered() follows later.
+  std::vector<v1::Probe> probes;
 
   // Cancel the control stream. StreamEnded() follows later.
   bool cancel_stream = false;

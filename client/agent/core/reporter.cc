@@ -78,6 +78,11 @@ void Reporter::AnswerProposal(int64_t proposal, const v1::Inventory* inventory) 
   report_at_ = context_.now;
 }
 
+void Reporter::AnswerProbe(v1::ProbeAnswer answer) {
+  *next_.add_probe_answers() = std::move(answer);
+  report_at_ = context_.now;
+}
+
 void Reporter::AnnounceLeaving(int signal) {
   next_.set_leaving_signal(signal);
   next_.set_stop_job(signal == SIGINT);
@@ -126,6 +131,7 @@ void Reporter::Send() {
   if (heartbeat) ScheduleHeartbeat();
   next_.clear_proposal();
   next_.clear_inventory();
+  next_.clear_probe_answers();
   report_at_ = absl::InfiniteFuture();
   stream_ = StreamState::kWriting;
 }

@@ -37,6 +37,7 @@ class Reporter {
   void Registered(const v1::RegisterResponse& job);
   // `inventory` says what is free if a lock was refused, and is otherwise null.
   void AnswerProposal(int64_t proposal, const v1::Inventory* inventory);
+  void AnswerProbe(v1::ProbeAnswer answer);
   // `signal` is as in AgentReport.leaving_signal.
   void AnnounceLeaving(int signal);
   void SendHeartbeatNow() { heartbeat_at_ = context_.now; }

@@ -104,6 +104,13 @@ void Slot::KeeperReported(const v1::TaskState& reported) {
   BeginDraining();
 }
 
+void Slot::ProgressChanged(bool no_progress, const v1::WaitHistory& history) {
+  if (state_.phase() != v1::TaskState::RUNNING) return;
+  RaiseUrgency(no_progress != state_.no_progress() ? Urgency::kSoon : Urgency::kWithHeartbeat);
+  state_.set_no_progress(no_progress);
+  *state_.mutable_wait_history() = history;
+}
+
 void Slot::SetExit(v1::Exit exit) {
   if (exit.code() != 0 && launch_.has_finalizer) {
     KeeperOrder order;
@@ -194,7 +201,11 @@ void Slot::Enter(v1::TaskState::Phase phase) {
     // Rounding gives a host's tasks the same time, so that they share a report.
     measure_at_ = attempt_at_ + absl::Ceil(elapsed + absl::Milliseconds(500), absl::Seconds(1));
   }
-  if (phase == v1::TaskState::FINALIZING) state_.set_exited_s(elapsed_s);
+  if (phase == v1::TaskState::FINALIZING) {
+    state_.set_exited_s(elapsed_s);
+    state_.clear_no_progress();
+    state_.clear_wait_history();
+  }
   if (phase == v1::TaskState::ENDED) {
     state_.set_ended_s(elapsed_s);
     stage_ = Stage::kEnded;

@@ -55,6 +55,7 @@ class Slot {
   void KeeperReported(const v1::TaskState& reported);
   void KeeperLost(const std::string& how, std::string stderr_tail);
   void OrphansKilled(const std::string& survivors);
+  void ProgressChanged(bool no_progress, const v1::WaitHistory& history);
   void Printed() { has_printed_ = true; }
   void OutputEnded(int streams);
   void StreamStored(int64_t dropped_bytes);

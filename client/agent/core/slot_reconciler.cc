@@ -25,6 +25,7 @@ void SlotReconciler::EmptySlots() {
   for (int number = 0; number < slot_count_; ++number) slots_.emplace_back(context_, number);
   next_launch_at_ = absl::InfinitePast();
   delivered_signals_.clear();
+  last_probe_ = 0;
 }
 
 void SlotReconciler::SetWanted(v1::Wanted wanted) {
@@ -79,6 +80,11 @@ void SlotReconciler::Reconcile() {
   context_.effects.lock_devices = true;
   for (const v1::Assignment& assignment : wanted_.placement().assignments()) Reconcile(assignment);
   DeliverSignals();
+  for (const v1::Probe& probe : wanted_.probes()) {
+    if (probe.id() <= last_probe_) continue;
+    last_probe_ = probe.id();
+    context_.effects.probes.push_back(probe);
+  }
 }
 
 void SlotReconciler::Reconcile(const v1::Assignment& assignment) {

@@ -71,6 +71,8 @@ class SlotReconciler {
   // --launch-delay holds the next command back until this time.
   absl::Time next_launch_at_;
   std::set<std::string> delivered_signals_;
+  // The ids of probes rise, so this tells which have been begun.
+  int64_t last_probe_ = 0;
 };
 
 }  // namespace muster

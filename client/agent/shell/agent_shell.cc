@@ -11,6 +11,8 @@
 #include "base/status.h"
 #include "client/keeper/traced_calls.h"
 #include "proto/limits.h"
+#include "proto/policy.h"
+#include "proto/tasks.h"
 
 namespace muster {
 namespace {
@@ -70,7 +72,15 @@ AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
                   });
                 }),
       console_(loop_, options_.echo_output, host_->facts.scratch_root),
-      input_(loop_, core_access_, options_.own_stdin) {
+      input_(loop_, core_access_, options_.own_stdin),
+      watcher_(loop_, {.on_progress =
+                           [this](int slot, bool no_progress, const v1::WaitHistory& history) {
+                             CoreForEvent().ProgressChanged(slot, no_progress, history);
+                           },
+                       .on_answer =
+                           [this](v1::ProbeAnswer answer) {
+                             CoreForEvent().ProbeAnswered(std::move(answer));
+                           }}) {
   for (int slot = 0; slot < host_->offer.slots_size(); ++slot) {
     keepers_.emplace_back(slot, loop_, core_access_, *host_, sink_);
   }
@@ -140,8 +150,10 @@ void AgentShell::Apply(AgentEffects effects) {
     CoreForEvent().OrphansKilled(found.empty() ? "" : DescribeSurvivors(found));
   }
   for (const int slot : effects.end_output) {
+    watcher_.Forget(slot);
     CoreForEvent().OutputEnded(slot, keepers_[slot].EndOutput());
   }
+  for (const v1::Probe& probe : effects.probes) watcher_.Probe(probe);
 
   if (effects.cancel_stream) control_.Cancel();
   if (effects.reconnect) control_.Open();
@@ -163,8 +175,15 @@ absl::Status AgentShell::StartTask(const v1::Assignment& assignment, KeeperOrder
   host_->SetAdvertisedAddress(core_.wanted().placement().host());
   const TaskContext context = {plan_, host_->facts, core_.job(), core_.wanted(), assignment};
   ASSIGN_OR_RETURN(PreparedTask task, PrepareTask(context));
-  return keepers_[assignment.slot()].Start(std::move(order), std::move(task), context,
-                                           assignment.reads_stdin() ? input_.TaskEnd() : -1);
+  KeeperLink& keeper = keepers_[assignment.slot()];
+  RETURN_IF_ERROR(keeper.Start(std::move(order), std::move(task), context,
+                               assignment.reads_stdin() ? input_.TaskEnd() : -1));
+  watcher_.Watch({.slot = assignment.slot(),
+                  .name = TaskName(assignment.task()),
+                  .ranked = assignment.has_rank(),
+                  .keeper = keeper.keeper_pid()},
+                 NoProgressAfter(core_.job().policy()));
+  return absl::OkStatus();
 }
 
 // Like any program, the agent waits for a slow reader of its output until a signal tells it not to.

@@ -13,6 +13,7 @@
 #include "client/agent/shell/input_feed.h"
 #include "client/agent/shell/keeper_link.h"
 #include "client/agent/shell/suspension.h"
+#include "client/watch/task_watcher.h"
 #include "proto/ticket.h"
 
 namespace muster {
@@ -59,6 +60,7 @@ class AgentShell {
   Console console_;
   OutputSink sink_{uploader_, console_};
   InputFeed input_;
+  TaskWatcher watcher_;
   // There is one for each slot.
   std::deque<KeeperLink> keepers_;
 };

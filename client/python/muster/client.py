@@ -11,7 +11,7 @@ import grpc
 
 from muster.connection import Connection, TicketPath
 from muster.errors import MusterError, translate
-from muster.v1 import agent_pb2, control_pb2, job_pb2, keys_pb2
+from muster.v1 import agent_pb2, control_pb2, job_pb2, keys_pb2, watch_pb2
 
 # Text is sent as UTF-8.
 Data = str | bytes
@@ -168,6 +168,13 @@ class Client:
         status = self.connection.call("GetJob", request, self.patience)
         self.job, self._resolved = status.id, True
         return status
+
+    def stacks(
+        self, tasks: Iterable[job_pb2.TaskRange] = (), native: bool = False, sample: float = 0
+    ) -> watch_pb2.Stacks:
+        """Reads the running tasks' stacks. With `sample`, it first profiles them for those seconds."""
+        request = control_pb2.GetStacksRequest(tasks=tasks, native=native, sample_s=sample)
+        return self._ask("GetStacks", request)
 
     def stop(self, reason: str = "by a Python client") -> None:
         """Tells the job to stop, and does not wait. `reason` completes "stopped ..."."""

@@ -90,6 +90,7 @@ void Attempt::Count(const Task& task, int sign, Counts& counts) const {
   count(counts.unready, task.state.phase() < v1::TaskState::READY);
   count(counts.unexited, !task.exited());
   count(counts.open, !task.closed());
+  count(counts.without_progress, !task.exited() && task.state.no_progress());
   count(counts.undecided, Decides(task) && !task.closed());
   count(counts.unsucceeded, Decides(task) && !task.succeeded());
 }

@@ -61,6 +61,8 @@ class Attempt {
     int unready = 0;
     int unexited = 0;
     int open = 0;
+    // This counts those whose commands run and make no progress.
+    int without_progress = 0;
     // These count deciding tasks that are not closed(), or have not succeeded().
     int undecided = 0;
     int unsucceeded = 0;

@@ -178,6 +178,18 @@ absl::Status HandleCall(Job& job, const Call& call, const v1::WatchJobRequest& /
   return absl::OkStatus();
 }
 
+absl::Status HandleCall(Job& job, const Call& call, const v1::GetStacksRequest& request) {
+  const std::string& name = job.record().name();
+  if (job.ended()) return absl::FailedPreconditionError("job " + name + " has ended");
+  AttemptRunner* runner = job.live()->lifecycle.runner();
+  if (runner == nullptr) {
+    return absl::FailedPreconditionError(
+        "the tasks of job " + name +
+        " have not started yet; 'muster status' shows what they wait for");
+  }
+  return job.stack_calls().Begin(call, request, *runner, job.barriers());
+}
+
 absl::Status HandleCall(Job& job, const Call& call, const v1::StopJobRequest& request) {
   const int signal = request.signal() != 0 ? request.signal() : SIGTERM;
   RETURN_IF_ERROR(CheckSignal(signal));

@@ -26,6 +26,7 @@ absl::Status HandleCall(Job& job, const Call& call, const v1::ReportHostRequest&
 absl::Status HandleCall(Job& job, const Call& call, const v1::SendInputRequest& request);
 absl::Status HandleCall(Job& job, const Call& call, const v1::GetJobRequest& request);
 absl::Status HandleCall(Job& job, const Call& call, const v1::WatchJobRequest& request);
+absl::Status HandleCall(Job& job, const Call& call, const v1::GetStacksRequest& request);
 absl::Status HandleCall(Job& job, const Call& call, const v1::StopJobRequest& request);
 absl::Status HandleCall(Job& job, const Call& call, const v1::SignalJobRequest& request);
 

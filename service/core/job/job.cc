@@ -19,6 +19,7 @@ void MarkEnded(v1::Verdict verdict, v1::JobStatus& status) {
   status.set_phase(v1::JobStatus::ENDED);
   status.set_ended_at(status.now_at());
   status.clear_waiting_for();
+  status.clear_hang();
   *status.mutable_verdict() = std::move(verdict);
 }
 
@@ -84,6 +85,10 @@ void Job::Remove() {
 void Job::Step() {
   if (ended()) return;
   for (const Member* member : live_->roster.TakeTimedOut()) live_->agents.Lost(*member);
+  if (AttemptRunner* runner = live_->lifecycle.runner()) {
+    stack_calls_.Step(*runner);
+    if (hang_watch_->Step(*runner, *barriers_, live_->progress)) WakeWatchers();
+  }
   StepOutcome outcome = live_->lifecycle.Step();
 
   if (outcome.all_wants_changed) live_->streams.AllWantsChanged();
@@ -114,6 +119,7 @@ void Job::NewAttempt(int attempt) {
   failure_ = absl::OkStatus();
   keys_.emplace(context_);
   barriers_.emplace(context_);
+  hang_watch_.emplace(context_);
 }
 
 void Job::FailAttempt(absl::string_view why) {
@@ -124,6 +130,7 @@ void Job::FailAttempt(absl::string_view why) {
 
 void Job::Restart(v1::Verdict verdict) {
   FailAttempt(verdict.summary());
+  stack_calls_.Abort(failure_);
   keys_->Close(failure_);
   context_.ErasePrefix(kAttemptRows);
   live_->lifecycle.Restart(std::move(verdict));
@@ -148,6 +155,8 @@ void Job::End(v1::Verdict verdict) {
     context_.calls.EndWith(call, final_brief_status_, status_gate_);
   }
   watchers_.clear();
+  stack_calls_.Abort(failure_);
+  hang_watch_.reset();
   while (!awaiting_placement_.empty()) {
     context_.calls.Fail(awaiting_placement_.begin()->first, failure_, status_gate_);
   }
@@ -199,15 +208,20 @@ v1::JobStatus Job::Status(bool brief) const {
     return status;
   }
   const Gatherer* gatherer = live_->lifecycle.gatherer();
-  v1::JobStatus status = BriefStatus(context_, *live_, keys_->store(),
-                                     gatherer != nullptr ? gatherer->Waiting() : Shortfall());
+  v1::JobStatus status = LiveStatus(gatherer != nullptr ? gatherer->Waiting() : Shortfall());
   if (!brief) AddTasksAndHosts(*live_, status);
   return status;
 }
 
 v1::JobStatus Job::QuickStatus() const {
   if (ended()) return Status(/*brief=*/true);
-  return BriefStatus(context_, *live_, keys_->store(), live_->gathering.shortfall());
+  return LiveStatus(live_->gathering.shortfall());
+}
+
+v1::JobStatus Job::LiveStatus(const Shortfall& shortfall) const {
+  v1::JobStatus status = BriefStatus(context_, *live_, keys_->store(), shortfall);
+  if (hang_watch_->hang()) *status.mutable_hang() = *hang_watch_->hang();
+  return status;
 }
 
 void Job::Watch(CallId call) {

@@ -6,7 +6,9 @@
 #include <optional>
 #include <set>
 
+#include "service/core/job/hang_watch.h"
 #include "service/core/job/live_job.h"
+#include "service/core/job/stack_calls.h"
 #include "service/core/keys/barriers.h"
 #include "service/core/keys/keys.h"
 
@@ -35,6 +37,7 @@ class Job {
   Keys& keys() { return *keys_; }
   Barriers& barriers() { return *barriers_; }
   const absl::Status& failure() const { return failure_; }
+  StackCalls& stack_calls() { return stack_calls_; }
   // Fails unless `attempt` is the current one.
   absl::Status CheckAttempt(int attempt) const;
   std::vector<std::string> AgentIds() const;
@@ -59,6 +62,7 @@ class Job {
 
  private:
   void Step();
+  v1::JobStatus LiveStatus(const Shortfall& shortfall) const;
   void NewAttempt(int attempt);
   void FailAttempt(absl::string_view why);
   void Restart(v1::Verdict verdict);
@@ -69,6 +73,8 @@ class Job {
   std::unique_ptr<LiveJob> live_;
   std::optional<Keys> keys_;
   std::optional<Barriers> barriers_;
+  std::optional<HangWatch> hang_watch_;
+  StackCalls stack_calls_{context_};
   absl::Status failure_;
   std::map<CallId, std::function<void()>> awaiting_placement_;
   std::set<CallId> watchers_;

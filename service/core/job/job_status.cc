@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "service/core/watch/stragglers.h"
 
 namespace muster {
 namespace {
@@ -24,6 +25,19 @@ v1::HostStatus::State StateOf(const Member& member, const Attempt* attempt) {
                  ? v1::HostStatus::SPARE
                  : v1::HostStatus::ACTIVE;
   }
+}
+
+void MarkStragglers(v1::JobStatus& status) {
+  std::vector<const v1::WaitHistory*> histories;
+  histories.reserve(status.tasks_size());
+  for (const v1::TaskStatus& task : status.tasks())
+    histories.push_back(&task.state().wait_history());
+  std::vector<v1::TaskId> stragglers;
+  for (const int place : FindStragglers(histories)) {
+    status.mutable_tasks(place)->set_straggler(true);
+    stragglers.push_back(status.tasks(place).task());
+  }
+  status.set_stragglers(FormatTasks(stragglers));
 }
 
 }  // namespace
@@ -83,6 +97,7 @@ void AddTasksAndHosts(const LiveJob& live, v1::JobStatus& status) {
   for (const Task& task : attempt->tasks()) {
     if (task.placed()) *status.add_tasks() = attempt->StatusOf(task);
   }
+  MarkStragglers(status);
 }
 
 }  // namespace muster

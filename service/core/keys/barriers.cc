@@ -81,6 +81,8 @@ absl::StatusOr<Barriers::Round*> Barriers::Open(const v1::BarrierRequest& reques
   }
   Round round = {.participants = std::move(participants), .spans = std::move(spans)};
   for (const auto& [start, end] : round.spans) round.needed += end - start;
+  if (request.participants().empty()) round.opened_at = context_.now();
+  context_.RequestStep();
   return &(rounds_[request.name()] = std::move(round));
 }
 
@@ -126,11 +128,14 @@ void Barriers::Withdraw(const std::string& name, const std::string& task, CallId
   auto& arrivals = round->second.arrivals;
   arrivals[task].erase(call);
   if (arrivals[task].empty()) arrivals.erase(task);
-  if (arrivals.empty()) rounds_.erase(round);
+  if (!arrivals.empty()) return;
+  rounds_.erase(round);
+  context_.RequestStep();
 }
 
 void Barriers::Pass(const std::string& name) {
   const auto round = rounds_.extract(name);
+  context_.RequestStep();
   record::Barrier& history = history_[name];
   v1::BarrierResponse response;
   response.set_round(history.rounds());
@@ -182,6 +187,20 @@ void Barriers::TaskExited(const v1::TaskId& task) {
 void Barriers::Abort(const absl::Status& why) {
   aborted_ = why;
   while (!rounds_.empty()) FailRound(std::string(rounds_.begin()->first), why);
+}
+
+absl::Time Barriers::WaitingSince() const {
+  absl::Time since = absl::InfiniteFuture();
+  for (const auto& [name, round] : rounds_) since = std::min(since, round.opened_at);
+  return since;
+}
+
+absl::Time Barriers::WaitingSince(const v1::TaskId& task) const {
+  absl::Time since = absl::InfiniteFuture();
+  for (const auto& [name, round] : rounds_) {
+    if (round.arrivals.contains(TaskName(task))) since = std::min(since, round.opened_at);
+  }
+  return since;
 }
 
 void Barriers::CheckInvariants() const {

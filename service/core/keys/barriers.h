@@ -29,6 +29,12 @@ class Barriers {
   // Fails the open calls, and later ones. Call it before destroying this object.
   void Abort(const absl::Status& why);
 
+  // These return since when any task, or this one, has waited at a barrier of all workers. They
+  // return absl::InfiniteFuture() if it does not. The job gets a step when such a round opens or
+  // closes.
+  absl::Time WaitingSince() const;
+  absl::Time WaitingSince(const v1::TaskId& task) const;
+
   void CheckInvariants() const;
 
  private:
@@ -37,6 +43,8 @@ class Barriers {
     TaskRanges participants;
     TaskSpans spans;
     size_t needed = 0;
+    // When the first call came. A round of only some workers holds nobody else up, and has no time.
+    absl::Time opened_at = absl::InfiniteFuture();
     // By task name: its calls and their request ids.
     std::map<std::string, std::map<CallId, std::string>> arrivals;
     // The tasks that have called, though they may have given up since.

@@ -61,6 +61,8 @@ void AgentHandler::Report(const Member& member, const v1::AgentReport& report) {
                        report.has_inventory() ? &report.inventory() : nullptr);
   } else if (report.attempt() == progress_->attempt()) {
     for (const v1::SlotReport& slot : report.slots()) lifecycle_.runner()->Report(member, slot);
+    for (const v1::ProbeAnswer& answer : report.probe_answers())
+      lifecycle_.runner()->prober().Answered(member, answer);
   }
 }
 

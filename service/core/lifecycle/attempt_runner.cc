@@ -37,9 +37,11 @@ void Clip(v1::Exit& exit) {
 
 void Clip(v1::TaskState& state) {
   constexpr int kMostProblems = 20;
+  constexpr int kMostPeriods = 64;
   if (state.has_exit()) Clip(*state.mutable_exit());
   if (state.has_finalizer()) Clip(*state.mutable_finalizer());
   while (state.problems_size() > kMostProblems) state.mutable_problems()->RemoveLast();
+  if (state.wait_history().shares_size() > kMostPeriods) state.clear_wait_history();
   for (std::string& problem : *state.mutable_problems()) Clip(problem);
 }
 
@@ -96,6 +98,7 @@ void AttemptRunner::Apply(const Task& task, v1::TaskState state) {
   Clip(state);
   const bool had_exited = before >= v1::TaskState::FINALIZING;
   if (had_exited && task.state.has_exit()) *state.mutable_exit() = task.state.exit();
+  if (state.no_progress() != task.state.no_progress()) context_.RequestStep();
   attempt_.Update(task, [&](Task& changed) { changed.state = std::move(state); });
   if (after == before) return;
   if (after == v1::TaskState::RUNNING) hints_.TaskStarted(task);
@@ -243,6 +246,7 @@ StepOutcome AttemptRunner::Step() {
   } else {
     StepWhileRunning();
   }
+  for (const Member* member : prober_.TakeAsked()) outcome_.wants_changed.push_back(member);
   return std::exchange(outcome_, {});
 }
 

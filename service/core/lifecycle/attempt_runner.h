@@ -10,6 +10,7 @@
 #include "service/core/lifecycle/restart.h"
 #include "service/core/lifecycle/step_outcome.h"
 #include "service/core/lifecycle/user_hints.h"
+#include "service/core/watch/prober.h"
 
 namespace muster {
 
@@ -26,6 +27,11 @@ class AttemptRunner {
                 JobPlacement placement);
 
   const Attempt& attempt() const { return attempt_; }
+  Prober& prober() { return prober_; }
+  // Whether the commands run, and none has failed.
+  bool healthy() const {
+    return progress_->phase() == v1::JobStatus::RUNNING && secondary_.empty();
+  }
   // What the task's agent is to do with it now.
   v1::Assignment::Want Want(const Task& task) const;
   // Whether the job depends on a task of the member that is not closed.
@@ -72,6 +78,7 @@ class AttemptRunner {
   Attempt attempt_;
   UserHints hints_{context_, attempt_, progress_};
   ExitEvents exit_events_{context_, attempt_};
+  Prober prober_{context_, attempt_};
   StepOutcome outcome_;
 
   // The tasks that failed for want of a peer, or were stopped without an order, as that was heard.

@@ -119,7 +119,9 @@ void Lifecycle::Run(JobPlacement placement) {
 }
 
 void Lifecycle::Restart(v1::Verdict verdict) {
-  if (verdict.cause() == v1::Verdict::TASK_FAILED) {
+  const bool by_task =
+      verdict.cause() == v1::Verdict::TASK_FAILED || verdict.cause() == v1::Verdict::HUNG;
+  if (by_task && !verdict.culprits().empty()) {
     roster_.Blame(roster_.members()[verdict.culprits(0).host_index()]);
   }
   progress_.Notify(verdict.cause() == v1::Verdict::RESIZED
@@ -227,6 +229,7 @@ std::optional<v1::Wanted> Lifecycle::WantedOf(const Member& member) const {
   }
   wanted.set_stop_signal(progress_.StopSignal());
   *wanted.mutable_signals() = progress_->signals();
+  runner_->prober().AddProbes(member, wanted);
   return wanted;
 }
 

@@ -133,6 +133,7 @@ std::string DescribeOverride(const v1::Policy& asked, const record::Job& job) {
   compare("--grace", &v1::Policy::grace_s, time, asked.has_grace_s());
   compare("--register-timeout", &v1::Policy::register_timeout_s, time);
   compare("--heartbeat-timeout", &v1::Policy::heartbeat_timeout_s, time);
+  compare("--hang-timeout", &v1::Policy::hang_timeout_s, time);
   compare("--stall-timeout", &v1::Policy::stall_timeout_s, time);
   compare("--log-limit", &v1::Policy::log_limit, size);
   if (theirs.empty()) return "";

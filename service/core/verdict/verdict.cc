@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/limits.h"
+#include "proto/stacks.h"
 #include "proto/tasks.h"
 #include "service/core/verdict/lost_peer.h"
 
@@ -223,6 +224,18 @@ v1::Verdict Stalled(const Attempt& attempt, absl::Duration silence) {
                                             " (--stall-timeout); ", NameWithHost(attempt, tasks),
                                             never ? " printed nothing" : " fell silent first"));
   Blame(attempt, tasks, verdict);
+  return verdict;
+}
+
+v1::Verdict Hung(const Attempt& attempt, std::string summary,
+                 const std::vector<v1::TaskId>& suspects, v1::Stacks stacks) {
+  v1::Verdict verdict = GaveUp(v1::Verdict::HUNG, std::move(summary));
+  TaskList tasks;
+  tasks.reserve(suspects.size());
+  // The prober has made sure that stacks name only the attempt's tasks.
+  for (const v1::TaskId& suspect : suspects) tasks.push_back(attempt.Find(suspect));
+  Blame(attempt, tasks, verdict);
+  *verdict.mutable_stacks() = AbridgeStacks(std::move(stacks));
   return verdict;
 }
 

@@ -22,6 +22,9 @@ v1::Verdict TaskFailed(const Attempt& attempt, const Task& task);
 v1::Verdict HostLost(const Attempt& attempt, const Member& member);
 // No task has printed for `silence`. At least one worker or service must still be running.
 v1::Verdict Stalled(const Attempt& attempt, absl::Duration silence);
+// The tasks have waited for each other for --hang-timeout. The verdict keeps the gist of `stacks`.
+v1::Verdict Hung(const Attempt& attempt, std::string summary,
+                 const std::vector<v1::TaskId>& suspects, v1::Stacks stacks);
 
 // Judges an attempt that has stopped with no known cause. `secondary` holds the tasks that failed
 // for want of a peer, or were stopped without an order, in the order in which that was heard.

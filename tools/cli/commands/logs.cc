@@ -6,12 +6,15 @@
 #include <csignal>
 #include <string>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
+#include "base/diagnostics.h"
 #include "base/text.h"
 #include "base/work_queue.h"
 #include "client/logs/since.h"
 #include "client/logs/viewer.h"
+#include "client/report/status.h"
 #include "tools/cli/commands/job_command.h"
 #include "tools/cli/commands/view_options.h"
 
@@ -25,6 +28,20 @@ void ExitWhenStdoutCloses(int cancel_pipe) {
   if (fstat(STDOUT_FILENO, &out) != 0 || !S_ISFIFO(out.st_mode)) return;
   pollfd pipes[] = {{.fd = STDOUT_FILENO}, {.fd = cancel_pipe}};
   if (poll(pipes, std::size(pipes), -1) > 0 && (pipes[0].revents & POLLERR) != 0) _exit(0);
+}
+
+// Shows a hang that is under way, and each new notice, until the job or the connection ends.
+void ShowNotices(const Client& job, Renderer& renderer) {
+  std::optional<int> last_shown;
+  const absl::StatusOr<v1::JobStatus> end = job.AwaitEnd([&](const v1::JobStatus& status) {
+    if (!last_shown && status.has_hang()) renderer.Say(HangLine(status));
+    for (const v1::Notice& notice : status.notices()) {
+      if (last_shown && notice.number() > *last_shown) renderer.Say(notice.text());
+    }
+    last_shown = status.notices().empty() ? 0 : status.notices().rbegin()->number();
+  });
+  // The viewer meets the same error, and tells the user.
+  VLOG_IF(1, !end.ok()) << "no more notices: " << end.status();
 }
 
 class LogsCommand : public JobCommand {
@@ -106,6 +123,9 @@ class LogsCommand : public JobCommand {
                                  .stop_with_stdout = true};
       const bool embedded = job.HasEmbeddedServer();
       if (embedded) options.reconnect_timeout = absl::ZeroDuration();
+      WorkQueue notices;
+      const absl::Cleanup end_notices = [&] { job.client.connection()->Close(); };
+      if (follow_) notices.Post([&] { ShowNotices(job.client, renderer); });
       Viewer viewer(*job.client.connection(), renderer, request, options);
       absl::Status status = viewer.Run();
       if (!absl::IsUnavailable(status) || !embedded || servers == kMostServers) return status;

@@ -1,4 +1,5 @@
 from muster.v1 import job_pb2 as _job_pb2
+from muster.v1 import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -26,11 +27,12 @@ class AgentOrder(_message.Message):
     def __init__(self, registered: _Optional[_Union[RegisterResponse, _Mapping]] = ..., acknowledged: _Optional[int] = ..., wanted: _Optional[_Union[Wanted, _Mapping]] = ..., waiting_for: _Optional[str] = ..., notices: _Optional[_Iterable[_Union[_job_pb2.Notice, _Mapping]]] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., verdict: _Optional[_Union[_job_pb2.Verdict, _Mapping]] = ...) -> None: ...
 
 class AgentReport(_message.Message):
-    __slots__ = ["attempt", "input_offset", "inventory", "leaving_signal", "proposal", "register", "serial", "slots", "stop_job"]
+    __slots__ = ["attempt", "input_offset", "inventory", "leaving_signal", "probe_answers", "proposal", "register", "serial", "slots", "stop_job"]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     INPUT_OFFSET_FIELD_NUMBER: _ClassVar[int]
     INVENTORY_FIELD_NUMBER: _ClassVar[int]
     LEAVING_SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    PROBE_ANSWERS_FIELD_NUMBER: _ClassVar[int]
     PROPOSAL_FIELD_NUMBER: _ClassVar[int]
     REGISTER_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
@@ -40,12 +42,13 @@ class AgentReport(_message.Message):
     input_offset: int
     inventory: _job_pb2.Inventory
     leaving_signal: int
+    probe_answers: _containers.RepeatedCompositeFieldContainer[_watch_pb2.ProbeAnswer]
     proposal: int
     register: RegisterRequest
     serial: int
     slots: _containers.RepeatedCompositeFieldContainer[SlotReport]
     stop_job: bool
-    def __init__(self, register: _Optional[_Union[RegisterRequest, _Mapping]] = ..., serial: _Optional[int] = ..., attempt: _Optional[int] = ..., slots: _Optional[_Iterable[_Union[SlotReport, _Mapping]]] = ..., proposal: _Optional[int] = ..., inventory: _Optional[_Union[_job_pb2.Inventory, _Mapping]] = ..., leaving_signal: _Optional[int] = ..., stop_job: bool = ..., input_offset: _Optional[int] = ...) -> None: ...
+    def __init__(self, register: _Optional[_Union[RegisterRequest, _Mapping]] = ..., serial: _Optional[int] = ..., attempt: _Optional[int] = ..., slots: _Optional[_Iterable[_Union[SlotReport, _Mapping]]] = ..., proposal: _Optional[int] = ..., inventory: _Optional[_Union[_job_pb2.Inventory, _Mapping]] = ..., leaving_signal: _Optional[int] = ..., stop_job: bool = ..., input_offset: _Optional[int] = ..., probe_answers: _Optional[_Iterable[_Union[_watch_pb2.ProbeAnswer, _Mapping]]] = ...) -> None: ...
 
 class Assignment(_message.Message):
     __slots__ = ["address", "cpus", "device_type", "devices", "local_rank", "rank", "reads_stdin", "role_size", "slot", "task", "want"]
@@ -254,9 +257,10 @@ class SlotReport(_message.Message):
     def __init__(self, slot: _Optional[int] = ..., state: _Optional[_Union[_job_pb2.TaskState, _Mapping]] = ...) -> None: ...
 
 class Wanted(_message.Message):
-    __slots__ = ["attempt", "placement", "proposal", "restarts", "signals", "spec", "stop_signal"]
+    __slots__ = ["attempt", "placement", "probes", "proposal", "restarts", "signals", "spec", "stop_signal"]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     PLACEMENT_FIELD_NUMBER: _ClassVar[int]
+    PROBES_FIELD_NUMBER: _ClassVar[int]
     PROPOSAL_FIELD_NUMBER: _ClassVar[int]
     RESTARTS_FIELD_NUMBER: _ClassVar[int]
     SIGNALS_FIELD_NUMBER: _ClassVar[int]
@@ -264,9 +268,10 @@ class Wanted(_message.Message):
     STOP_SIGNAL_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     placement: Placement
+    probes: _containers.RepeatedCompositeFieldContainer[_watch_pb2.Probe]
     proposal: int
     restarts: int
     signals: _containers.RepeatedCompositeFieldContainer[SignalOrder]
     spec: _job_pb2.ClusterSpec
     stop_signal: int
-    def __init__(self, attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., proposal: _Optional[int] = ..., stop_signal: _Optional[int] = ..., signals: _Optional[_Iterable[_Union[SignalOrder, _Mapping]]] = ..., spec: _Optional[_Union[_job_pb2.ClusterSpec, _Mapping]] = ...) -> None: ...
+    def __init__(self, attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., proposal: _Optional[int] = ..., stop_signal: _Optional[int] = ..., signals: _Optional[_Iterable[_Union[SignalOrder, _Mapping]]] = ..., spec: _Optional[_Union[_job_pb2.ClusterSpec, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[_watch_pb2.Probe, _Mapping]]] = ...) -> None: ...

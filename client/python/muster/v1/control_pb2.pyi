@@ -48,6 +48,20 @@ class GetJobRequest(_message.Message):
     job: str
     def __init__(self, job: _Optional[str] = ..., brief: bool = ...) -> None: ...
 
+class GetStacksRequest(_message.Message):
+    __slots__ = ["answer_within_s", "job", "native", "sample_s", "tasks"]
+    ANSWER_WITHIN_S_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    NATIVE_FIELD_NUMBER: _ClassVar[int]
+    SAMPLE_S_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    answer_within_s: float
+    job: str
+    native: bool
+    sample_s: float
+    tasks: _containers.RepeatedCompositeFieldContainer[_job_pb2.TaskRange]
+    def __init__(self, job: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[_job_pb2.TaskRange, _Mapping]]] = ..., native: bool = ..., sample_s: _Optional[float] = ..., answer_within_s: _Optional[float] = ...) -> None: ...
+
 class ListJobsRequest(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...

@@ -1,3 +1,4 @@
+from muster.v1 import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -99,7 +100,7 @@ class Inventory(_message.Message):
     def __init__(self, cpus: _Optional[_Iterable[int]] = ..., memory: _Optional[int] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ["attempt", "attempt_at", "created_at", "earlier_attempts", "ended_at", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restarts", "run_id", "shape", "tasks", "tasks_registered", "tasks_wanted", "urls", "verdict", "waiting_for"]
+    __slots__ = ["attempt", "attempt_at", "created_at", "earlier_attempts", "ended_at", "hang", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restarts", "run_id", "shape", "stragglers", "tasks", "tasks_registered", "tasks_wanted", "urls", "verdict", "waiting_for"]
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class UrlsEntry(_message.Message):
@@ -116,6 +117,7 @@ class JobStatus(_message.Message):
     ENDED: JobStatus.Phase
     ENDED_AT_FIELD_NUMBER: _ClassVar[int]
     GATHERING: JobStatus.Phase
+    HANG_FIELD_NUMBER: _ClassVar[int]
     HOSTS_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     INITIALIZING: JobStatus.Phase
@@ -130,6 +132,7 @@ class JobStatus(_message.Message):
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     STOPPING: JobStatus.Phase
+    STRAGGLERS_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
     TASKS_REGISTERED_FIELD_NUMBER: _ClassVar[int]
     TASKS_WANTED_FIELD_NUMBER: _ClassVar[int]
@@ -141,6 +144,7 @@ class JobStatus(_message.Message):
     created_at: float
     earlier_attempts: _containers.RepeatedCompositeFieldContainer[Verdict]
     ended_at: float
+    hang: _watch_pb2.Hang
     hosts: _containers.RepeatedCompositeFieldContainer[HostStatus]
     id: str
     name: str
@@ -152,13 +156,14 @@ class JobStatus(_message.Message):
     restarts: int
     run_id: str
     shape: Shape
+    stragglers: str
     tasks: _containers.RepeatedCompositeFieldContainer[TaskStatus]
     tasks_registered: int
     tasks_wanted: int
     urls: _containers.ScalarMap[str, str]
     verdict: Verdict
     waiting_for: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ..., hang: _Optional[_Union[_watch_pb2.Hang, _Mapping]] = ..., stragglers: _Optional[str] = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ["at", "number", "text"]
@@ -171,9 +176,10 @@ class Notice(_message.Message):
     def __init__(self, number: _Optional[int] = ..., at: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Policy(_message.Message):
-    __slots__ = ["dry_run", "grace_s", "heartbeat_timeout_s", "log_limit", "max_restarts", "register_timeout_s", "settle_s", "stall_timeout_s", "stdin_task"]
+    __slots__ = ["dry_run", "grace_s", "hang_timeout_s", "heartbeat_timeout_s", "log_limit", "max_restarts", "register_timeout_s", "settle_s", "stall_timeout_s", "stdin_task"]
     DRY_RUN_FIELD_NUMBER: _ClassVar[int]
     GRACE_S_FIELD_NUMBER: _ClassVar[int]
+    HANG_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
     HEARTBEAT_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
     LOG_LIMIT_FIELD_NUMBER: _ClassVar[int]
     MAX_RESTARTS_FIELD_NUMBER: _ClassVar[int]
@@ -183,6 +189,7 @@ class Policy(_message.Message):
     STDIN_TASK_FIELD_NUMBER: _ClassVar[int]
     dry_run: bool
     grace_s: float
+    hang_timeout_s: float
     heartbeat_timeout_s: float
     log_limit: int
     max_restarts: int
@@ -190,7 +197,7 @@ class Policy(_message.Message):
     settle_s: float
     stall_timeout_s: float
     stdin_task: TaskId
-    def __init__(self, max_restarts: _Optional[int] = ..., grace_s: _Optional[float] = ..., register_timeout_s: _Optional[float] = ..., heartbeat_timeout_s: _Optional[float] = ..., stall_timeout_s: _Optional[float] = ..., settle_s: _Optional[float] = ..., log_limit: _Optional[int] = ..., dry_run: bool = ..., stdin_task: _Optional[_Union[TaskId, _Mapping]] = ...) -> None: ...
+    def __init__(self, max_restarts: _Optional[int] = ..., grace_s: _Optional[float] = ..., register_timeout_s: _Optional[float] = ..., heartbeat_timeout_s: _Optional[float] = ..., stall_timeout_s: _Optional[float] = ..., settle_s: _Optional[float] = ..., log_limit: _Optional[int] = ..., dry_run: bool = ..., stdin_task: _Optional[_Union[TaskId, _Mapping]] = ..., hang_timeout_s: _Optional[float] = ...) -> None: ...
 
 class Resources(_message.Message):
     __slots__ = ["cpus", "device_types", "devices", "memory", "shared_types"]
@@ -266,7 +273,7 @@ class TaskRange(_message.Message):
     def __init__(self, role: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
 
 class TaskState(_message.Message):
-    __slots__ = ["cpu_percent", "ended_s", "exit", "exited_s", "finalizer", "memory", "phase", "pid", "problems", "ready_s", "running_s"]
+    __slots__ = ["cpu_percent", "ended_s", "exit", "exited_s", "finalizer", "memory", "no_progress", "phase", "pid", "problems", "ready_s", "running_s", "wait_history"]
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     CPU_PERCENT_FIELD_NUMBER: _ClassVar[int]
@@ -278,6 +285,7 @@ class TaskState(_message.Message):
     FINALIZING: TaskState.Phase
     INITIALIZING: TaskState.Phase
     MEMORY_FIELD_NUMBER: _ClassVar[int]
+    NO_PROGRESS_FIELD_NUMBER: _ClassVar[int]
     PENDING: TaskState.Phase
     PHASE_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -286,21 +294,24 @@ class TaskState(_message.Message):
     READY_S_FIELD_NUMBER: _ClassVar[int]
     RUNNING: TaskState.Phase
     RUNNING_S_FIELD_NUMBER: _ClassVar[int]
+    WAIT_HISTORY_FIELD_NUMBER: _ClassVar[int]
     cpu_percent: float
     ended_s: float
     exit: Exit
     exited_s: float
     finalizer: Exit
     memory: int
+    no_progress: bool
     phase: TaskState.Phase
     pid: int
     problems: _containers.RepeatedScalarFieldContainer[str]
     ready_s: float
     running_s: float
-    def __init__(self, phase: _Optional[_Union[TaskState.Phase, str]] = ..., pid: _Optional[int] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., finalizer: _Optional[_Union[Exit, _Mapping]] = ..., problems: _Optional[_Iterable[str]] = ..., ready_s: _Optional[float] = ..., running_s: _Optional[float] = ..., exited_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., cpu_percent: _Optional[float] = ..., memory: _Optional[int] = ...) -> None: ...
+    wait_history: _watch_pb2.WaitHistory
+    def __init__(self, phase: _Optional[_Union[TaskState.Phase, str]] = ..., pid: _Optional[int] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., finalizer: _Optional[_Union[Exit, _Mapping]] = ..., problems: _Optional[_Iterable[str]] = ..., ready_s: _Optional[float] = ..., running_s: _Optional[float] = ..., exited_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., cpu_percent: _Optional[float] = ..., memory: _Optional[int] = ..., no_progress: bool = ..., wait_history: _Optional[_Union[_watch_pb2.WaitHistory, _Mapping]] = ...) -> None: ...
 
 class TaskStatus(_message.Message):
-    __slots__ = ["address", "cpus", "devices", "host", "host_index", "last_output_at", "lost", "rank", "state", "task"]
+    __slots__ = ["address", "cpus", "devices", "host", "host_index", "last_output_at", "lost", "rank", "state", "straggler", "task"]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     CPUS_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
@@ -310,6 +321,7 @@ class TaskStatus(_message.Message):
     LOST_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
+    STRAGGLER_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     address: str
     cpus: _containers.RepeatedScalarFieldContainer[int]
@@ -320,11 +332,12 @@ class TaskStatus(_message.Message):
     lost: bool
     rank: int
     state: TaskState
+    straggler: bool
     task: TaskId
-    def __init__(self, task: _Optional[_Union[TaskId, _Mapping]] = ..., rank: _Optional[int] = ..., host: _Optional[str] = ..., host_index: _Optional[int] = ..., address: _Optional[str] = ..., state: _Optional[_Union[TaskState, _Mapping]] = ..., last_output_at: _Optional[float] = ..., lost: bool = ..., devices: _Optional[_Iterable[str]] = ..., cpus: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, task: _Optional[_Union[TaskId, _Mapping]] = ..., rank: _Optional[int] = ..., host: _Optional[str] = ..., host_index: _Optional[int] = ..., address: _Optional[str] = ..., state: _Optional[_Union[TaskState, _Mapping]] = ..., last_output_at: _Optional[float] = ..., lost: bool = ..., devices: _Optional[_Iterable[str]] = ..., cpus: _Optional[_Iterable[int]] = ..., straggler: bool = ...) -> None: ...
 
 class Verdict(_message.Message):
-    __slots__ = ["attempt", "cause", "culprits", "exit_code", "fallen", "fallen_count", "notes", "result", "summary"]
+    __slots__ = ["attempt", "cause", "culprits", "exit_code", "fallen", "fallen_count", "notes", "result", "stacks", "summary"]
     class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class Result(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
@@ -339,6 +352,7 @@ class Verdict(_message.Message):
     FALLEN_FIELD_NUMBER: _ClassVar[int]
     FINALIZER_FAILED: Verdict.Cause
     HOST_LOST: Verdict.Cause
+    HUNG: Verdict.Cause
     LAUNCH_FAILED: Verdict.Cause
     NONE: Verdict.Cause
     NOTES_FIELD_NUMBER: _ClassVar[int]
@@ -348,6 +362,7 @@ class Verdict(_message.Message):
     RESULT_FIELD_NUMBER: _ClassVar[int]
     RESULT_UNSPECIFIED: Verdict.Result
     SERVER_LOST: Verdict.Cause
+    STACKS_FIELD_NUMBER: _ClassVar[int]
     STALLED: Verdict.Cause
     STOPPED: Verdict.Result
     STOP_REQUESTED: Verdict.Cause
@@ -362,5 +377,6 @@ class Verdict(_message.Message):
     fallen_count: int
     notes: _containers.RepeatedScalarFieldContainer[str]
     result: Verdict.Result
+    stacks: _watch_pb2.Stacks
     summary: str
-    def __init__(self, result: _Optional[_Union[Verdict.Result, str]] = ..., cause: _Optional[_Union[Verdict.Cause, str]] = ..., exit_code: _Optional[int] = ..., attempt: _Optional[int] = ..., summary: _Optional[str] = ..., culprits: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., fallen: _Optional[str] = ..., fallen_count: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, result: _Optional[_Union[Verdict.Result, str]] = ..., cause: _Optional[_Union[Verdict.Cause, str]] = ..., exit_code: _Optional[int] = ..., attempt: _Optional[int] = ..., summary: _Optional[str] = ..., culprits: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., fallen: _Optional[str] = ..., fallen_count: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ..., stacks: _Optional[_Union[_watch_pb2.Stacks, _Mapping]] = ...) -> None: ...

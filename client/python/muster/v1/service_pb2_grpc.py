@@ -7,6 +7,7 @@ from muster.v1 import control_pb2 as muster_dot_v1_dot_control__pb2
 from muster.v1 import job_pb2 as muster_dot_v1_dot_job__pb2
 from muster.v1 import keys_pb2 as muster_dot_v1_dot_keys__pb2
 from muster.v1 import logs_pb2 as muster_dot_v1_dot_logs__pb2
+from muster.v1 import watch_pb2 as muster_dot_v1_dot_watch__pb2
 
 
 class MusterStub(object):
@@ -97,6 +98,11 @@ class MusterStub(object):
                 '/muster.v1.Muster/WatchJob',
                 request_serializer=muster_dot_v1_dot_control__pb2.WatchJobRequest.SerializeToString,
                 response_deserializer=muster_dot_v1_dot_job__pb2.JobStatus.FromString,
+                )
+        self.GetStacks = channel.unary_unary(
+                '/muster.v1.Muster/GetStacks',
+                request_serializer=muster_dot_v1_dot_control__pb2.GetStacksRequest.SerializeToString,
+                response_deserializer=muster_dot_v1_dot_watch__pb2.Stacks.FromString,
                 )
         self.ListJobs = channel.unary_unary(
                 '/muster.v1.Muster/ListJobs',
@@ -285,6 +291,20 @@ class MusterServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetStacks(self, request, context):
+        """Reads the stacks of a job's tasks, and merges those that are equal. Blocks
+        until every agent has answered or its time is up; tasks that could not be
+        read are listed in the answer.
+
+        Limit: 16 calls for a job at once; a sample or a time-out of 600 s.
+        FAILED_PRECONDITION  the job's tasks are not placed, or it has ended
+        PERMISSION_DENIED    `native` with a read-only ticket
+        ABORTED              the attempt ended first
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListJobs(self, request, context):
         """Lists the jobs that the ticket may see, oldest first, without their tasks
         and hosts. Does not block.
@@ -401,6 +421,11 @@ def add_MusterServicer_to_server(servicer, server):
                     servicer.WatchJob,
                     request_deserializer=muster_dot_v1_dot_control__pb2.WatchJobRequest.FromString,
                     response_serializer=muster_dot_v1_dot_job__pb2.JobStatus.SerializeToString,
+            ),
+            'GetStacks': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetStacks,
+                    request_deserializer=muster_dot_v1_dot_control__pb2.GetStacksRequest.FromString,
+                    response_serializer=muster_dot_v1_dot_watch__pb2.Stacks.SerializeToString,
             ),
             'ListJobs': grpc.unary_unary_rpc_method_handler(
                     servicer.ListJobs,
@@ -701,6 +726,23 @@ class Muster(object):
         return grpc.experimental.unary_stream(request, target, '/muster.v1.Muster/WatchJob',
             muster_dot_v1_dot_control__pb2.WatchJobRequest.SerializeToString,
             muster_dot_v1_dot_job__pb2.JobStatus.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def GetStacks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/muster.v1.Muster/GetStacks',
+            muster_dot_v1_dot_control__pb2.GetStacksRequest.SerializeToString,
+            muster_dot_v1_dot_watch__pb2.Stacks.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
