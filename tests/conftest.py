@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import REPOSITORY, Cluster, Muster, Sandbox, environment, need, need_program
+from harness.hangs import copy_programs
 from harness.needs import NO_GPU
 from harness.process import wait_until
 from harness.slurm import Slurm
@@ -129,6 +130,21 @@ def make_cluster(request, muster, sandbox):
 @pytest.fixture
 def cluster(make_cluster):
     return make_cluster(3)
+
+
+@pytest.fixture
+def make_anns_cluster(make_cluster, muster, sandbox):
+    """As make_cluster, but `muster` runs as ann, with an environment and tests/programs."""
+
+    def make(count, environment_name="torch"):
+        prefix = environment(environment_name)
+        sandbox.activate(prefix)
+        copy_programs(sandbox)
+        cluster = make_cluster(count)
+        muster.shell = cluster.log_in_as_ann(prefix)
+        return cluster
+
+    return make
 
 
 @pytest.fixture(scope="session")

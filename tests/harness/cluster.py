@@ -10,6 +10,8 @@ import ctypes
 import os
 import re
 import shlex
+import shutil
+import stat
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -20,6 +22,7 @@ from harness.process import wait_until
 from harness.sandbox import SYSTEM_PATH, Sandbox, Shell
 
 _CLONE_NEWPID = 0x20000000
+_ANN = 2001  # Her user id and group id.
 _LOCALHOST = "127.0.0.1 localhost\n::1 localhost\n"
 _SSHD_CONFIG = """\
 HostKey /etc/ssh/key
@@ -89,6 +92,17 @@ class Host(Shell):
     def add_docker_bridge(self) -> None:
         """Adds a docker0, whose address is the same on every host."""
         self.ip("link add docker0 up type bridge", "addr add 172.17.0.1/16 dev docker0")
+
+    def hang_mount(self, directory: str) -> None:
+        """Covers a directory with a FUSE mount whose server never answers, on this host alone.
+
+        Whoever touches it sleeps in state D until killed, as on an NFS mount without its server.
+        """
+        options = "fd=3,rootmode=40000,user_id=0,group_id=0,allow_other"
+        mount = ["mount", "-i", "-n", "--no-canonicalize", "-t", "fuse", "-o", options, "hung"]
+        script = _script(f"exec 3<>/dev/fuse\n{shlex.join([*mount, directory])}")
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._cluster._await_ready([self._cluster.start_machinery(self, script, **pipes)])
 
     def firewall(self, inbound: str = "", outbound: str = "") -> None:
         """Replaces the host's nftables rules, such as "tcp dport 22 drop". Loopback stays open."""
@@ -174,6 +188,18 @@ class Host(Shell):
         wait_until(listening, f"sshd on {self}")
 
 
+class _AnnsShell(Shell):
+    """Runs programs on a host as `ann`, who has no privilege."""
+
+    def __init__(self, host: Host, env: dict[str, str]) -> None:
+        super().__init__(host.cwd, env, host.started)
+        self._host = host
+
+    def _spawn(self, argv: list[str], cwd: Path, **options: Any) -> subprocess.Popen[bytes]:
+        become = ["setpriv", f"--reuid={_ANN}", f"--regid={_ANN}", "--clear-groups", "--"]
+        return self._host._spawn([*become, *argv], cwd, **options)
+
+
 class Cluster:
     """cluster["n1"] is a host, and iterating gives n1..nN. `ssh n1` and `ssh ann@n1` just work.
 
@@ -237,6 +263,24 @@ class Cluster:
         found = procfs.in_namespace("net", *(host.holder for host in hosts or self._all))
         return [proc for proc in found if proc.pid not in machinery]
 
+    def log_in_as_ann(self, *readable: Path) -> Shell:
+        """Returns a shell of the ordinary user on the head. Call it once, after activate().
+
+        She gets the working directory, a key for ssh, and a way to each directory in `readable`.
+        """
+        home = self.directory / "ann"
+        for name in (".ssh", "tmp"):
+            (home / name).mkdir(mode=0o700)
+        shutil.copy(self.directory / "etc/ssh/key", home / ".ssh/key")
+        (home / ".ssh/config").write_text("IdentityFile ~/.ssh/key\n")
+        for path in (self.sandbox.cwd, *home.rglob("*")):
+            os.chown(path, _ANN, _ANN)
+        for directory in readable:
+            self._open_way_to(directory)
+        own = {"HOME": home, "TMPDIR": home / "tmp", "MUSTER_STATE_DIR": home / "state"}
+        env = self.sandbox.env | {name: str(path) for name, path in own.items()}
+        return _AnnsShell(self.head, env)
+
     def start_machinery(
         self, host: Host, argv: list[str], **options: Any
     ) -> subprocess.Popen[bytes]:
@@ -260,6 +304,21 @@ class Cluster:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 unshare.communicate(timeout=0.02)
 
+    def _open_way_to(self, directory: Path) -> None:
+        """On every host, covers a private parent, such as /root, with one that holds only this."""
+        parents = reversed(self.head.path(directory).parents[: len(directory.parents)])
+        private = [path for path in parents if not path.stat().st_mode & stat.S_IXOTH]
+        if not private:
+            return
+        parent = "/" / private[0].relative_to(self.head.path("/"))
+        script = """cd "$1"
+            mount -t tmpfs -o mode=755 tmpfs "$2"
+            mkdir -p "$1"
+            mount --no-canonicalize --bind . "$1"
+            """
+        for host in self._all:
+            host.configure("sh", "-ec", script, "sh", directory, parent)
+
     def _write_etc(self, names: bool) -> None:
         etc = self.directory / "etc"
         (etc / "ssh").mkdir(parents=True)
@@ -267,15 +326,16 @@ class Cluster:
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
         ann = self.directory / "ann"
         ann.mkdir()
-        os.chown(ann, 2001, 2001)
+        os.chown(ann, _ANN, _ANN)
         users = re.sub(r"(?m)^(root|ann):.*\n", "", Path("/etc/passwd").read_text())
         aliases = "".join(f"Host {host}\n  HostName {host.address}\n" for host in self._all)
         table = "".join(f"{host.address} {host}\n" for host in self._all)
+        own_users = f"root:*:0:0::{self.home}:/bin/bash\nann:*:{_ANN}:{_ANN}::{ann}:/bin/sh\n"
         files = {
             "hosts": _LOCALHOST + (table if names else ""),
             "resolv.conf": "",
             "shadow": "root:*:::::::\nann:*:::::::\n",
-            "passwd": f"root:*:0:0::{self.home}:/bin/bash\nann:*:2001:2001::{ann}:/bin/sh\n{users}",
+            "passwd": own_users + users,
             "ssh/ssh_config": _SSH_CONFIG + ("" if names else aliases),
             "ssh/ssh_known_hosts": f"* {key.with_suffix('.pub').read_text()}",
         }

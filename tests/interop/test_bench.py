@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import REPOSITORY, environment, need
+from harness import REPOSITORY, environment, need, need_program
 
 
 @pytest.fixture
@@ -27,6 +27,18 @@ def test_rows_run_and_are_reported_again_from_their_file(sandbox, build_dir, tmp
 
     assert sandbox.run(run, "--load", "saved", "--plot", "plot.svg").out == first.out
     assert len(ElementTree.parse(tmp_path / "plot.svg").findall("{*}circle")) == 9
+
+
+@pytest.mark.parametrize("row", ["hang", "straggler", "stacks", "watch-cost"])
+def test_a_row_that_looks_inside_tasks_runs(sandbox, build_dir, tmp_path, row):
+    need(os.geteuid() == 0, "needs root, for the test cluster")
+    need_program("pdsh")
+    environment("py-spy")
+    env = {"MUSTER_BUILD": build_dir, "MUSTER_TEST_CACHE": environment("torch").parent}
+    options = ("--no-setup", "--quick", "--json", "saved")
+    sandbox.run(REPOSITORY / "tools/bench/run", *options, row, env=env, timeout=300)
+    outcomes = json.loads((tmp_path / "saved").read_text())["rows"][row]["outcomes"]
+    assert {len(outcome["samples"]) for outcome in outcomes.values()} == {1}
 
 
 def test_a_target_is_judged_against_the_fastest_rival(contest):

@@ -59,7 +59,7 @@ def prepare(setup: bool) -> Tools:
     """Installs and builds as the user, then becomes root, which the test cluster needs."""
     if setup:
         script("packages.sh", "cluster", "bench")
-        script("environment.sh", "torch")
+        script("environment.sh", "torch", "py-spy")
         script("build.sh", *PROGRAMS)
     torch = Path(script("environment.sh", "--find", "torch", stdout=subprocess.PIPE).strip())
     if os.geteuid() != 0:

@@ -2,7 +2,7 @@
 
 _SECONDS = (("s", 1), ("ms", 1e-3), ("µs", 1e-6))
 _BYTES = (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("B", 1))
-_COUNTS = ("broken lines", "processes", "reconnects", "tasks")
+_COUNTS = ("broken lines", "false alarms", "processes", "reconnects", "tasks")
 
 
 def show(figure: str, value: float) -> str:

@@ -1,9 +1,16 @@
 """Every row, by name, in the order of the report."""
 
-from rows import calls, failure, footprint, many_jobs, output, rendezvous, start, stored_logs
+from rows import (
+    calls,
+    failure,
+    footprint,
+    inside,
+    many_jobs,
+    output,
+    rendezvous,
+    start,
+    stored_logs,
+)
 
-ROWS = {
-    name: row
-    for group in (start, output, failure, footprint, rendezvous, calls, stored_logs, many_jobs)
-    for name, row in group.ROWS.items()
-}
+_GROUPS = (start, output, failure, inside, footprint, rendezvous, calls, stored_logs, many_jobs)
+ROWS = {name: row for group in _GROUPS for name, row in group.ROWS.items()}
