@@ -119,7 +119,7 @@ def test_completion_knows_commands_options_and_jobs(muster):
     def complete(*words):
         return muster("complete", "--", *words).lines
 
-    assert complete("st") == ["status", "stop"]
+    assert complete("st") == ["stacks", "status", "stop"]
     assert complete("status", "--t") == ["--task", "--ticket", "--timeline"]
     assert complete("logs", "--task", "worker", "re") == ["resnet"]
     assert complete("signal", "resnet", "US") == ["USR1", "USR2"]
