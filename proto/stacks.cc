@@ -185,6 +185,7 @@ void StacksMerger::AddGroup(v1::StackGroup group) {
   v1::StackGroup& known = *merged_.mutable_groups(place->second);
   known.mutable_members()->MergeFrom(group.members());
   known.set_still_s(std::max(known.still_s(), group.still_s()));
+  known.set_least_still_s(std::min(known.least_still_s(), group.least_still_s()));
 }
 
 void StacksMerger::AddProfile(v1::Profile profile) {

@@ -36,7 +36,7 @@ constexpr WaitRule kWaitRules[] = {
     {{"/queue.py", "get"}},
     {{"/multiprocessing/connection.py"}},
     {{"/multiprocessing/queues.py", "get"}},
-    {{"/grpc/"}},
+    {{"/grpc/_"}},
 
     {{"/muster/client.py", "barrier"}, WaitKind::kPeers},
     {{"/muster/store.py"}, WaitKind::kPeers},
@@ -114,13 +114,19 @@ bool MatchesAny(absl::Span<const FramePattern> patterns, const v1::Frame& frame)
   return std::ranges::any_of(patterns, [&](const FramePattern& one) { return one.Matches(frame); });
 }
 
+const WaitRule* FindWaitRule(const v1::Frame& frame) {
+  for (const WaitRule& rule : kWaitRules) {
+    if (rule.frame.Matches(frame)) return &rule;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 WaitKind ClassifyFrames(const v1::ThreadStack& thread) {
   for (const v1::Frame& frame : thread.frames()) {
-    const WaitRule* rule = std::ranges::find_if(
-        kWaitRules, [&](const WaitRule& one) { return one.frame.Matches(frame); });
-    if (rule == std::end(kWaitRules)) break;
+    const WaitRule* rule = FindWaitRule(frame);
+    if (rule == nullptr) break;
     if (rule->kind.has_value()) return *rule->kind;
   }
   return WaitKind::kNone;
@@ -182,7 +188,9 @@ const v1::Frame* InnermostUserFrame(const v1::ThreadStack& thread) {
     const bool console_script = frame.function() == "<module>" &&
                                 absl::StrContains(frame.file(), "/bin/") &&
                                 !absl::EndsWith(frame.file(), ".py");
-    if (frame.kind() == v1::Frame::USER && !console_script) return &frame;
+    // A framework that is used from a checkout does not look installed.
+    if (frame.kind() == v1::Frame::USER && !console_script && FindWaitRule(frame) == nullptr)
+      return &frame;
   }
   return nullptr;
 }

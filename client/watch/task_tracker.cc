@@ -230,6 +230,7 @@ v1::StackGroup TaskTracker::Describe(v1::ProcessStack stack, absl::Duration barr
   if (barrier_wait >= kStillAfter) group.set_activity(v1::StackGroup::WAITING);
   if (thread.state() == v1::ThreadStack::STOPPED) group.set_activity(v1::StackGroup::STOPPED);
   group.set_still_s(absl::ToDoubleSeconds(still));
+  group.set_least_still_s(group.still_s());
   *group.mutable_process() = std::move(stack);
   return group;
 }

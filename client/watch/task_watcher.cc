@@ -18,7 +18,7 @@ constexpr absl::Duration kIntervalWithPeers = absl::Milliseconds(70);
 constexpr absl::Duration kIntervalForPython = absl::Milliseconds(500);
 constexpr absl::Duration kLongestInterval = absl::Seconds(5);
 // Samples come less often if they would take more than this share of a CPU for each task.
-constexpr double kCpuShare = 0.0025;
+constexpr double kCpuShare = 0.003;
 constexpr double kCpuShareForProfile = 0.05;
 
 absl::Duration ThreadCpuTime() {

@@ -37,7 +37,8 @@ constexpr std::array kPlainCalls = {
     SendPlain<v1::WatchRequest>,     SendPlain<v1::ReportHostRequest>,
     SendPlain<v1::SendInputRequest>, SendPlain<v1::GetJobRequest>,
     SendPlain<v1::WatchJobRequest>,  SendPlain<v1::StopJobRequest>,
-    SendPlain<v1::SignalJobRequest>, SendPlain<v1::RemoveJobRequest>};
+    SendPlain<v1::SignalJobRequest>, SendPlain<v1::RemoveJobRequest>,
+    SendPlain<v1::GetStacksRequest>};
 
 class Conversation {
  public:

@@ -111,7 +111,7 @@ void HangWatch::Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& pro
       interval = std::min(interval, threshold - finding->waited + kProbeSlack);
   }
   pause_->next_probe_at = now + interval;
-  pause_->since = std::min(pause_->since, now - finding->waited);
+  pause_->since = hang_ ? std::min(pause_->since, now - finding->waited) : now - finding->waited;
   if (pause_->places.size() < kMostPlaces) pause_->places.insert(finding->place);
   if (finding->waited < quiet && !hang_) return;
 

@@ -181,6 +181,10 @@ std::optional<HangFinding> JudgeHang(v1::Stacks& stacks, const std::vector<v1::T
   const Groups suspects = nobody_waits ? Doing(ranked, Group::STOPPED)
                                        : FindSuspects(ranked, waiters, waited_s, complete);
   const bool suspects_wait = Without(suspects, waiters).empty();
+  // If all wait, the last to arrive was making progress until then.
+  if (suspects_wait) {
+    for (const Group* group : waiters) waited_s = std::min(waited_s, group->least_still_s());
+  }
   waiters = Without(waiters, suspects);
 
   HangFinding finding{.waited = absl::Seconds(waited_s), .suspects = TasksOf(MembersOf(suspects))};

@@ -12,7 +12,7 @@
 namespace muster {
 
 struct HangFinding {
-  // The longest that any of the waiting tasks has waited.
+  // How long the first task has waited for the suspects. If all wait, it is how long the last has.
   absl::Duration waited;
   // Healthy jobs often look like this for a while: a task is importing modules, or all tasks are in
   // one long call that is not known to be a wait.

@@ -52,7 +52,8 @@ std::vector<int> FindStragglers(const std::vector<const v1::WaitHistory*>& histo
     // The median is noisy too, the less so the more tasks there are.
     const double variance = share * (1 - share) / history.samples() * (1 + 2.0 / known.size());
     const double gap = usual_mean - means[i];
-    const bool steady = *std::ranges::max_element(history.shares()) < usual_period;
+    const bool steady = *std::ranges::max_element(history.shares()) < usual_period &&
+                        usual_period - usual_periods[i] >= kSmallestGap;
     if (steady && gap >= std::max(kSmallestGap, deviations * std::sqrt(variance))) {
       stragglers.push_back(known[i]);
     }
