@@ -110,11 +110,11 @@ def test_a_command_for_tasks(server, call):
     start_job(server, call, *roles, "-n", 1, "sh", "-c", script).wait()
 
 
-@each_call("logs", "status", "jobs", "spec", "ticket", "stop", "signal", "rm")
+@each_call("logs", "status", "stacks", "jobs", "spec", "ticket", "stop", "signal", "rm")
 def test_a_command_for_operators(server, sandbox, call):
     for name in ("t", "watch.ticket"):
         shutil.copy(server.ticket, sandbox.cwd / name)
-    live = call[0] in ("stop", "signal")
+    live = call[0] in ("stacks", "stop", "signal")
     script = "trap '' USR1 USR2; echo up" + ("; exec sleep 600" if live else "")
     job = start_job(server, call, "-n", 4, "sh", "-c", script)
     if live:

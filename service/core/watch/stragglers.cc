@@ -20,6 +20,14 @@ double UpperMedian(std::vector<double> values) {
   return *middle;
 }
 
+// Returns the mean without the two longest waits, which a checkpoint or an evaluation may explain.
+double UsualShare(const v1::WaitHistory& history) {
+  std::vector<double> shares(history.shares().begin(), history.shares().end());
+  std::ranges::sort(shares);
+  shares.resize(std::max<size_t>(shares.size() - 2, 2));
+  return std::accumulate(shares.begin(), shares.end(), 0.0) / shares.size();
+}
+
 double MeanShare(const v1::WaitHistory& history) {
   return std::accumulate(history.shares().begin(), history.shares().end(), 0.0) /
          history.shares_size();
@@ -37,7 +45,7 @@ std::vector<int> FindStragglers(const std::vector<const v1::WaitHistory*>& histo
     if (!std::isfinite(MeanShare(history))) continue;
     known.push_back(i);
     means.push_back(MeanShare(history));
-    usual_periods.push_back(UpperMedian({history.shares().begin(), history.shares().end()}));
+    usual_periods.push_back(UsualShare(history));
   }
   if (known.size() < 2) return {};
 
@@ -53,7 +61,7 @@ std::vector<int> FindStragglers(const std::vector<const v1::WaitHistory*>& histo
     const double variance = share * (1 - share) / history.samples() * (1 + 2.0 / known.size());
     const double gap = usual_mean - means[i];
     const bool steady = *std::ranges::max_element(history.shares()) < usual_period &&
-                        usual_period - usual_periods[i] >= kSmallestGap;
+                        usual_period - means[i] >= kSmallestGap;
     if (steady && gap >= std::max(kSmallestGap, deviations * std::sqrt(variance))) {
       stragglers.push_back(known[i]);
     }
