@@ -69,7 +69,7 @@ void AgentHandler::Report(const Member& member, const v1::AgentReport& report) {
 void AgentHandler::OnLeaseExpired(const Member& member) {
   const std::string error =
       "it was out of touch with the server for " + HumanDuration(roster_.LeaseDuration(member));
-  roster_.Leave(member, error, error);
+  roster_.Leave(member, error, /*lease_expired=*/true);
   AttemptRunner* runner = lifecycle_.runner();
   if (runner != nullptr && runner->Needs(member)) runner->Stop(HostLost(runner->attempt(), member));
 }

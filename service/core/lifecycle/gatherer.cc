@@ -1,7 +1,6 @@
 #include "service/core/lifecycle/gatherer.h"
 
 #include <algorithm>
-#include <csignal>
 #include <utility>
 
 #include "base/diagnostics.h"
@@ -99,7 +98,7 @@ Gatherer::Outcome Gatherer::Step(absl::Time last_arrival) {
     if (!accepts_new_hosts_) {
       outcome.failure = FindHopeless(context_.job, roster_);
     } else if (roster_.all_left()) {
-      outcome.failure = Stopped(SIGTERM, "because all its agents have left");
+      outcome.failure = JudgeAllLeft(roster_);
     }
   }
   changed_ = reconsider_ = member_gone_ = false;

@@ -1,5 +1,8 @@
 #include "service/core/lifecycle/restart.h"
 
+#include <csignal>
+
+#include "base/units.h"
 #include "proto/policy.h"
 #include "service/core/membership/place_members.h"
 #include "service/core/verdict/verdict.h"
@@ -38,6 +41,18 @@ std::optional<v1::Verdict> FindHopeless(const record::Job& job, const Roster& ro
   const bool may_fit =
       slots_known ? BestCasePlacement(job, roster).ok() : hosts >= job.shape().min_nodes();
   return may_fit ? std::nullopt : BlameLostHosts(roster);
+}
+
+v1::Verdict JudgeAllLeft(const Roster& roster) {
+  for (const Member& member : roster.members()) {
+    if (!member.record.lease_expired()) continue;
+    return GaveUp(
+        v1::Verdict::HOST_LOST,
+        absl::StrCat("all its agents have left; the one on ", member.name(),
+                     " was out of touch with the server for ",
+                     HumanDuration(roster.LeaseDuration(member)), " (--reconnect-window)"));
+  }
+  return Stopped(SIGTERM, "because all its agents have left");
 }
 
 }  // namespace muster

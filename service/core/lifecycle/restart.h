@@ -26,4 +26,8 @@ bool AcceptsNewHosts(const JobContext& context, int attempt);
 // complete it. Costs O(tasks).
 std::optional<v1::Verdict> FindHopeless(const record::Job& job, const Roster& roster);
 
+// Returns the verdict on a gathering job that all its agents have left. It has failed if one of
+// them lost the server, and was stopped if they all chose to go.
+v1::Verdict JudgeAllLeft(const Roster& roster);
+
 }  // namespace muster

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/diagnostics.h"
-#include "base/text.h"
 #include "base/units.h"
 
 namespace muster {
@@ -264,12 +263,13 @@ void Roster::Lose(const Member& member, v1::Event::HostLost::Cause cause, std::s
   });
 }
 
-void Roster::Leave(const Member& member, std::string reason, std::string error) {
+void Roster::Leave(const Member& member, std::string reason, bool lease_expired) {
   // A managed member still reports while its tasks stop, and can be lost meanwhile.
   if (!member.record.managed()) members_[member.number()].heartbeat_timer.Clear();
   Update(member, [&](record::Member& record) {
     record.set_leaving(true);
-    if (!error.empty()) record.set_error(std::move(error));
+    record.set_lease_expired(lease_expired);
+    if (lease_expired) record.set_error(reason);
   });
   v1::Event event;
   *event.mutable_agent_left()->mutable_host() = member.EventHost();

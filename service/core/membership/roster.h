@@ -58,8 +58,9 @@ class Roster {
   void Disconnected(const Member& member);
   // The launcher has reported `error`. With `dead`, the agent's process is known to have ended.
   void ReportLost(const Member& member, std::string error, bool dead);
-  // The member takes no more tasks. `reason` is for the event, and `error` for the job's status.
-  void Leave(const Member& member, std::string reason, std::string error = "");
+  // The member takes no more tasks. `reason` is for the event. With `lease_expired`, which makes
+  // leaving a failure, it is also the member's error in the job's status.
+  void Leave(const Member& member, std::string reason, bool lease_expired = false);
   // Stores how all the member's tasks in this attempt ended, for a server that restarts.
   void RecordExit(const Member& member, v1::Exit exit);
   // Counts an attempt that failed because of one of the member's tasks.
