@@ -9,9 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/file.h"
+#include "grpcpp/generic/async_generic_service.h"
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/grpcpp.h"
-#include "grpcpp/impl/service_type.h"
 #include "grpcpp/support/async_unary_call.h"
 #include "proto/channel.h"
 #include "service/storage/certificate.h"
@@ -23,21 +23,13 @@ namespace {
 
 constexpr char kEchoPath[] = "/bench.Echo/Echo";
 
-// What protoc's gRPC plug-in would write.
-class EchoService : public grpc::Service {
- public:
-  EchoService() {
-    AddMethod(new grpc::internal::RpcServiceMethod(kEchoPath, grpc::internal::RpcMethod::NORMAL_RPC,
-                                                   nullptr));
-  }
-  using grpc::Service::RequestAsyncUnary;
-};
-
 struct EchoCall {
-  grpc::ServerContext context;
+  enum Step { kArriving, kReading, kAnswering };
+
+  grpc::GenericServerContext context;
+  grpc::GenericServerAsyncReaderWriter stream{&context};
   grpc::ByteBuffer bytes;
-  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer{&context};
-  bool answered = false;
+  Step step = kArriving;
 };
 
 std::shared_ptr<grpc::ServerCredentials> EchoCredentials(const std::optional<TlsKeys>& keys) {
@@ -49,16 +41,16 @@ std::shared_ptr<grpc::ServerCredentials> EchoCredentials(const std::optional<Tls
 
 // Writes its port to `ready` and closes that.
 void ServeEchoes(const std::optional<TlsKeys>& keys, Fd& ready) {
-  EchoService service;
+  grpc::AsyncGenericService service;
   grpc::ServerBuilder builder;
   int port = 0;
-  builder.AddListeningPort("127.0.0.1:0", EchoCredentials(keys), &port).RegisterService(&service);
+  builder.AddListeningPort("127.0.0.1:0", EchoCredentials(keys), &port);
+  builder.RegisterAsyncGenericService(&service);
   const auto queue = builder.AddCompletionQueue();
   const auto server = builder.BuildAndStart();
   const auto expect_call = [&] {
     auto* call = new EchoCall;
-    service.RequestAsyncUnary(0, &call->context, &call->bytes, &call->writer, queue.get(),
-                              queue.get(), call);
+    service.RequestCall(&call->context, &call->stream, queue.get(), queue.get(), call);
   };
   expect_call();
   Must(WriteAll(ready.get(), absl::StrCat(port)));
@@ -66,13 +58,16 @@ void ServeEchoes(const std::optional<TlsKeys>& keys, Fd& ready) {
   void* tag = nullptr;
   for (bool ok = false; queue->Next(&tag, &ok) && ok;) {
     auto* call = static_cast<EchoCall*>(tag);
-    if (call->answered) {
+    if (call->step == EchoCall::kArriving) {
+      call->step = EchoCall::kReading;
+      call->stream.Read(&call->bytes, call);
+    } else if (call->step == EchoCall::kReading) {
+      call->step = EchoCall::kAnswering;
+      call->stream.WriteAndFinish(call->bytes, {}, grpc::Status::OK, call);
+      expect_call();
+    } else {
       delete call;
-      continue;
     }
-    call->answered = true;
-    call->writer.Finish(call->bytes, grpc::Status::OK, call);
-    expect_call();
   }
 }
 
