@@ -13,6 +13,7 @@ import grpc
 import pytest
 
 from harness import wait_until
+from harness.muster import unusual_lines
 from harness.process import TIMEOUT
 from harness.raw import Raw
 
@@ -79,7 +80,7 @@ def test_a_flood_of_idle_connections_harms_no_job(muster, sandbox):
         job.wait(0)
         server.join("second", "-n", 1, "--", "true").wait(0)
     assert server("logs", "j", "--raw", "--task", "worker:0").out.endswith("1\n2\n3\n")
-    assert len([line for line in process.err.splitlines() if " I server[" not in line]) == 1
+    assert len(unusual_lines(process.err)) == 1
 
 
 def test_an_idle_stranger_is_closed_and_an_idle_call_is_not(muster, api, tmp_path):

@@ -8,6 +8,7 @@ import stat
 import pytest
 
 from harness import ANY
+from harness.muster import unusual_lines
 from harness.raw import Raw
 
 READS = {"GetClusterSpec", "Wait", "Read", "Watch", "ReadLogs", "GetJob", "WatchJob", "ListJobs"}
@@ -112,7 +113,7 @@ def test_stray_bytes_on_the_port_harm_nothing(server):
             connection.sendall(start + noise.randbytes(noise.randrange(2000)))
     server("broadcast", "--job", "j", "go")
     job.wait(0)
-    assert len([line for line in server.process.err.splitlines() if " I server[" not in line]) == 1
+    assert len(unusual_lines(server.process.err)) == 1
 
 
 def test_no_secret_is_visible_to_others(muster, server, sandbox):

@@ -1,6 +1,7 @@
 """The verbs of the `muster` command."""
 
 import json
+import re
 import socket
 from collections.abc import Callable
 from pathlib import Path
@@ -109,3 +110,9 @@ class Server(Muster):
         """kill -9, then the same command again."""
         self.kill()
         self.up()
+
+
+def unusual_lines(stderr: str) -> list[str]:
+    """A server's stderr without its log of its own start and of its jobs' course."""
+    routine = re.compile(r"\S+ I server\[\d+\] \S+ (job \w+:|recovered|the server has started) ")
+    return [line for line in stderr.splitlines() if not routine.match(line)]
