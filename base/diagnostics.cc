@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -16,30 +15,36 @@
 namespace muster {
 namespace {
 
+DiagnosticsWriter WriterTo(int fd) {
+  return [fd](const std::string& line, bool /*fatal*/) {
+    WriteAll(fd, line).IgnoreError();  // There is nowhere left to report that.
+  };
+}
+
 // glog can write only to stderr or to files of its own naming. A keeper's stderr is its task's.
-class DescriptorSink final : public google::LogSink {
+class LineSink final : public google::LogSink {
  public:
   void send(google::LogSeverity severity, const char* /*path*/, const char* file, int line,
             const google::LogMessageTime& /*time*/, const char* text, size_t size) override {
     const std::string time = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), utc_);
     const std::string message = absl::StrReplaceAll(Printable({text, size}), {{"\n", "\\n"}});
     const MutexLock lock(mutex);
-    const std::string whole =
+    writer(
         absl::StrFormat("%s %c %s[%d] %s:%d: %s\n", time, google::GetLogSeverityName(severity)[0],
-                        source, getpid(), file, line, message);
-    WriteAll(fd, whole).IgnoreError();  // There is nowhere left to report that.
+                        source, getpid(), file, line, message),
+        severity == google::GLOG_FATAL);
   }
 
   Mutex mutex;
   std::string source ABSL_GUARDED_BY(mutex) = "muster";
-  int fd ABSL_GUARDED_BY(mutex) = STDERR_FILENO;
+  DiagnosticsWriter writer ABSL_GUARDED_BY(mutex) = WriterTo(STDERR_FILENO);
 
  private:
   const absl::TimeZone utc_ = absl::UTCTimeZone();
 };
 
-DescriptorSink& Sink() {
-  static auto* const sink = new DescriptorSink;
+LineSink& Sink() {
+  static auto* const sink = new LineSink;
   return *sink;
 }
 
@@ -72,9 +77,11 @@ void SetDiagnosticsSource(std::string source) {
   Sink().source = std::move(source);
 }
 
-void SetDiagnosticsOutput(int fd) {
+void SetDiagnosticsOutput(int fd) { SetDiagnosticsWriter(WriterTo(fd)); }
+
+void SetDiagnosticsWriter(DiagnosticsWriter writer) {
   const MutexLock lock(Sink().mutex);
-  Sink().fd = fd;
+  Sink().writer = std::move(writer);
 }
 
 }  // namespace muster

@@ -9,6 +9,7 @@
 // environment.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -32,9 +33,15 @@ void InitDiagnostics();
 void RaiseVerbosity(Verbosity verbosity);
 bool IsDebugging();
 
-// Sets what each line says it comes from, such as "agent n1", and the descriptor that it is written
-// to, which stays the caller's. At first these are "muster" and stderr. A line is one write.
+// Sets what each line says it comes from, such as "agent n1". At first that is "muster".
 void SetDiagnosticsSource(std::string source);
+
+// Has each line written to `fd`, which stays the caller's, in one write. At first that is stderr.
 void SetDiagnosticsOutput(int fd);
+
+// Has each line, with its newline, passed to `writer` instead. The calls come from any thread, one
+// at a time, and must not log. After a `fatal` line the process ends.
+using DiagnosticsWriter = std::function<void(std::string line, bool fatal)>;
+void SetDiagnosticsWriter(DiagnosticsWriter writer);
 
 }  // namespace muster

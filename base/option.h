@@ -30,6 +30,7 @@ struct Option {
   // option's name before an error's message.
   std::function<absl::Status(const std::string& value)> set;
   bool repeatable = false;
+  // Only a positional can be required.
   bool required = false;
   // The heading under which --help lists the option. Empty means "Options".
   std::string group;

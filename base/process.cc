@@ -2,10 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <climits>
 #include <exception>
 #include <system_error>
 
 #include "base/console.h"
+#include "base/diagnostics.h"
 
 namespace muster {
 
@@ -15,6 +18,19 @@ std::vector<char*> ExecArray(const std::vector<std::string>& words) {
   for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
   pointers.push_back(nullptr);
   return pointers;
+}
+
+rlimit OpenFileLimit() {
+  rlimit limit{};
+  PCHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+  return limit;
+}
+
+int RaiseOpenFileLimit() {
+  rlimit limit = OpenFileLimit();
+  limit.rlim_cur = limit.rlim_max;
+  PLOG_IF(WARNING, setrlimit(RLIMIT_NOFILE, &limit) != 0) << "cannot raise the limit on open files";
+  return static_cast<int>(std::min<rlim_t>(OpenFileLimit().rlim_cur, INT_MAX));
 }
 
 void ExplainThreadShortage(int exit_status) {

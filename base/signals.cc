@@ -5,7 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "base/signal_reader.h"
 #include "base/status.h"
 #include "base/text.h"
 
@@ -25,15 +24,6 @@ absl::StatusOr<int> ParseSignal(absl::string_view text) {
 std::string SignalName(int signal) {
   const char* name = sigabbrev_np(signal);
   return name == nullptr ? absl::StrCat("signal ", signal) : absl::StrCat("SIG", name);
-}
-
-sigset_t HeededStopSignals() {
-  sigset_t stops;
-  sigemptyset(&stops);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) {
-    if (!IsIgnored(signal)) sigaddset(&stops, signal);
-  }
-  return stops;
 }
 
 }  // namespace muster

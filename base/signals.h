@@ -14,7 +14,4 @@ absl::StatusOr<int> ParseSignal(absl::string_view text);
 // "SIGTERM", or "signal 40" for one without a name.
 std::string SignalName(int signal);
 
-// SIGTERM, SIGINT and SIGHUP, less those that this process ignores, as under nohup.
-sigset_t HeededStopSignals();
-
 }  // namespace muster

@@ -10,7 +10,6 @@
 #include <climits>
 #include <cstddef>
 #include <cstring>
-#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"

@@ -5,6 +5,8 @@
 #include <csignal>
 #include <utility>
 
+#include "base/clock.h"
+
 namespace muster {
 
 WorkQueue::~WorkQueue() {
@@ -23,10 +25,14 @@ void WorkQueue::Post(std::function<void()> work) {
   changed_.NotifyAll();
 }
 
-void WorkQueue::Drain() {
+bool WorkQueue::Drain(absl::Duration timeout) {
+  const absl::Time deadline = MonotonicNow() + timeout;
   const MutexLock lock(mutex_);
   const uint64_t posted = finished_ + queue_.size();
-  while (finished_ < posted) changed_.Wait(mutex_);
+  while (finished_ < posted && MonotonicNow() < deadline) {
+    changed_.Wait(mutex_, deadline - MonotonicNow());
+  }
+  return finished_ >= posted;
 }
 
 void WorkQueue::Run() {
@@ -34,6 +40,8 @@ void WorkQueue::Run() {
   // `ulimit -f` is a failed write and not the death of the process.
   sigset_t all;
   sigfillset(&all);
+  // A thread that blocks SIGTTOU may write to a terminal from the background despite `stty tostop`.
+  sigdelset(&all, SIGTTOU);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
 
   const MutexLock lock(mutex_);

@@ -11,15 +11,16 @@ namespace muster {
 // Runs functions one after another on a thread of its own, which the first Post() starts. Use it
 // for work that may block, and EventLoop::Post() to hand the result back. Thread-safe.
 //
-// The thread has every signal blocked, and so has any thread that the work starts.
+// The thread has every signal but SIGTTOU blocked, and so has any thread that the work starts.
 class WorkQueue {
  public:
   // Runs what is still queued, and joins the thread. Interrupt work that may block for ever first.
   ~WorkQueue();
 
   void Post(std::function<void()> work);
-  // Blocks until everything that was posted before this call is done.
-  void Drain();
+  // Blocks until everything that was posted before this call is done. Returns false if `timeout`
+  // passes first.
+  bool Drain(absl::Duration timeout = absl::InfiniteDuration());
 
  private:
   void Run();

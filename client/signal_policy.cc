@@ -10,11 +10,19 @@
 namespace muster {
 namespace {
 
+constexpr std::array kStopSignals = {SIGTERM, SIGINT, SIGHUP};
+
 // Signals that arrive within this time are one request: `timeout` signals both its child and its
 // process group, and a closing session sends SIGTERM with SIGHUP. Two Ctrl-Cs are always two.
 constexpr absl::Duration kSameRequestWindow = absl::Milliseconds(50);
 
 }  // namespace
+
+std::vector<int> HeededStopSignals(const std::function<bool(int)>& is_ignored) {
+  std::vector<int> signals(kStopSignals.begin(), kStopSignals.end());
+  std::erase_if(signals, is_ignored);
+  return signals;
+}
 
 std::string SignalPolicy::Decision::ToString() const {
   constexpr std::array kVerbs = {"ignore the repeated ", "relay ",     "stop with ", "kill on ",
@@ -23,7 +31,8 @@ std::string SignalPolicy::Decision::ToString() const {
 }
 
 std::vector<int> SignalPolicy::HeededSignals(const std::function<bool(int)>& is_ignored) const {
-  std::vector<int> signals = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
+  std::vector<int> signals = HeededStopSignals(is_ignored);
+  signals.insert(signals.end(), {SIGUSR1, SIGUSR2});
   for (const auto& [from, to] : mapping_) signals.push_back(from);
   std::erase_if(signals, is_ignored);
   return signals;
@@ -33,7 +42,7 @@ SignalPolicy::Decision SignalPolicy::Decide(int received, absl::Time now) {
   const int signal = mapping_.contains(received) ? mapping_.at(received) : received;
   const bool is_run = receiver_ == Receiver::kRun;
   const bool skips_grace = is_run && signal == SIGKILL;
-  if (signal != SIGTERM && signal != SIGINT && signal != SIGHUP && !skips_grace) {
+  if (std::ranges::count(kStopSignals, signal) == 0 && !skips_grace) {
     return {Action::kRelay, signal};
   }
   if (received != SIGINT && !skips_grace && now < last_request_at_ + kSameRequestWindow) {

@@ -10,6 +10,10 @@
 
 namespace muster {
 
+// Returns the signals that ask a process to stop: SIGTERM, SIGINT and SIGHUP, less those that it
+// inherited as ignored, as it does SIGHUP under nohup. Outside tests, pass IsIgnored.
+std::vector<int> HeededStopSignals(const std::function<bool(int signal)>& is_ignored);
+
 // Decides what each signal means to the process that receives it, which is `muster run` or an
 // agent. It does no I/O and reads no clock. It is not thread-safe.
 //
@@ -49,9 +53,8 @@ class SignalPolicy {
   SignalPolicy(Receiver receiver, std::map<int, int> mapping)
       : receiver_(receiver), mapping_(std::move(mapping)) {}
 
-  // Returns the signals that the process should block and read: the three that stop it, SIGUSR1,
-  // SIGUSR2 and the mapped ones. A signal that the process inherited as ignored, as it does SIGHUP
-  // under nohup, stays ignored and is left out. Outside tests, pass IsIgnored.
+  // Returns the signals that the process should block and read: those that stop it, and of SIGUSR1,
+  // SIGUSR2 and the mapped ones those that it does not ignore.
   std::vector<int> HeededSignals(const std::function<bool(int signal)>& is_ignored) const;
 
   // Call it once for each signal that arrives. `now` is on a monotonic clock. A request that does

@@ -1,7 +1,5 @@
 #include "client/agent/agent.h"
 
-#include <chrono>
-#include <future>
 #include <memory>
 #include <utility>
 
@@ -19,13 +17,10 @@ namespace {
 // Destroys the shell, which cancels and joins its threads. Nothing can interrupt a DNS look-up or
 // a write to a hung file system, so a thread that is stuck in one is left to the process's exit.
 void DestroyShell(std::unique_ptr<AgentShell> shell) {
-  constexpr std::chrono::milliseconds kJoinTimeout(500);
-  const auto destroy = std::make_shared<std::packaged_task<void()>>(
-      [shell = std::move(shell)]() mutable { shell.reset(); });
-  const std::future<void> destroyed = destroy->get_future();
+  constexpr absl::Duration kJoinTimeout = absl::Milliseconds(500);
   auto thread = std::make_unique<WorkQueue>();
-  thread->Post([destroy] { (*destroy)(); });
-  if (destroyed.wait_for(kJoinTimeout) == std::future_status::ready) return;
+  thread->Post([shell = shell.release()] { delete shell; });
+  if (thread->Drain(kJoinTimeout)) return;
   LOG(WARNING) << "exiting without a thread that is stuck in a system call";
   [[maybe_unused]] static const WorkQueue* const stuck = thread.release();
 }

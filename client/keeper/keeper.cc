@@ -93,9 +93,7 @@ void KeepOnly(KeeperFds fds) {
   SetDiagnosticsSource("keeper");
 
   KeeperContext context(Fd(kSocket), {Fd(kOutRead), Fd(kErrRead)});
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = settings.open_files;
+  const rlimit limit = {.rlim_cur = settings.open_files, .rlim_max = OpenFileLimit().rlim_max};
   setrlimit(RLIMIT_NOFILE, &limit);
   while (std::optional<TaskSpec> task = context.AwaitTask()) {
     RunTask(*std::move(task), context);

@@ -42,7 +42,7 @@ void KeeperContext::Report(const v1::TaskState& state, std::string error_file) {
 void KeeperContext::Wait(absl::Time deadline) {
   Poll(requests_.want < v1::Assignment::STOP ? std::min(deadline, requests_.lease_until)
                                              : deadline);
-  for (const int signal : ReceiveSignals(signals_)) {
+  for (const int signal : signals_.Take()) {
     if (signal == SIGCHLD) Reap();
     if (signal == SIGTERM) requests_.terminated = requests_.heed_sigterm;
   }

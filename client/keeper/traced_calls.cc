@@ -1,6 +1,5 @@
 #include "client/keeper/traced_calls.h"
 
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,18 +17,6 @@ void SendSignal(pid_t target, int signal, absl::string_view why) {
           << std::abs(target) << " because " << why;
   // A target that has just ended needs no signal, and one that survives is reported later.
   kill(target, signal);
-}
-
-std::vector<int> ReceiveSignals(const SignalReader& reader) {
-  std::vector<int> signals;
-  for (signalfd_siginfo info{}; read(reader.fd(), &info, sizeof info) > 0;) {
-    signals.push_back(static_cast<int>(info.ssi_signo));
-    VLOG_IF(1, signals.back() != SIGCHLD)
-        << "received " << SignalName(signals.back()) << " from "
-        << (info.ssi_pid != 0 ? absl::StrCat("pid ", info.ssi_pid)
-                              : "the terminal, the kernel or another pid namespace");
-  }
-  return signals;
 }
 
 pid_t ReapChild(pid_t pid, int* status, int options) {

@@ -1,20 +1,14 @@
-// Sends and receives signals, and reaps children, with a line of diagnostics for each.
+// Sends signals and reaps children, with a line of diagnostics for each.
 #pragma once
 
 #include <sys/types.h>
 
-#include <vector>
-
 #include "absl/strings/string_view.h"
-#include "base/signal_reader.h"
 
 namespace muster {
 
 // As in kill(2), a negative `target` is a process group. `why` completes "because ...".
 void SendSignal(pid_t target, int signal, absl::string_view why);
-
-// Returns the signals that have arrived, and traces who sent each. It does not block.
-std::vector<int> ReceiveSignals(const SignalReader& reader);
 
 // Does what waitpid(2) does. `status` may be null.
 pid_t ReapChild(pid_t pid, int* status, int options);

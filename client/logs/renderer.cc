@@ -44,20 +44,15 @@ void Renderer::RefreshSoon() {
   Update([](Printer&, absl::Time) {});
 }
 
-void Renderer::Write(const v1::LogChunk& chunk) {
-  Update([&](Printer& printer, absl::Time now) { printer.Write(chunk, now); });
-}
-
 void Renderer::Write(const google::protobuf::RepeatedPtrField<v1::LogChunk>& chunks) {
   Update([&](Printer& printer, absl::Time now) {
     for (const v1::LogChunk& chunk : chunks) printer.Write(chunk, now);
   });
 }
 
-void Renderer::Say(absl::string_view text) { Print(absl::StrCat("muster: ", text, "\n")); }
-
-void Renderer::Print(absl::string_view lines) {
-  Update([&](Printer& printer, absl::Time) { printer.display().Print(lines); });
+void Renderer::Say(absl::string_view text) {
+  const std::string line = absl::StrCat("muster: ", text, "\n");
+  Update([&](Printer& printer, absl::Time) { printer.display().Print(line); });
 }
 
 void Renderer::SetProgress(absl::string_view text) {

@@ -23,14 +23,11 @@ class Renderer {
   ~Renderer();
 
   // Each stream's chunks must come in order.
-  void Write(const v1::LogChunk& chunk);
   void Write(const google::protobuf::RepeatedPtrField<v1::LogChunk>& chunks);
 
-  // Use these for Muster's own words while output may be on the screen. Say()
-  // writes "muster: text" and a newline to `err`; Print() writes whole lines as
-  // they are.
+  // Writes "muster: text" and a newline to `err`. Use it for Muster's own words while output may be
+  // on the screen.
   void Say(absl::string_view text);
-  void Print(absl::string_view lines);
   // Returns whether `err` is a terminal that can show a live line.
   bool live() const { return live_; }
   // Keeps "muster: text" at the bottom of that terminal, until it is replaced.

@@ -46,8 +46,7 @@ absl::Status Viewer::Run() {
       told = false;
     }
     const absl::Duration lost_for = MonotonicNow() - lost_at;
-    if (!Pause(std::min(backoff.Next(), timeout)))
-      return absl::CancelledError("the viewer was stopped");
+    RETURN_IF_ERROR(connection_.Sleep(std::min(backoff.Next(), timeout)));
     if (lost_for >= timeout) {
       return absl::UnavailableError(
           absl::StrCat("cannot read the job's output from the server: ", status.message()));
@@ -59,19 +58,8 @@ absl::Status Viewer::Run() {
   }
 }
 
-bool Viewer::Pause(absl::Duration pause) {
-  const MutexLock lock(mutex_);
-  if (!cancelled_) cancellation_.Wait(mutex_, pause);
-  return !cancelled_;
-}
-
 absl::Status Viewer::ReadCall() {
-  const std::shared_ptr call = connection_.Open(rpc::kReadLogs);
-  {
-    const MutexLock lock(mutex_);
-    if (cancelled_) return absl::CancelledError();
-    call_ = call;
-  }
+  const auto call = connection_.Open(rpc::kReadLogs);
   call->Write(request_);  // If this fails, so does Read(), and Finish() says why.
   for (v1::ReadLogsResponse response; call->Read(response);) {
     answered_ = true;
@@ -84,13 +72,6 @@ absl::Status Viewer::ReadCall() {
   }
   RETURN_IF_ERROR(call->Finish());
   return absl::UnavailableError("it closed the stream before the end");
-}
-
-void Viewer::Cancel() {
-  const MutexLock lock(mutex_);
-  cancelled_ = true;
-  if (call_) call_->Cancel();
-  cancellation_.NotifyAll();
 }
 
 }  // namespace muster

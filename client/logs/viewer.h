@@ -1,11 +1,8 @@
 // Reads a job's output from a server into a Renderer.
 #pragma once
 
-#include <memory>
-
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "base/mutex.h"
 #include "client/connection.h"
 #include "client/logs/renderer.h"
 #include "muster/v1/logs.pb.h"
@@ -30,18 +27,15 @@ class Viewer {
 
   // Blocks until all that was asked for has gone to the renderer: when
   // following, until the job has ended and its last byte is shown. It leaves
-  // Renderer::Finish() to the caller. It fails with UNAVAILABLE after a timeout.
+  // Renderer::Finish() to the caller. It fails with UNAVAILABLE after a timeout, and with CANCELLED
+  // once the connection is closed and the renderer is not blocked.
   absl::Status Run();
   // Returns the request that would go on from where Run() stopped.
   const v1::ReadLogsRequest& request() const { return request_; }
-  // Makes Run() return CANCELLED, as soon as the renderer is not blocked. Thread-safe.
-  void Cancel();
 
  private:
   // Makes one call, and returns OK if it reached the end of the output.
   absl::Status ReadCall();
-  // Returns false if Cancel() has been called, before or during the pause.
-  bool Pause(absl::Duration pause);
 
   Connection& connection_;
   Renderer& renderer_;
@@ -49,11 +43,6 @@ class Viewer {
   const Options options_;
   // Whether the current call has been answered.
   bool answered_ = false;
-
-  Mutex mutex_;
-  CondVar cancellation_;
-  bool cancelled_ ABSL_GUARDED_BY(mutex_) = false;
-  std::shared_ptr<Stream<v1::ReadLogsRequest, v1::ReadLogsResponse>> call_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace muster

@@ -23,18 +23,6 @@ struct Core::State {
     if (!status.ok()) context.outbox.Fail(call.id, std::move(status), gate);
   }
 
-  // Passes a request to the job that it names.
-  template <typename Request>
-  void Route(const Call& call, Request&& request) {
-    Serve(call, [&]() -> absl::Status {
-      ASSIGN_OR_RETURN(Job * job, jobs.Resolve(call, request.job()));
-      if constexpr (requires { request.has_attempt(); }) {
-        if (request.has_attempt()) RETURN_IF_ERROR(job->CheckAttempt(request.attempt()));
-      }
-      return HandleCall(*job, call, std::forward<Request>(request));
-    });
-  }
-
   // Passes an agent's first message to its job, which `registration` finds or creates.
   template <typename Message>
   void Join(const Call& call, const v1::RegisterRequest& registration, const Message& message) {
@@ -171,47 +159,15 @@ void Core::Handle(const Call& call, const v1::RemoveJobRequest& request) {
   });
 }
 
-void Core::Handle(const Call& call, v1::BroadcastRequest request) {
-  state_->Route(call, std::move(request));
-}
-void Core::Handle(const Call& call, const v1::LeaveRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::GetClusterSpecRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::WaitRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::ReadRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::BarrierRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::WatchRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::ReportHostRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::SendInputRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::GetJobRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::WatchJobRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::GetStacksRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::StopJobRequest& request) {
-  state_->Route(call, request);
-}
-void Core::Handle(const Call& call, const v1::SignalJobRequest& request) {
-  state_->Route(call, request);
+void Core::Handle(const Call& call, JobRequest request) {
+  const auto route = [&](auto& message) -> absl::Status {
+    ASSIGN_OR_RETURN(Job * job, state_->jobs.Resolve(call, message.job()));
+    if constexpr (requires { message.has_attempt(); }) {
+      if (message.has_attempt()) RETURN_IF_ERROR(job->CheckAttempt(message.attempt()));
+    }
+    return HandleCall(*job, call, std::move(message));
+  };
+  state_->Serve(call, [&] { return std::visit(route, request); });
 }
 
 void Core::Cancel(CallId call) {
@@ -234,9 +190,10 @@ void Core::Notify(absl::string_view job_id, std::string text) {
   if (job != nullptr && !job->ended()) job->live()->progress.Notify(std::move(text));
 }
 
-absl::StatusOr<std::string> Core::Resolve(const Call& call, absl::string_view job) const {
+absl::StatusOr<v1::JobStatus> Core::Resolve(const Call& call, absl::string_view job,
+                                            bool brief) const {
   ASSIGN_OR_RETURN(const Job* found, state_->jobs.Resolve(call, job));
-  return found->record().id();
+  return *Status(found->record().id(), brief);
 }
 
 std::optional<v1::JobStatus> Core::Status(absl::string_view job_id, bool brief) const {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -66,25 +67,18 @@ class Core {
   // Returns absl::InfiniteFuture() if there is no timer.
   absl::Time NextDeadline() const;
 
+  // These requests go to the job that they name: see job/calls.h.
+  using JobRequest = std::variant<v1::LeaveRequest, v1::GetClusterSpecRequest, v1::BroadcastRequest,
+                                  v1::WaitRequest, v1::ReadRequest, v1::BarrierRequest,
+                                  v1::WatchRequest, v1::ReportHostRequest, v1::SendInputRequest,
+                                  v1::GetJobRequest, v1::WatchJobRequest, v1::GetStacksRequest,
+                                  v1::StopJobRequest, v1::SignalJobRequest>;
+  void Handle(const Call& call, JobRequest request);
+  // These may create, list or remove jobs. All messages of a Control stream have the same `call`.
   void Handle(const Call& call, const v1::RegisterRequest& request);
-  void Handle(const Call& call, const v1::LeaveRequest& request);
-  void Handle(const Call& call, const v1::GetClusterSpecRequest& request);
-  void Handle(const Call& call, v1::BroadcastRequest request);
-  void Handle(const Call& call, const v1::WaitRequest& request);
-  void Handle(const Call& call, const v1::ReadRequest& request);
-  void Handle(const Call& call, const v1::BarrierRequest& request);
-  void Handle(const Call& call, const v1::WatchRequest& request);
-  // Each message of a Control stream, all with the same `call`.
   void Handle(const Call& call, const v1::AgentReport& report);
   void Handle(const Call& call, const v1::CreateJobRequest& request);
-  void Handle(const Call& call, const v1::ReportHostRequest& request);
-  void Handle(const Call& call, const v1::SendInputRequest& request);
-  void Handle(const Call& call, const v1::GetJobRequest& request);
-  void Handle(const Call& call, const v1::WatchJobRequest& request);
-  void Handle(const Call& call, const v1::GetStacksRequest& request);
   void Handle(const Call& call, const v1::ListJobsRequest& request);
-  void Handle(const Call& call, const v1::StopJobRequest& request);
-  void Handle(const Call& call, const v1::SignalJobRequest& request);
   void Handle(const Call& call, const v1::RemoveJobRequest& request);
 
   // The caller has gone, or closed its side of a Control stream. The call gets
@@ -99,8 +93,8 @@ class Core {
   void NoteOutput(absl::string_view job_id, int attempt, const v1::TaskId& task);
   // Tells the job's user something, such as that its logs have stopped.
   void Notify(absl::string_view job_id, std::string text);
-  // The id of the job that `call` means by `job`, if it may see it.
-  absl::StatusOr<std::string> Resolve(const Call& call, absl::string_view job) const;
+  // Returns the status of the job that `call` means by `job`, if it may see that job.
+  absl::StatusOr<v1::JobStatus> Resolve(const Call& call, absl::string_view job, bool brief) const;
   // Returns nothing if there is no such job. Costs O(tasks) unless `brief`.
   std::optional<v1::JobStatus> Status(absl::string_view job_id, bool brief) const;
 

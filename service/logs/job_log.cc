@@ -173,8 +173,9 @@ void JobLog::StoreOverflow(int64_t spare) {
   }
   std::vector<LogRecord> records;
   LogRecord record;
-  while (overflow_.Find(record.links.serial + 1, /*with_data=*/true, record))
+  while (overflow_.Find(record.links.serial + 1, /*with_data=*/true, record)) {
     records.push_back(record);
+  }
   if (!Store(records, spare).ok()) return;  // They stay in memory, of which the user was told.
   LOG(INFO) << "output is being stored in " << path() << " again";
   Publish([this] { overflow_.Clear(); });

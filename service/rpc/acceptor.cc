@@ -3,14 +3,13 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <climits>
 
 #include "absl/strings/str_cat.h"
 #include "base/diagnostics.h"
+#include "base/process.h"
 #include "base/socket.h"
 
 namespace muster {
@@ -28,20 +27,6 @@ constexpr int kTimesFullBeforeWarning = 50;
 // in parts, which gRPC passes between threads.
 constexpr int kUnixSendBufferBytes = 1 << 20;
 
-rlimit DescriptorLimit() {
-  rlimit limit{};
-  PCHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-  return limit;
-}
-
-// Returns the limit that is then in force.
-int RaiseDescriptorLimit() {
-  rlimit limit = DescriptorLimit();
-  limit.rlim_cur = limit.rlim_max;
-  PLOG_IF(WARNING, setrlimit(RLIMIT_NOFILE, &limit) != 0) << "cannot raise the limit on open files";
-  return static_cast<int>(std::min<rlim_t>(DescriptorLimit().rlim_cur, INT_MAX));
-}
-
 ino_t SocketInode(int fd) {
   struct stat info {};
   return fstat(fd, &info) == 0 && S_ISSOCK(info.st_mode) ? info.st_ino : 0;
@@ -58,7 +43,7 @@ void ShutDownIfStillOpen(int fd, ino_t inode) {
 }  // namespace
 
 absl::Status Acceptor::CheckDescriptorLimit() {
-  const rlim_t limit = DescriptorLimit().rlim_max;
+  const rlim_t limit = OpenFileLimit().rlim_max;
   if (limit >= kMinDescriptors) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat("the limit on open files is ", limit,
                                                    "; raise it to ", 2 * kReservedDescriptors,
@@ -70,7 +55,7 @@ Acceptor::Acceptor(const std::vector<Listener>& listeners, OnConnection on_conne
     : listeners_(listeners),
       on_connection_(std::move(on_connection)),
       warn_(std::move(warn)),
-      descriptor_limit_(RaiseDescriptorLimit()),
+      descriptor_limit_(RaiseOpenFileLimit()),
       watches_(listeners.size()) {
   for (size_t listener = 0; listener < listeners_.size(); ++listener) Watch(listener);
   thread_.Post([this] { loop_.RunUntil([this] { return stopping_; }); });

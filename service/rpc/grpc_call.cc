@@ -4,6 +4,7 @@
 #include "absl/strings/strip.h"
 #include "base/clock.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "proto/byte_buffer.h"
 #include "proto/channel.h"
 
@@ -17,7 +18,7 @@ grpc::Status ToGrpcStatus(const absl::Status& status) {
   std::string text(status.message());
   if (text.size() > kMaxStatusTextBytes) {
     size_t size = kMaxStatusTextBytes;
-    while (size > 0 && (text[size] & 0xC0) == 0x80) --size;
+    while (size > 0 && !StartsCharacter(text[size])) --size;
     text.replace(size, std::string::npos, "...");
   }
   return {static_cast<grpc::StatusCode>(status.code()), text};

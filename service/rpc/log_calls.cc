@@ -11,18 +11,9 @@ namespace {
 constexpr size_t kMaxUnstoredBytes = 2 * kMaxUnacknowledgedLogBytes;
 constexpr size_t kRequestOverheadBytes = 1024;
 
-absl::StatusOr<v1::JobStatus> ResolveStatus(const Core& core, const Call& call,
-                                            const std::string& job, bool brief) {
-  ASSIGN_OR_RETURN(const std::string id, core.Resolve(call, job));
-  std::optional<v1::JobStatus> status = core.Status(id, brief);
-  if (!status.has_value()) return absl::NotFoundError(absl::StrCat("the job ", id, " is gone"));
-  return *std::move(status);
-}
-
 class UploadLogsHandler final : public TypedHandler<decltype(rpc::kUploadLogs)> {
  public:
-  UploadLogsHandler(CoreDriver& driver, Call call)
-      : TypedHandler(driver.loop(), std::move(call)), driver_(driver) {}
+  using TypedHandler::TypedHandler;
 
   void OnEndOfRequests() override {
     closed_ = true;
@@ -43,12 +34,12 @@ class UploadLogsHandler final : public TypedHandler<decltype(rpc::kUploadLogs)> 
   absl::Status Append(v1::UploadLogsRequest request) {
     if (upload_ == nullptr) {
       ASSIGN_OR_RETURN(const v1::JobStatus job,
-                       ResolveStatus(driver_.core(), call(), request.job(), /*brief=*/true));
+                       driver().core().Resolve(call(), request.job(), /*brief=*/true));
       job_id_ = job.id();
-      upload_ = driver_.logs().Upload(job);
+      upload_ = driver().logs().Upload(job);
     }
     for (const v1::LogChunk& chunk : request.chunks()) {
-      if (!chunk.data().empty()) driver_.core().NoteOutput(job_id_, chunk.attempt(), chunk.task());
+      if (!chunk.data().empty()) driver().core().NoteOutput(job_id_, chunk.attempt(), chunk.task());
     }
     const size_t bytes = request.ByteSizeLong() + kRequestOverheadBytes;
     unstored_bytes_ += bytes;
@@ -77,7 +68,6 @@ class UploadLogsHandler final : public TypedHandler<decltype(rpc::kUploadLogs)> 
     if (closed_ && !writing_ && unstored_bytes_ == 0) Finish(absl::OkStatus());
   }
 
-  CoreDriver& driver_;
   std::string job_id_;
   std::unique_ptr<LogUpload> upload_;
   size_t unstored_bytes_ = 0;
@@ -89,8 +79,7 @@ class UploadLogsHandler final : public TypedHandler<decltype(rpc::kUploadLogs)> 
 
 class ReadLogsHandler final : public TypedHandler<decltype(rpc::kReadLogs)> {
  public:
-  ReadLogsHandler(CoreDriver& driver, Call call)
-      : TypedHandler(driver.loop(), std::move(call)), driver_(driver) {}
+  using TypedHandler::TypedHandler;
 
   // The store's thread serializes the response, so the loop copies no output.
   void OnDrained() override {
@@ -106,7 +95,7 @@ class ReadLogsHandler final : public TypedHandler<decltype(rpc::kReadLogs)> {
 
   bool EndsSoon() const override {
     if (!follow_) return true;
-    const std::optional<v1::JobStatus> job = driver_.core().Status(job_id_, /*brief=*/true);
+    const std::optional<v1::JobStatus> job = driver().core().Status(job_id_, /*brief=*/true);
     return job.has_value() && job->phase() == v1::JobStatus::ENDED;
   }
 
@@ -118,15 +107,14 @@ class ReadLogsHandler final : public TypedHandler<decltype(rpc::kReadLogs)> {
   absl::Status Open(v1::ReadLogsRequest request) {
     const bool brief = request.tasks().empty() && request.hosts().empty();
     ASSIGN_OR_RETURN(const v1::JobStatus job,
-                     ResolveStatus(driver_.core(), call(), request.job(), brief));
+                     driver().core().Resolve(call(), request.job(), brief));
     job_id_ = job.id();
     follow_ = request.follow();
-    ASSIGN_OR_RETURN(reader_, driver_.logs().Read(job, std::move(request)));
+    ASSIGN_OR_RETURN(reader_, driver().logs().Read(job, std::move(request)));
     OnDrained();
     return absl::OkStatus();
   }
 
-  CoreDriver& driver_;
   std::string job_id_;
   bool follow_ = false;
   std::shared_ptr<LogReader> reader_;

@@ -14,6 +14,7 @@
 #include "proto/methods.h"
 #include "proto/ticket.h"
 #include "service/rpc/log_calls.h"
+#include "service/rpc/standard_calls.h"
 #include "service/rpc/typed_handler.h"
 
 namespace muster {
@@ -25,11 +26,10 @@ constexpr int64_t kLoggedRefusalsPerMinute = 10;
 template <typename Method>
 class CoreHandler final : public TypedHandler<Method> {
  public:
-  CoreHandler(CoreDriver& driver, Call call)
-      : TypedHandler<Method>(driver.loop(), std::move(call)), driver_(driver) {}
+  using TypedHandler<Method>::TypedHandler;
 
-  void OnDrained() override { driver_.core().Drained(this->call().id); }
-  void OnCancel() override { driver_.core().Cancel(this->call().id); }
+  void OnDrained() override { this->driver().core().Drained(this->call().id); }
+  void OnCancel() override { this->driver().core().Cancel(this->call().id); }
   void OnEndOfRequests() override {
     OnCancel();
     TypedHandler<Method>::OnEndOfRequests();
@@ -38,13 +38,11 @@ class CoreHandler final : public TypedHandler<Method> {
  private:
   void Handle(typename Method::Request request) override {
     if (std::is_same_v<typename Method::Request, v1::RemoveJobRequest>) {
-      driver_.ReplyAfterRemovals(this->call().id);
+      this->driver().ReplyAfterRemovals(this->call().id);
     }
-    driver_.core().Handle(this->call(), std::move(request));
+    this->driver().core().Handle(this->call(), std::move(request));
     if (Method::kClientStreams) this->ReadNext();
   }
-
-  CoreDriver& driver_;
 };
 
 // A method goes to Core::Handle(), unless it has an overload of this function, as those in
@@ -98,13 +96,13 @@ absl::StatusOr<std::unique_ptr<CallHandler>> Router::Route(const CallStart& star
   Call call{.id = start.id, .peer_host = start.peer.host};
   const bool health_watch = start.path == "/grpc.health.v1.Health/Watch";
   if (health_watch || start.path == "/grpc.health.v1.Health/Check") {
-    return health_.MakeHandler(driver_.loop(), std::move(call), health_watch);
+    return MakeHealthHandler(driver_, std::move(call), health_watch);
   }
   ASSIGN_OR_RETURN(Scope scope, Authenticate(options_, start.authorization));
   if (start.peer.port != 0) options_.on_authenticated(start.peer);
   if (start.path == "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo" ||
       start.path == "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo") {
-    return MakeReflectionHandler(driver_.loop(), std::move(call));
+    return MakeReflectionHandler(driver_, std::move(call));
   }
   ASSIGN_OR_RETURN(const MethodRoute* route, FindRoute(start.path));
   if (scope.read_only && route->access == rpc::kWrites) {

@@ -7,7 +7,6 @@
 
 #include "service/rpc/call_loop.h"
 #include "service/rpc/core_driver.h"
-#include "service/rpc/standard_calls.h"
 
 namespace muster {
 
@@ -35,7 +34,6 @@ class Router final : public CallLoop::Service {
 
   CoreDriver& driver_;
   const Options options_;
-  HealthService health_;
   // Anyone can cause a refusal, so only the first few of each minute are logged.
   absl::Time minute_ends_at_ = absl::InfinitePast();
   int64_t refusals_this_minute_ = 0;

@@ -54,7 +54,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Embedded(const StateDir& state,
     Say(absl::StrCat(status.message(), "; this job is kept in --state-dir ",
                      server->state_.path()));
   }
-  if (options.tcp) RETURN_IF_ERROR(server->OpenTcp(options.port, options.insecure));
+  if (options.tcp) RETURN_IF_ERROR(server->OpenTcp());
   return server;
 }
 
@@ -89,8 +89,9 @@ absl::Status Server::OpenUnixSocket(const std::string& socket_path,
   // The old ticket is overwritten and not truncated first, so a server can restart on a full disk.
   const std::string line = FormatTicket(ticket_) + "\n";
   RETURN_IF_ERROR(Annotate(WriteAll(lock_.get(), line), ticket_path));
-  if (ftruncate(lock_.get(), std::ssize(line)) != 0)
+  if (ftruncate(lock_.get(), std::ssize(line)) != 0) {
     return ErrnoError("cannot write ", ticket_path);
+  }
   return absl::OkStatus();
 }
 
@@ -103,11 +104,9 @@ absl::Status Server::OpenJobDirectory() {
   return OpenUnixSocket(state_.JobFile(id, "socket"), ticket_path);
 }
 
-absl::Status Server::OpenTcp(int port, bool insecure) {
-  RETURN_IF_ERROR(AddListener(ListenOnTcp({.port = port})));
-  if (!insecure) {
-    ASSIGN_OR_RETURN(keys_, MakeTlsKeys());
-  }
+absl::Status Server::OpenTcp() {
+  RETURN_IF_ERROR(AddListener(ListenOnTcp({})));
+  ASSIGN_OR_RETURN(keys_, MakeTlsKeys());
   // This ticket serves commands on other hosts that share the state directory.
   const std::string path = state_.JobFile(embedded_job_.id(), "tcp-ticket");
   files_to_delete_.push_back(path);
@@ -117,7 +116,7 @@ absl::Status Server::OpenTcp(int port, bool insecure) {
 
 Ticket Server::TcpTicket(const std::string& host) const {
   return {.address = JoinHostPort(host, port_),
-          .certificate = keys_.has_value() ? keys_->certificate : "",
+          .certificate = keys_.value().certificate,
           .secret = secret_};
 }
 
@@ -128,7 +127,7 @@ void Server::CloseInChild() {
 }
 
 absl::Status Server::Start(const std::function<void(const std::string&)>& warn) {
-  if (mode_ == ServerMode::kEmbedded && IsDebugging()) RETURN_IF_ERROR(StartLogQueue());
+  if (mode_ == ServerMode::kEmbedded && IsDebugging()) StartLogQueue();
   ASSIGN_OR_RETURN(loop_, CallLoop::Make(keys_));
   driver_ = std::make_unique<CoreDriver>(mode_, state_, *loop_, warn);
   if (mode_ == ServerMode::kStanding) RETURN_IF_ERROR(driver_->Recover());
@@ -169,8 +168,9 @@ void Server::ReleaseFiles() {
   }
   files_to_delete_.clear();
   // This succeeds only if the job was never created, so that its directory is empty.
-  if (mode_ == ServerMode::kEmbedded && lock_.valid())
+  if (mode_ == ServerMode::kEmbedded && lock_.valid()) {
     rmdir(state_.JobDir(embedded_job_.id()).c_str());
+  }
   lock_.Reset();
 }
 

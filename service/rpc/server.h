@@ -46,12 +46,8 @@ class Server {
   struct EmbeddedOptions {
     // Start() creates this job, or returns why it is refused. Its `id` must be set.
     v1::CreateJobRequest job;
-    // Also listen on all addresses, with TLS. That costs some milliseconds.
+    // Also listen on a free port of all addresses, with TLS. That costs some milliseconds.
     bool tcp = false;
-    // With 0, the kernel picks the port.
-    int port = 0;
-    // Use no TLS on TCP. Calls still need the secret.
-    bool insecure = false;
   };
   // Makes a server for one job, on a private Unix socket.
   static absl::StatusOr<std::unique_ptr<Server>> Embedded(const StateDir& state,
@@ -71,7 +67,7 @@ class Server {
   const Ticket& ticket() const { return ticket_; }
   // Returns the TCP port, or 0 if there is none.
   int port() const { return port_; }
-  // Returns a ticket that reaches the TCP port at `host`.
+  // Returns a ticket that reaches an embedded server's TCP port, which it must have, at `host`.
   Ticket TcpTicket(const std::string& host) const;
 
   // A child that is forked before Start() and does not exec must call this, or close the
@@ -95,7 +91,7 @@ class Server {
   absl::Status AddListener(absl::StatusOr<Listener> listener);
   absl::Status OpenUnixSocket(const std::string& socket_path, const std::string& ticket_path);
   absl::Status OpenJobDirectory();
-  absl::Status OpenTcp(int port, bool insecure);
+  absl::Status OpenTcp();
   void ReleaseFiles();
 
   const ServerMode mode_;

@@ -3,7 +3,6 @@
 #include <set>
 #include <string>
 
-#include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/descriptor.pb.h"
@@ -27,8 +26,8 @@ class HealthHandler final
     : public TypedHandler<rpc::ServerStream<HealthCheckRequest, HealthCheckResponse>> {
  public:
   // Without a `token`, the request is not read.
-  HealthHandler(CallLoop& loop, Call call, bool watch, std::shared_ptr<void> token)
-      : TypedHandler(loop, std::move(call)), watch_(watch && token), token_(std::move(token)) {}
+  HealthHandler(CoreDriver& driver, Call call, bool watch, std::shared_ptr<void> token)
+      : TypedHandler(driver, std::move(call)), watch_(watch && token), token_(std::move(token)) {}
 
   void OnBegin() override {
     if (token_ == nullptr) Handle({});
@@ -123,15 +122,16 @@ class ReflectionHandler final
 
 }  // namespace
 
-std::unique_ptr<CallHandler> HealthService::MakeHandler(CallLoop& loop, Call call, bool watch) {
+std::unique_ptr<CallHandler> MakeHealthHandler(CoreDriver& driver, Call call, bool watch) {
   constexpr int kMaxReading = 2;
-  return std::make_unique<HealthHandler>(
-      loop, std::move(call), watch,
-      reading_token_.use_count() > kMaxReading ? nullptr : reading_token_);
+  // Each call holds a copy while its request is being read, so the use count limits them.
+  static const auto token = std::make_shared<char>();
+  return std::make_unique<HealthHandler>(driver, std::move(call), watch,
+                                         token.use_count() > kMaxReading ? nullptr : token);
 }
 
-std::unique_ptr<CallHandler> MakeReflectionHandler(CallLoop& loop, Call call) {
-  return std::make_unique<ReflectionHandler>(loop, std::move(call));
+std::unique_ptr<CallHandler> MakeReflectionHandler(CoreDriver& driver, Call call) {
+  return std::make_unique<ReflectionHandler>(driver, std::move(call));
 }
 
 }  // namespace muster

@@ -3,23 +3,17 @@
 
 #include <memory>
 
-#include "service/rpc/call_loop.h"
+#include "service/rpc/core_driver.h"
 
 namespace muster {
 
-// Health checks need no secret, and a request may be as large as any message. So only a
-// few are read at a time, and the others are told that the server is up.
-class HealthService {
- public:
-  // A watch gets the one answer, and stays open until the server stops.
-  std::unique_ptr<CallHandler> MakeHandler(CallLoop& loop, Call call, bool watch);
-
- private:
-  // Each call holds a copy while its request is being read, so the use count limits them.
-  const std::shared_ptr<void> reading_token_ = std::make_shared<char>();
-};
+// A watch gets the one answer, and stays open until the server stops.
+//
+// Health checks need no secret, and a request may be as large as any message. So the process reads
+// only a few at a time, and tells the others that the server is up.
+std::unique_ptr<CallHandler> MakeHealthHandler(CoreDriver& driver, Call call, bool watch);
 
 // This serves v1 and v1alpha, which are the same on the wire.
-std::unique_ptr<CallHandler> MakeReflectionHandler(CallLoop& loop, Call call);
+std::unique_ptr<CallHandler> MakeReflectionHandler(CoreDriver& driver, Call call);
 
 }  // namespace muster

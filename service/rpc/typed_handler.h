@@ -5,6 +5,7 @@
 #include "absl/status/status.h"
 #include "proto/methods.h"
 #include "service/rpc/call_loop.h"
+#include "service/rpc/core_driver.h"
 
 namespace muster {
 
@@ -16,7 +17,7 @@ class TypedHandler : public CallHandler {
  public:
   using Request = typename Method::Request;
 
-  TypedHandler(CallLoop& loop, Call call) : loop_(loop), call_(std::move(call)) {}
+  TypedHandler(CoreDriver& driver, Call call) : driver_(driver), call_(std::move(call)) {}
 
   google::protobuf::MessageLite& request() final { return request_; }
   void OnRequest() final { Handle(std::exchange(request_, Request())); }
@@ -29,18 +30,19 @@ class TypedHandler : public CallHandler {
  protected:
   virtual void Handle(Request request) = 0;
 
-  void ReadNext() { loop_.ReadNext(call_.id); }
+  void ReadNext() { loop().ReadNext(call_.id); }
   // Send the next message only after OnDrained(), so that a slow reader costs no memory.
   void Send(const typename Method::Response& response, bool last) {
-    loop_.Send({.call = call_.id, .message = response.SerializeAsString(), .last = last});
+    loop().Send({.call = call_.id, .message = response.SerializeAsString(), .last = last});
   }
-  void Finish(absl::Status status) { loop_.Send({.call = call_.id, .status = std::move(status)}); }
+  void Finish(absl::Status status) { loop().Send({.call = call_.id, .status = std::move(status)}); }
 
-  CallLoop& loop() const { return loop_; }
+  CoreDriver& driver() const { return driver_; }
+  CallLoop& loop() const { return driver_.loop(); }
   const Call& call() const { return call_; }
 
  private:
-  CallLoop& loop_;
+  CoreDriver& driver_;
   const Call call_;
   Request request_;
 };

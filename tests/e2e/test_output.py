@@ -3,6 +3,8 @@
 import re
 import subprocess
 
+import pytest
+
 from harness import wait_until
 
 # Holds a task until the test creates the file.
@@ -72,6 +74,16 @@ def test_in_the_background_of_a_terminal_a_bar_still_shows(sandbox, tmp_path):
     assert "\x1b[?7l" not in terminal.out
     (tmp_path / "go").touch()
     terminal.wait()
+
+
+@pytest.mark.parametrize("command", ["run", "join --job j"])
+def test_in_the_background_output_heeds_stty_tostop(server, sandbox, command):
+    shell = sandbox.terminal("bash", "--norc", "-i", env=server.env)
+    shell.type(f"set -b; stty tostop; muster {command} -n 1 sh -c 'echo up$RANK' </dev/null &\n")
+    shell.wait_for("Stopped")
+    assert "up0" not in shell.out
+    shell.type("fg; exit\n")
+    shell.wait(0).wait_for("up0")
 
 
 def test_on_a_terminal_a_debugger_reads_as_it_does_alone(muster):

@@ -150,3 +150,11 @@ def test_a_blocked_or_closed_stderr_keeps_no_server_from_stopping(muster, api, c
         create_wordy_jobs(server, api)
         server.process.signal(signal.SIGTERM)
         server.process.wait(0)
+
+
+def test_in_the_background_it_is_not_suspended_by_stty_tostop(sandbox):
+    shell = sandbox.terminal("bash", "--norc", "-i")
+    shell.type("stty tostop; muster serve --listen 127.0.0.1:0 &\n")
+    shell.wait_for("serving at")
+    shell.type("muster join --job j -n 1 true; kill %1; wait %1; exit\n")
+    shell.wait(0).wait_for("the job succeeded")

@@ -138,12 +138,13 @@ void Output(const std::string& input) {
   std::array<int64_t, 3> offsets{};
   while (!pieces.empty()) {
     const int index = pieces.Below(3);
-    v1::LogChunk chunk;
+    google::protobuf::RepeatedPtrField<v1::LogChunk> chunks;
+    v1::LogChunk& chunk = *chunks.Add();
     *chunk.mutable_task() = MakeTaskId("worker", index);
     chunk.set_offset(offsets[index]);
     chunk.set_data(pieces.Text());
     offsets[index] += static_cast<int64_t>(chunk.data().size());
-    renderer.Write(chunk);
+    renderer.Write(chunks);
   }
 }
 

@@ -64,4 +64,10 @@ std::unique_ptr<Command> Make() {
   return std::make_unique<T>();
 }
 
+// Returns the command of that name, which may be a hidden one, or else null.
+const CommandEntry* FindCommand(absl::string_view name);
+
+// Returns the commands that --help lists, in the order in which a user meets them.
+std::vector<const CommandEntry*> ListedCommands();
+
 }  // namespace muster

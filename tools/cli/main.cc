@@ -11,7 +11,6 @@
 #include "tools/cli/parsing/parser.h"
 #include "tools/cli/parsing/suggestions.h"
 #include "tools/cli/process_setup.h"
-#include "tools/cli/registry.h"
 
 namespace muster {
 namespace {

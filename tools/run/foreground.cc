@@ -10,7 +10,6 @@
 #include <memory>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/diagnostics.h"
@@ -248,7 +247,7 @@ absl::StatusOr<v1::Verdict> Foreground::HandleSupervisorDeath() {
                                        : DescribeShellStatus(status);
   if (!server_error_.empty()) return absl::UnavailableError(server_error_);
   if (setup_.access.embedded) {
-    viewer_.Cancel();
+    client_.connection()->Close();
     // The server may have removed these already.
     unlink(std::string(absl::StripPrefix(setup_.ticket.address, "unix:")).c_str());
     unlink((setup_.job_dir + "/ticket").c_str());
@@ -280,7 +279,7 @@ void Foreground::FinishOutput(v1::Verdict& verdict) {
   loop_.RunUntil([&] { return !showing_output_ || stop_waiting_ || server_died(); },
                  limited ? kOutputTimeout : absl::InfiniteDuration());
   if (!showing_output_) return;
-  viewer_.Cancel();
+  client_.connection()->Close();
   loop_.RunUntil([this] { return !showing_output_; }, kCancelTimeout);
   verdict.add_notes(
       absl::StrCat("not all of the output was shown; see '", CommandHint("logs"), "'"));

@@ -17,6 +17,7 @@
 
 #include "absl/strings/str_split.h"
 #include "base/diagnostics.h"
+#include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/agent/host/network.h"
@@ -64,16 +65,14 @@ Variables InheritedVariables(const AgentPlan& plan) {
 
 // Returns the soft limit as it was.
 absl::StatusOr<rlim_t> RaiseFileLimit(int needed, int slots, const std::string& host) {
-  rlimit original{};
-  getrlimit(RLIMIT_NOFILE, &original);
+  const rlimit original = OpenFileLimit();
   if (original.rlim_max < static_cast<rlim_t>(needed)) {
     return absl::ResourceExhaustedError(
         absl::StrCat("running ", Plural(slots, "task"), " on ", host, " takes ", needed,
                      " open files, but the limit is ", original.rlim_max,
                      "; raise it to that with 'ulimit -n', or run fewer tasks there"));
   }
-  const rlimit raised{.rlim_cur = original.rlim_max, .rlim_max = original.rlim_max};
-  setrlimit(RLIMIT_NOFILE, &raised);
+  RaiseOpenFileLimit();
   return original.rlim_cur;
 }
 

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <utility>
 
+#include "base/signal_reader.h"
 #include "client/keeper/process_tree.h"
 #include "client/logs/renderer.h"
 
@@ -23,10 +24,7 @@ int InterruptSignal() { return SIGRTMAX; }
 void Console::Post(WorkQueue& queue, std::function<void()> work) {
   ++unfinished_;
   queue.Post([this, work = std::move(work)] {
-    sigset_t interrupt;
-    sigemptyset(&interrupt);
-    sigaddset(&interrupt, InterruptSignal());
-    pthread_sigmask(SIG_UNBLOCK, &interrupt, nullptr);
+    UnblockSignals({InterruptSignal()});
     if (!abandoned_) work();
     if (--unfinished_ == 0) loop_.Post([] {});
   });

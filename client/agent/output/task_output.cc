@@ -160,7 +160,7 @@ std::string ReadableTail(absl::string_view bytes) {
   if (const size_t newline = text.find('\n', start - 1); newline < start + kMaxTailBytes / 2) {
     start = newline + 1;
   }
-  while ((text[start] & 0xc0) == 0x80) ++start;  // This skips the rest of a UTF-8 character.
+  while (!StartsCharacter(text[start])) ++start;
   return text.substr(start);
 }
 

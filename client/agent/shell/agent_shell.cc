@@ -9,7 +9,6 @@
 #include "base/diagnostics.h"
 #include "base/random_id.h"
 #include "base/status.h"
-#include "client/keeper/traced_calls.h"
 #include "proto/limits.h"
 #include "proto/policy.h"
 #include "proto/tasks.h"
@@ -56,12 +55,8 @@ AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
       ticket_(std::move(ticket)),
       host_(std::move(host)),
       core_(plan_, MakeRegistration(plan_, host_->offer), ticket_.address, MonotonicNow()),
-      signals_(core_.signal_policy().HeededSignals(IsIgnored)),
-      signals_readable_(loop_.OnReadable(signals_.fd(),
-                                         [this] {
-                                           for (const int signal : ReceiveSignals(signals_))
-                                             CoreForEvent().SignalReceived(signal);
-                                         })),
+      signals_(loop_, core_.signal_policy().HeededSignals(IsIgnored),
+               [this](int signal) { CoreForEvent().SignalReceived(signal); }),
       timer_(loop_, [this] { CoreForEvent(); }),
       connection_(ticket_),
       control_(loop_, core_access_, connection_, ticket_.address),

@@ -51,8 +51,7 @@ class AgentShell {
   bool effects_due_ = true;
 
   EventLoop loop_;
-  const SignalReader signals_;
-  const EventLoop::Subscription signals_readable_;
+  const SignalWatch signals_;
   SuspensionAwareTimer timer_;
   Connection connection_;
   ControlStream control_;

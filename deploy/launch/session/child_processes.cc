@@ -14,7 +14,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/diagnostics.h"
-#include "base/process.h"
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -42,7 +41,6 @@ rlim_t FilesForChildren(size_t count) { return 128 + 6 * count; }
 ChildProcesses::ChildProcesses(EventLoop& loop) : exits_(loop, {SIGCHLD}, [this](int) { Reap(); }) {
   // An inherited "ignore" would have the kernel discard the statuses.
   signal(SIGCHLD, SIG_DFL);
-  getrlimit(RLIMIT_NOFILE, &file_limit_);
 }
 
 absl::StatusOr<ChildProcesses::Started> ChildProcesses::Start(const Invocation& invocation,
@@ -103,8 +101,7 @@ void ChildProcesses::ResetInChild() const {
 }
 
 absl::Status ChildProcesses::CheckFileLimit(size_t count) {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit limit = OpenFileLimit();
   if (limit.rlim_max >= FilesForChildren(count)) return absl::OkStatus();
   return absl::OutOfRangeError(
       absl::StrCat("to reach ", Plural(static_cast<int64_t>(count), "host"), ", Muster needs ",
@@ -113,10 +110,8 @@ absl::Status ChildProcesses::CheckFileLimit(size_t count) {
 }
 
 void ChildProcesses::RaiseFileLimit(size_t count) const {
-  const rlimit raised = {.rlim_cur = file_limit_.rlim_max, .rlim_max = file_limit_.rlim_max};
-  PLOG_IF(WARNING, setrlimit(RLIMIT_NOFILE, &raised) != 0) << "cannot raise the file limit";
+  const rlim_t files = std::min<rlim_t>(RaiseOpenFileLimit(), FilesForChildren(count));
   // This grows the descriptor table now. Once there are threads, each growth takes milliseconds.
-  const rlim_t files = std::min(raised.rlim_cur, FilesForChildren(count));
   const Fd highest(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, files - 1));
 }
 

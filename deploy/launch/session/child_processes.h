@@ -1,6 +1,5 @@
 #pragma once
 
-#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <functional>
@@ -11,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "base/event_loop.h"
 #include "base/file.h"
+#include "base/process.h"
 
 namespace muster {
 
@@ -58,7 +58,7 @@ class ChildProcesses {
   void Reap();
   void ResetInChild() const;
 
-  rlimit file_limit_{};
+  const rlimit file_limit_ = OpenFileLimit();
   std::map<pid_t, OnExit> on_exit_;
   SignalWatch exits_;
 };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/diagnostics.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "proto/limits.h"
 #include "service/core/verdict/lost_peer.h"
@@ -23,7 +24,7 @@ constexpr absl::Duration kFenceMargin = absl::Seconds(1);
 void Clip(std::string& text) {
   if (std::ssize(text) <= kMaxTailBytes) return;
   size_t start = text.size() - kMaxTailBytes;
-  while (start < text.size() && (text[start] & 0xC0) == 0x80) ++start;
+  while (start < text.size() && !StartsCharacter(text[start])) ++start;
   text = text.substr(start);
 }
 

@@ -54,13 +54,15 @@ absl::StatusOr<JobPlacement> PlaceOn(const v1::Shape& shape, const Roster& roste
     offers.push_back(&member->offer());
   }
   for (auto& assignments : previous) {
-    for (SlotAssignment& assignment : assignments)
+    for (SlotAssignment& assignment : assignments) {
       assignment.offer = assignment.offer < 0 ? -1 : offer_of_member[assignment.offer];
+    }
   }
   ASSIGN_OR_RETURN(JobPlacement placement, Place(shape, offers, previous));
   for (auto& assignments : placement) {
-    for (SlotAssignment& assignment : assignments)
+    for (SlotAssignment& assignment : assignments) {
       assignment.offer = assignment.offer < 0 ? -1 : members[assignment.offer]->number();
+    }
   }
   return placement;
 }

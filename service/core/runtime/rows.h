@@ -1,7 +1,6 @@
 // The names of a job's rows. records.proto says what each holds.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <string>
 

@@ -85,5 +85,14 @@ TEST(WorkQueue, FinishesItsWorkOnDrainAndOnDestruction) {
   EXPECT_EQ(done, 2);
 }
 
+TEST(WorkQueue, DrainGivesUpOnWorkThatIsBlocked) {
+  Pipe pipe = MakePipe().value();
+  WorkQueue queue;
+  queue.Post([&] { EXPECT_TRUE(ReadAll(pipe.read.get(), 1).ok()); });
+  EXPECT_FALSE(queue.Drain(absl::Milliseconds(1)));
+  pipe.write.Reset();
+  EXPECT_TRUE(queue.Drain());
+}
+
 }  // namespace
 }  // namespace muster

@@ -115,7 +115,8 @@ class Transcript {
       open_.clear();
       holding_ = false;
     } else if (verb == "print") {
-      server_->core().NoteOutput(*server_->core().Resolve({}, ""), 0, *ParseTask(rest));
+      server_->core().NoteOutput(server_->core().Resolve({}, "", /*brief=*/true)->id(), 0,
+                                 *ParseTask(rest));
     } else {
       const std::string name = Shift(rest);
       RunOnCall(verb, name, rest);

@@ -120,8 +120,8 @@ class Simulation {
 
   std::optional<v1::JobStatus> Status(bool brief = true) {
     if (!world_.server.up()) return std::nullopt;
-    const absl::StatusOr<std::string> id = world_.server.core().Resolve({}, "j");
-    return id.ok() ? world_.server.core().Status(*id, brief) : std::nullopt;
+    const auto job = world_.server.core().Resolve({}, "j", brief);
+    return job.ok() ? std::optional(*job) : std::nullopt;
   }
 
   bool Ended() {

@@ -84,10 +84,7 @@ class JoinCommand : public Command {
 
   absl::StatusOr<int> Run() override {
     ASSIGN_OR_RETURN(AgentPlan plan, job_.MakeJoinPlan());
-    if (plan.policy().dry_run()) {
-      RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, DescribeJoin(plan)));
-      return 0;
-    }
+    if (plan.policy().dry_run()) return PrintResult(DescribeJoin(plan));
     DistrustOpenMpiTerminal(plan);
     const absl::Duration timeout = absl::Seconds(WithDefaults(plan.policy()).register_timeout_s());
     int stop_signal = 0;
@@ -114,7 +111,8 @@ class JoinCommand : public Command {
                                       },
                                   .on_waiting =
                                       [&](const std::string& text) {
-                                        if (std::exchange(last_wait, text) != text) Say(text);
+                                        if (text != last_wait) Say(text);
+                                        last_wait = text;
                                       },
                                   .on_notice = Say,
                                   .echo_output = true,

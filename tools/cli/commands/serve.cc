@@ -5,8 +5,10 @@
 #include "base/address.h"
 #include "base/diagnostics.h"
 #include "base/file.h"
+#include "base/signal_reader.h"
 #include "base/signals.h"
 #include "base/status.h"
+#include "client/signal_policy.h"
 #include "service/rpc/log_queue.h"
 #include "service/rpc/server.h"
 #include "service/rpc/standing_address.h"
@@ -15,16 +17,6 @@
 
 namespace muster {
 namespace {
-
-// Blocks the signals that end the server, except those that the process was started to ignore.
-sigset_t BlockServeSignals() {
-  const sigset_t signals = HeededStopSignals();
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  // A closed stderr, or a limit on file size, is an error and not the end.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  return signals;
-}
 
 // Keeps an address as typed, if `parse` can read it.
 template <typename Parse>
@@ -60,10 +52,14 @@ class ServeCommand : public Command {
   }
 
   absl::StatusOr<int> Run() override {
-    const sigset_t signals = BlockServeSignals();
+    const std::vector<int> stops = HeededStopSignals(IsIgnored);
+    BlockSignals(stops);
+    // A closed stderr, or a limit on file size, is an error and not the end.
+    std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN);
     SetDiagnosticsSource("server");
     RaiseVerbosity(Verbosity::kOperator);
-    RETURN_IF_ERROR(StartLogQueue());
+    StartLogQueue();
     const absl::Cleanup flush_log = StopLogQueue;
     ASSIGN_OR_RETURN(const StateDir state, StateDir::Make(locator_.state_dir_option()));
     ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Standing(state, options_));
@@ -82,7 +78,7 @@ class ServeCommand : public Command {
     }
 
     int signal = 0;
-    sigwait(&signals, &signal);
+    while (signal == 0) signal = AwaitSignal(stops, absl::Hours(24));
     LOG(INFO) << "stopping on " << SignalName(signal);
     server->Shutdown();
     SayThroughLogQueue("stopped; running jobs wait for the server to return");

@@ -11,7 +11,6 @@
 #include "tools/cli/command.h"
 #include "tools/cli/job_lookup/locator.h"
 #include "tools/cli/parsing/parser.h"
-#include "tools/cli/registry.h"
 
 namespace muster {
 namespace {

@@ -9,7 +9,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/report/style.h"
-#include "tools/cli/registry.h"
 
 namespace muster {
 namespace {

@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "tools/cli/command.h"
 #include "tools/cli/help/help.h"
-#include "tools/cli/registry.h"
 
 namespace muster {
 namespace {

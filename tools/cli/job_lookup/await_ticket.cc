@@ -1,7 +1,5 @@
 #include "tools/cli/job_lookup/await_ticket.h"
 
-#include <algorithm>
-#include <csignal>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -9,10 +7,11 @@
 #include "absl/cleanup/cleanup.h"
 #include "base/clock.h"
 #include "base/console.h"
-#include "base/signals.h"
+#include "base/signal_reader.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "client/signal_policy.h"
 #include "service/storage/state_dir.h"
 
 namespace muster {
@@ -45,11 +44,9 @@ absl::StatusOr<Ticket> LookForTicket(const Locator& locator) {
 // signals itself: as a container's first process, it would otherwise never see one.
 absl::StatusOr<Ticket> AwaitTicket(const Locator& locator, absl::Duration timeout,
                                    int& stop_signal) {
-  const sigset_t stops = HeededStopSignals();
-  sigset_t before;
-  sigprocmask(SIG_BLOCK, &stops, &before);
-  const absl::Cleanup unblock = [&] { sigprocmask(SIG_SETMASK, &before, nullptr); };
-  const timespec pause = absl::ToTimespec(absl::Milliseconds(100));
+  const std::vector<int> stops = HeededStopSignals(IsIgnored);
+  BlockSignals(stops);
+  const absl::Cleanup unblock = [&] { UnblockSignals(stops); };
   const absl::Time deadline = MonotonicNow() + timeout;
   for (bool first = true;; first = false) {
     absl::StatusOr<Ticket> ticket = LookForTicket(locator);
@@ -60,7 +57,7 @@ absl::StatusOr<Ticket> AwaitTicket(const Locator& locator, absl::Duration timeou
           absl::StrCat("gave up after ", HumanDuration(timeout), " of waiting for ", awaited));
     }
     if (first) Say(absl::StrCat("waiting for ", awaited));
-    stop_signal = std::max(sigtimedwait(&stops, nullptr, &pause), 0);
+    stop_signal = AwaitSignal(stops, absl::Milliseconds(100));
     if (stop_signal != 0) return ticket;
   }
 }

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "client/client.h"
+#include "client/own_verdict.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 #include "service/core/core.h"
@@ -88,10 +89,8 @@ v1::JobStatus UnreadableJob(const std::string& id, const absl::Status& why) {
   v1::JobStatus job;
   job.set_id(id);
   job.set_phase(v1::JobStatus::ENDED);
-  job.mutable_verdict()->set_result(v1::Verdict::FAILED);
-  job.mutable_verdict()->set_exit_code(kExitGaveUp);
-  job.mutable_verdict()->set_summary(
-      Printable(absl::StrCat("its end is unknown: ", why.message())));
+  *job.mutable_verdict() = OwnVerdict(v1::Verdict::NONE, kExitGaveUp,
+                                      absl::StrCat("its end is unknown: ", why.message()));
   return job;
 }
 

@@ -153,13 +153,6 @@ absl::StatusOr<Parsed> ParseCommandLine(absl::string_view command, const Syntax&
   if (line.help) return Parsed::kHelp;
 
   for (const OptionUse& use : line.uses) RETURN_IF_ERROR(ApplyOption(command, syntax, use));
-  for (const Option& option : syntax.options) {
-    if (!option.required || option.IsPositional()) continue;
-    if (absl::c_none_of(line.uses, [&](const OptionUse& use) { return use.option == &option; })) {
-      return InvalidArgument(command, " needs ", option.Names().back(), " ", option.value_name,
-                             "; see 'muster ", command, " --help'");
-    }
-  }
   RETURN_IF_ERROR(FillPositionals(command, syntax, line.operands));
   return Parsed::kRun;
 }

@@ -8,7 +8,6 @@
 #include "absl/strings/str_split.h"
 #include "base/nearest.h"
 #include "base/text.h"
-#include "tools/cli/registry.h"
 
 namespace muster {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/cli/registry.h"
+#include "tools/cli/command.h"
 
 #include <algorithm>
 
