@@ -175,7 +175,7 @@ def test_status_has_the_use_of_the_whole_tree(muster):
 
 def test_a_script_that_picks_a_hidden_gpu_is_told_what_to_do(muster, sandbox):
     fake_gpus(sandbox, 2)
-    task = "[ $LOCAL_RANK = 0 ] || { echo CUDA error: invalid device ordinal >&2; exit 1; }"
+    task = "[ $RANK = 0 ] || { echo CUDA error: invalid device ordinal >&2; exit 1; }"
     assert "--per-host gpu" in muster("run", "-n", 2, "--gpus", 1, "sh", "-c", task, code=1).err
     assert "--gpus" not in muster("run", "-n", 2, "sh", "-c", task, code=1).err
 

@@ -73,6 +73,9 @@ class AgentCore {
   void PortsRenewed(const std::vector<int>& ports) { reporter_.PortsRenewed(ports); }
   // If a lock was refused, `inventory` says what is free now. Otherwise it is null.
   void DevicesLocked(const v1::Inventory* inventory);
+  void GpusChecked() { slots_.GpusChecked(); }
+  // Other devices are free than the server was last told.
+  void InventoryChanged(const v1::Inventory& inventory) { reporter_.InventoryChanged(inventory); }
 
   // Makes the decisions that the events and the time call for.
   AgentEffects TakeEffects();

@@ -36,8 +36,11 @@ struct AgentEffects {
   // Release these ports to their tasks. A slot's port has the slot's number, and the master port
   // comes after the last of them.
   std::vector<int> release_ports;
-  // Hold exactly the devices that AgentCore::wanted() names. Answer with DevicesLocked().
+  // Hold exactly the devices that AgentCore::wanted() names. If that is a proposal,
+  // DevicesLocked() follows, perhaps later, unless another Wanted has come by then.
   bool lock_devices = false;
+  // Look at the GPUs, all of which the next tasks will use. GpusChecked() follows, perhaps later.
+  bool check_gpus = false;
 
   std::vector<SlotOrder> orders;
   // These slots' keepers have not obeyed in time. Answer with KeeperReported() if a report is

@@ -27,6 +27,7 @@ bool Reporter::settled() const {
 void Reporter::StreamOpened(const std::string& own_host, const std::string& server_host) {
   CHECK(stream_ == StreamState::kClosed);
   stream_ = StreamState::kNew;
+  inventory_due_ = inventory_.has_value();
   if (registered_) return;
   v1::Offer& offer = *registration_.mutable_offer();
   if (offer.host().empty()) offer.set_host(own_host);
@@ -71,10 +72,20 @@ void Reporter::InputPassedOn(int64_t offset) {
   report_at_ = context_.now;
 }
 
+void Reporter::InventoryChanged(const v1::Inventory& inventory) {
+  inventory_ = inventory;
+  inventory_due_ = true;
+  report_at_ = context_.now;
+}
+
 void Reporter::AnswerProposal(int64_t proposal, const v1::Inventory* inventory) {
   next_.set_proposal(proposal);
   next_.clear_inventory();
-  if (inventory != nullptr) *next_.mutable_inventory() = *inventory;
+  if (inventory != nullptr) {
+    *next_.mutable_inventory() = *inventory;
+    // The server ignores the answer to a proposal that it has withdrawn.
+    InventoryChanged(*inventory);
+  }
   report_at_ = context_.now;
 }
 
@@ -132,7 +143,13 @@ void Reporter::Send() {
   next_.clear_proposal();
   next_.clear_inventory();
   next_.clear_probe_answers();
-  report_at_ = absl::InfiniteFuture();
+  // Beside the answer to a proposal, an inventory would be a refusal. It then goes in the next
+  // report.
+  if (inventory_due_ && report.proposal() == 0) {
+    *report.mutable_inventory() = *inventory_;
+    inventory_due_ = false;
+  }
+  report_at_ = inventory_due_ ? context_.now : absl::InfiniteFuture();
   stream_ = StreamState::kWriting;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,7 @@ class Reporter {
   void StreamEnded();
   void PortsRenewed(const std::vector<int>& ports);
   void InputPassedOn(int64_t offset);
+  void InventoryChanged(const v1::Inventory& inventory);
 
   // The server has accepted the stream, so heartbeats begin.
   void Registered(const v1::RegisterResponse& job);
@@ -62,6 +64,9 @@ class Reporter {
   int64_t first_serial_ = 0;
   // The fields of the next report, other than its serial and its slots.
   v1::AgentReport next_;
+  // The inventory, if it has changed since the offer was made, and whether this stream lacks it.
+  std::optional<v1::Inventory> inventory_;
+  bool inventory_due_ = false;
 
   absl::Duration heartbeat_interval_ = absl::InfiniteDuration();
   absl::Time heartbeat_at_ = absl::InfiniteFuture();

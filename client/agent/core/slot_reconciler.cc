@@ -44,6 +44,11 @@ void SlotReconciler::Stop(v1::Assignment::Want want, int signal) {
   for (Slot& slot : slots_) slot.RaiseWant(want, signal);
 }
 
+void SlotReconciler::GpusChecked() {
+  awaits_gpu_check_ = false;
+  reconcile_at_ = context_.now;
+}
+
 void SlotReconciler::Advance() {
   for (Slot& slot : slots_) slot.Advance();
   if (has_orphans() && context_.now >= kill_orphans_at_) {
@@ -75,6 +80,8 @@ void SlotReconciler::Reconcile() {
     if (busy()) return;
     attempt_ = wanted_.attempt();
     EmptySlots();
+    // The server assigns no devices to such tasks, so no proposal has the shell look at them.
+    awaits_gpu_check_ = context_.effects.check_gpus = plan_.slot_per_gpu();
   }
   reconcile_at_ = absl::InfiniteFuture();
   context_.effects.lock_devices = true;
@@ -96,6 +103,7 @@ void SlotReconciler::Reconcile(const v1::Assignment& assignment) {
   Slot& slot = slots_[assignment.slot()];
   if (slot.stage() == Slot::Stage::kEnded) return;
   v1::Assignment::Want want = std::max(assignment.want(), least_want_);
+  if (awaits_gpu_check_ && want < v1::Assignment::STOP) return;
   if (want == v1::Assignment::RUN && slot.want() < want && !TakeTurnToRun(assignment)) {
     want = v1::Assignment::INIT;
   }

@@ -23,6 +23,9 @@ class SlotReconciler {
   // Asks at least `want` of every task, now and later, whatever the server wants.
   void Stop(v1::Assignment::Want want, int signal);
 
+  // Lets the tasks start that AgentEffects::check_gpus has held back.
+  void GpusChecked();
+
   // Does what is due. Call it after every event, and again by NextDeadline().
   void Advance();
   absl::Time NextDeadline() const;
@@ -68,6 +71,7 @@ class SlotReconciler {
   // The rest belongs to one attempt.
   std::optional<int> attempt_;
   std::vector<Slot> slots_;
+  bool awaits_gpu_check_ = false;
   // --launch-delay holds the next command back until this time.
   absl::Time next_launch_at_;
   std::set<std::string> delivered_signals_;

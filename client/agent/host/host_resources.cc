@@ -15,11 +15,13 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/str_split.h"
 #include "base/diagnostics.h"
+#include "base/getenv.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/agent/host/cgroup.h"
+#include "client/agent/host/inherited_variables.h"
 #include "client/agent/host/network.h"
 #include "client/agent/task/frameworks.h"
 #include "client/keeper/scratch.h"
@@ -31,6 +33,7 @@ namespace {
 
 // A slot takes a port, its lock, the keeper's socket and two pipes.
 constexpr int kFilesPerSlot = 5;
+constexpr int kFilesPerGpu = 2;
 constexpr int kOtherFiles = 32;
 
 void SetUpAgentProcess() {
@@ -51,16 +54,12 @@ std::string OwnBinary() {
   return readlink("/proc/self/exe", path.data(), path.size() - 1) > 0 ? path.data() : "muster";
 }
 
-Variables InheritedVariables(const AgentPlan& plan) {
-  Variables variables;
-  for (const Variable& variable : plan.inherited_env()) {
-    variables[variable.name()] = variable.value();
+GpuLocks::Owner GpuLockOwner(const AgentPlan& plan) {
+  GpuLocks::Owner owner = {.job = plan.job(), .user = GetEnv("USER")};
+  for (const char* name : {"MUSTER_JOB", "MUSTER_JOB_NAME"}) {
+    if (!GetEnv(name).empty()) owner.enclosing_job.push_back(GetEnv(name));
   }
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    variables.insert(
-        std::pair<std::string, std::string>(absl::StrSplit(*entry, absl::MaxSplits('=', 1))));
-  }
-  return variables;
+  return owner;
 }
 
 // Returns the soft limit as it was.
@@ -91,8 +90,9 @@ absl::Status HostResources::Survey(const AgentPlan& plan) {
   facts.name = plan.host_name().empty() ? OwnHostName() : plan.host_name();
   SetDiagnosticsSource("agent " + facts.name);
   facts.binary = OwnBinary();
-  facts.inherited = InheritedVariables(plan);
+  facts.inherited = InheritedVariables(plan, OwnVariables(), InterfaceAddresses, notices);
   facts.cpu_count = static_cast<int>(AllowedCpus().size());
+  facts.cpu_quota = CgroupCpuQuota();
   offer.set_name(facts.name);
   if (plan.has_node_rank()) offer.set_node_rank(plan.node_rank());
   offer.set_node_group(plan.node_group());
@@ -107,12 +107,19 @@ absl::Status HostResources::Survey(const AgentPlan& plan) {
     if (facts.inherited.contains("PATH")) setenv("PATH", facts.inherited["PATH"].c_str(), 1);
     const std::optional<std::string> mask = GpuMask(plan, facts.inherited);
     absl::StatusOr<std::vector<Gpu>> listed = ListGpus(mask ? mask->c_str() : nullptr);
-    gpu_error = listed.status();
-    if (listed.ok()) devices = Devices(*std::move(listed));
+    gpu_error_ = listed.status();
+    if (listed.ok()) devices = Devices(*std::move(listed), GpuLockOwner(plan));
   }
+  if (gpu_error_.ok() && devices.count() == 0 &&
+      (plan.slot_per_gpu() || WantsDevices(plan.shape()))) {
+    gpu_error_ = CheckForUnlistedGpus();
+  }
+  if (!gpu_error_.ok()) notices.push_back(absl::StrCat("offers no GPU: ", gpu_error_.message()));
+  facts.gpu_mask_entries = devices.MaskEntries();
   facts.gpu_count = devices.count();
-  if (shape_unknown || WantsResources(plan.shape()))
+  if (shape_unknown || WantsResources(plan.shape())) {
     *offer.mutable_inventory() = devices.Inventory();
+  }
   return absl::OkStatus();
 }
 
@@ -124,17 +131,28 @@ absl::Status HostResources::ChooseSlots(const AgentPlan& plan) {
   }
   if (!plan.slot_per_gpu()) return absl::OkStatus();
   if (facts.gpu_count == 0) {
-    return absl::UnavailableError(absl::StrCat(
-        "--per-host gpu finds no GPU on ", facts.name, "; ",
-        gpu_error.ok() ? "check nvidia-smi and CUDA_VISIBLE_DEVICES there" : gpu_error.message()));
+    return absl::UnavailableError(
+        absl::StrCat("--per-host gpu finds no GPU on ", facts.name, "; ",
+                     gpu_error_.ok() ? "check nvidia-smi and CUDA_VISIBLE_DEVICES there"
+                                     : gpu_error_.message()));
   }
   for (int i = 0; i < facts.gpu_count; ++i) offer.add_slots();
-  return absl::OkStatus();
+  takes_all_gpus = !WantsDevices(plan.shape());
+  return CheckAllGpus();
+}
+
+absl::Status HostResources::CheckAllGpus() {
+  const absl::Status held = takes_all_gpus ? devices.HoldAllGpus() : absl::OkStatus();
+  if (held.ok()) return held;
+  return absl::UnavailableError(
+      absl::StrCat("--per-host gpu needs every GPU of ", facts.name, ", but ", held.message(),
+                   "; take free GPUs with --gpus 1, or choose some with CUDA_VISIBLE_DEVICES"));
 }
 
 absl::Status HostResources::Reserve(const AgentPlan& plan) {
   const int count = offer.slots_size();
-  const int files = kFilesPerSlot * count + facts.gpu_count + kOtherFiles;
+  const int locks = kFilesPerGpu * facts.gpu_count + offer.inventory().cpus_size();
+  const int files = kFilesPerSlot * count + locks + kOtherFiles;
   ASSIGN_OR_RETURN(keeper_settings_.open_files, RaiseFileLimit(files, count, facts.name));
   ASSIGN_OR_RETURN(facts.scratch_root, MakeScratchRoot());
   keeper_settings_.scratch_root = facts.scratch_root;

@@ -32,6 +32,9 @@ class HostResources {
   // Kills what lost keepers have left, and returns those processes. Call it until there are none.
   std::vector<Process> KillOrphans() const;
 
+  // Fails if the job takes all GPUs, and one of them is unusable or another job's.
+  absl::Status CheckAllGpus();
+
   // Holds each released port again, or another in its place, and returns the numbers of all.
   std::vector<int> RenewPorts(const AgentPlan& plan);
   // Sets `facts.interface` to the interface that has the address.
@@ -46,8 +49,10 @@ class HostResources {
   std::vector<HeldPort> ports;
   Devices devices;
   OomDetector oom;
-  // Says why the host shows no GPUs, if nvidia-smi failed.
-  absl::Status gpu_error;
+  // Each task picks its own GPU, so the job holds them all.
+  bool takes_all_gpus = false;
+  // What the user should know about the host. Each is a sentence that follows the host's name.
+  std::vector<std::string> notices;
 
  private:
   HostResources() = default;
@@ -56,6 +61,8 @@ class HostResources {
   absl::Status ChooseSlots(const AgentPlan& plan);
   absl::Status Reserve(const AgentPlan& plan);
 
+  // Says why the host shows no GPUs, if that is known.
+  absl::Status gpu_error_;
   KeeperSettings keeper_settings_;
   std::string advertised_address_;
 };

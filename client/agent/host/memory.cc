@@ -1,15 +1,12 @@
 #include "client/agent/host/memory.h"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "client/agent/host/cgroup.h"
 #include "client/keeper/kernel_files.h"
 
 namespace muster {
@@ -17,45 +14,10 @@ namespace {
 
 constexpr char kHostCounters[] = "/proc/vmstat";
 
-// Returns the paths of a memory controller's file, named as in version 1 and 2, from this
-// process's group up to the root. A container may see only some of them.
-std::vector<std::string> MemoryFiles(absl::string_view version1, absl::string_view version2) {
-  absl::string_view root = "/sys/fs/cgroup";
-  absl::string_view name = version2;
-  std::string group;
-  const std::string groups = ReadKernelFile("/proc/self/cgroup");
-  for (const absl::string_view line : absl::StrSplit(groups, '\n')) {
-    const std::vector<absl::string_view> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    if (fields[1].empty() || fields[1] == "memory") group = std::string(fields[2]);
-    if (fields[1] == "memory") {
-      root = "/sys/fs/cgroup/memory";
-      name = version1;
-      break;
-    }
-  }
-  std::vector<std::string> files;
-  for (; group.size() > 1 && group[0] == '/'; group.resize(group.rfind('/'))) {
-    files.push_back(absl::StrCat(root, group, "/", name));
-  }
-  files.push_back(absl::StrCat(root, "/", name));
-  return files;
-}
-
 }  // namespace
 
-std::optional<int64_t> CgroupMemoryLimit() {
-  std::optional<int64_t> lowest;
-  for (const std::string& file : MemoryFiles("memory.limit_in_bytes", "memory.max")) {
-    if (int64_t limit = 0; absl::SimpleAtoi(ReadKernelFile(file), &limit)) {
-      lowest = std::min(limit, lowest.value_or(limit));
-    }
-  }
-  return lowest;
-}
-
 OomDetector::OomDetector() : newer_at_(MonotonicNow()) {
-  std::vector<std::string> files = MemoryFiles("memory.oom_control", "memory.events");
+  std::vector<std::string> files = CgroupFiles("memory", "memory.oom_control", "memory.events");
   files.emplace_back(kHostCounters);
   for (std::string& file : files) {
     file_ = std::move(file);

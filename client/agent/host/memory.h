@@ -9,9 +9,6 @@
 
 namespace muster {
 
-// Returns the lowest limit, in bytes, on the group or above it.
-std::optional<int64_t> CgroupMemoryLimit();
-
 // Tells whether the kernel has lately killed a process for want of memory. It goes
 // by the group's count, or by the host's where there is none.
 class OomDetector {

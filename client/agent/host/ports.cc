@@ -7,15 +7,19 @@
 
 #include "base/socket.h"
 #include "base/status.h"
+#include "client/keeper/kernel_files.h"
 
 namespace muster {
 namespace {
+
+constexpr char kLockNamespace[] = "muster/";
 
 // A lock is a socket's name in the abstract namespace, which has no files and no permissions, and
 // forgets a name when its holder dies.
 SocketAddress LockAddress(absl::string_view name) {
   constexpr size_t kLongestName = 100;
-  return *SocketAddress::Parse(absl::StrCat("unix-abstract:muster/", name.substr(0, kLongestName)));
+  return *SocketAddress::Parse(
+      absl::StrCat("unix-abstract:", kLockNamespace, name.substr(0, kLongestName)));
 }
 
 // Binds `port`, and sets it if it was 0.
@@ -42,6 +46,16 @@ absl::StatusOr<Fd> TakeHostLock(absl::string_view name) {
 }
 
 bool IsHostLocked(absl::string_view name) { return Connect(LockAddress(name), SOCK_DGRAM).ok(); }
+
+std::string FindHostLock(absl::string_view prefix) {
+  // Each line ends with a socket's name, and an abstract name is written after "@".
+  const std::string sockets = ReadKernelFile("/proc/net/unix");
+  const std::string wanted = absl::StrCat(" @", kLockNamespace, prefix);
+  const size_t found = sockets.find(wanted);
+  if (found == std::string::npos) return "";
+  const size_t rest = found + wanted.size();
+  return sockets.substr(rest, sockets.find('\n', rest) - rest);
+}
 
 absl::StatusOr<HeldPort> HeldPort::Reserve(int first, int last) {
   const auto try_port = [](int port) -> absl::StatusOr<HeldPort> {

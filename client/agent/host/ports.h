@@ -1,6 +1,8 @@
 // Ports that are held for tasks, and host-wide locks.
 #pragma once
 
+#include <string>
+
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "base/file.h"
@@ -13,6 +15,8 @@ absl::StatusOr<Fd> TakeHostLock(absl::string_view name);
 
 // Whether any process holds it, this one included.
 bool IsHostLocked(absl::string_view name);
+// Returns the rest of the name of a held lock whose name begins with `prefix`, or an empty string.
+std::string FindHostLock(absl::string_view prefix);
 
 // A TCP port that is bound on every address and never listened on. A program
 // can bind over it with SO_REUSEADDR or SO_REUSEPORT; no other agent can take it.

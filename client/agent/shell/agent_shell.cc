@@ -67,6 +67,8 @@ AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
                   });
                 }),
       console_(loop_, options_.echo_output, host_->facts.scratch_root),
+      devices_(loop_, core_access_, *host_,
+               [this](const std::string& text) { console_.Call(options_.on_notice, text); }),
       input_(loop_, core_access_, options_.own_stdin),
       watcher_(loop_, {.on_progress =
                            [this](int slot, bool no_progress, const v1::WaitHistory& history) {
@@ -82,9 +84,8 @@ AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
 }
 
 absl::StatusOr<v1::Verdict> AgentShell::Run() {
-  if (!host_->gpu_error.ok()) {
-    console_.Call(options_.on_notice,
-                  absl::StrCat(host_->facts.name, " offers no GPU: ", host_->gpu_error.message()));
+  for (const std::string& notice : host_->notices) {
+    console_.Call(options_.on_notice, absl::StrCat(host_->facts.name, " ", notice));
   }
   control_.Open();
   loop_.RunUntil([this] {
@@ -92,6 +93,7 @@ absl::StatusOr<v1::Verdict> AgentShell::Run() {
     return core_.finished();
   });
   absl::StatusOr<v1::Verdict> result = core_.Result();
+  devices_.Stop();
   keepers_.clear();
   console_.EndEcho();
   host_->Release();
@@ -126,11 +128,8 @@ void AgentShell::Apply(AgentEffects effects) {
 
   if (effects.renew_ports) CoreForEvent().PortsRenewed(host_->RenewPorts(plan_));
   for (const int port : effects.release_ports) host_->ports[port].Release();
-  if (effects.lock_devices) {
-    const bool held = host_->devices.Hold(core_.wanted().placement());
-    const v1::Inventory inventory = held ? v1::Inventory() : host_->devices.Inventory();
-    CoreForEvent().DevicesLocked(held ? nullptr : &inventory);
-  }
+  if (effects.lock_devices) devices_.LockDevices();
+  if (effects.check_gpus) devices_.CheckGpus();
 
   for (SlotOrder& order : effects.orders) {
     if (!order.start) {
@@ -157,6 +156,7 @@ void AgentShell::Apply(AgentEffects effects) {
 
 void AgentShell::OnRegistered() {
   const HostFacts& host = host_->facts;
+  devices_.Start();
   uploader_.SetJob(core_.job().job_id());
   const absl::Status written = WriteTaskTicket(host.ticket_path(), ticket_, core_.job().job_id());
   if (!written.ok()) {
@@ -167,6 +167,7 @@ void AgentShell::OnRegistered() {
 }
 
 absl::Status AgentShell::StartTask(const v1::Assignment& assignment, KeeperOrder order) {
+  RETURN_IF_ERROR(host_->CheckAllGpus());
   host_->SetAdvertisedAddress(core_.wanted().placement().host());
   const TaskContext context = {plan_, host_->facts, core_.job(), core_.wanted(), assignment};
   ASSIGN_OR_RETURN(PreparedTask task, PrepareTask(context));

@@ -10,6 +10,7 @@
 #include "client/agent/host/host_resources.h"
 #include "client/agent/output/task_output.h"
 #include "client/agent/shell/control_stream.h"
+#include "client/agent/shell/device_watch.h"
 #include "client/agent/shell/input_feed.h"
 #include "client/agent/shell/keeper_link.h"
 #include "client/agent/shell/suspension.h"
@@ -58,6 +59,7 @@ class AgentShell {
   Uploader uploader_;
   Console console_;
   OutputSink sink_{uploader_, console_};
+  DeviceWatch devices_;
   InputFeed input_;
   TaskWatcher watcher_;
   // There is one for each slot.

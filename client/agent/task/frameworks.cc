@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/address.h"
 #include "base/json.h"
@@ -32,6 +33,12 @@ void SetVariable(Variables& variables, const char* name, const absl::AlphaNum& v
   variables[name] = std::string(value.Piece());
 }
 
+bool RanksAskForDevices(const v1::Shape& shape) {
+  return std::ranges::any_of(shape.roles(), [](const v1::Role& role) {
+    return IsRanked(role) && role.resources().devices() > 0;
+  });
+}
+
 void AddTorch(const TaskContext& context, const std::string& error_file, Variables& variables) {
   const auto set = std::bind_front(SetVariable, std::ref(variables));
   const v1::Placement& placement = context.placement();
@@ -39,10 +46,16 @@ void AddTorch(const TaskContext& context, const std::string& error_file, Variabl
   set("MASTER_PORT", placement.master_port());
   set("RANK", context.assignment.rank());
   set("WORLD_SIZE", placement.world_size());
-  set("LOCAL_RANK", context.assignment.local_rank());
-  set("LOCAL_WORLD_SIZE", placement.local_world_size());
-  set("GROUP_RANK", placement.node_rank());
-  set("GROUP_WORLD_SIZE", placement.num_nodes());
+  const NodePlace place = NodePlaceOf(context);
+  set("LOCAL_RANK", place.local_rank);
+  set("LOCAL_WORLD_SIZE", place.local_size);
+  set("GROUP_RANK", place.node_rank);
+  set("GROUP_WORLD_SIZE", place.num_nodes);
+  // Lightning's Trainer and Fabric assume one node, and with one GPU would each train alone.
+  if (place.num_nodes > 1) {
+    set("PL_TRAINER_NUM_NODES", place.num_nodes);
+    set("LT_NUM_NODES", place.num_nodes);
+  }
   set("ROLE_NAME", context.task().role());
   set("ROLE_RANK", context.task().index());
   set("ROLE_WORLD_SIZE", context.assignment.role_size());
@@ -50,10 +63,10 @@ void AddTorch(const TaskContext& context, const std::string& error_file, Variabl
   set("TORCHELASTIC_RESTART_COUNT", context.wanted.restarts());
   set("TORCHELASTIC_MAX_RESTARTS", context.job.policy().max_restarts());
   set("TORCHELASTIC_ERROR_FILE", error_file);
-  if (!placement.one_task_a_node()) return;
+  if (!placement.one_task_a_node() && !RanksAskForDevices(context.job.shape())) return;
   // Without these a nested torchrun trains a separate copy on each host.
-  set("PET_NNODES", placement.num_nodes());
-  set("PET_NODE_RANK", placement.node_rank());
+  set("PET_NNODES", place.num_nodes);
+  set("PET_NODE_RANK", place.node_rank);
   set("PET_MASTER_ADDR", placement.master_host());
   set("PET_MASTER_PORT", placement.master_port());
 }
@@ -136,14 +149,22 @@ void AddDefaults(const TaskContext& context, Variables& variables) {
   };
   offer("PYTHONUNBUFFERED", 1);
   if (!context.host.interface.empty()) offer("GLOO_SOCKET_IFNAME", context.host.interface);
-  const int tasks =
-      std::max(context.placement().assignments_size(), context.placement().local_world_size());
+  // NCCL's own choice is left alone unless the user has made one. Without "=" it is a prefix.
+  if (!context.plan.iface().empty() && !context.host.interface.empty()) {
+    offer("NCCL_SOCKET_IFNAME", "=" + context.host.interface);
+  }
+  const int own_tasks = std::max(context.placement().assignments_size(), 1);
+  const int tasks = std::max(own_tasks, context.placement().local_world_size());
+  // Libraries count the CPUs in their affinity mask, and know nothing of a quota.
+  const int quota = context.host.cpu_quota.value_or(context.host.cpu_count);
+  const bool throttled = quota < context.host.cpu_count;
+  const int share = std::max(1, std::min(quota, context.host.cpu_count) / tasks);
   if (const int cpus = context.assignment.cpus_size(); cpus > 0) {
     for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}) {
-      offer(name, cpus);
+      offer(name, throttled ? std::min(cpus, share) : cpus);
     }
-  } else if (tasks > 1) {
-    offer("OMP_NUM_THREADS", std::max(1, context.host.cpu_count / tasks));
+  } else if (tasks > 1 || throttled) {
+    offer("OMP_NUM_THREADS", share);
   }
 }
 
@@ -166,6 +187,20 @@ absl::string_view FindMessage(absl::string_view json) {
 bool NeedsAllAddresses(const AgentPlan& plan) { return UsesFramework(plan, "tf"); }
 
 bool NeedsGpuCount(const AgentPlan& plan) { return UsesFramework(plan, "jax"); }
+
+NodePlace NodePlaceOf(const TaskContext& context) {
+  const v1::Placement& placement = context.placement();
+  if (context.assignment.has_rank() && RanksAskForDevices(context.job.shape())) {
+    return {.local_rank = 0,
+            .local_size = 1,
+            .node_rank = context.assignment.rank(),
+            .num_nodes = placement.world_size()};
+  }
+  return {.local_rank = context.assignment.local_rank(),
+          .local_size = placement.local_world_size(),
+          .node_rank = placement.node_rank(),
+          .num_nodes = placement.num_nodes()};
+}
 
 std::string AddFrameworkVariables(const TaskContext& context, const std::string& error_file,
                                   Variables& variables) {
@@ -193,11 +228,24 @@ std::optional<std::string> GpuMask(const AgentPlan& plan, const Variables& inher
   return masks.size() == 1 ? *masks.begin() : outer;
 }
 
-void AddDeviceMask(const v1::Assignment& assignment, Variables& variables) {
-  if (assignment.device_type().empty()) return;
-  variables[kGpuMaskVariable] = absl::StrJoin(assignment.devices(), ",");
+void AddDeviceMask(const TaskContext& context, Variables& variables) {
+  const v1::Assignment& assignment = context.assignment;
+  if (!assignment.device_type().empty()) {
+    variables[kGpuMaskVariable] = absl::StrJoin(assignment.devices(), ",");
+  }
   // This makes CUDA number the GPUs as nvidia-smi does.
   if (!assignment.devices().empty()) variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+
+  const auto& replacements = context.host.gpu_mask_entries;
+  const Variables& source =
+      variables.contains(kGpuMaskVariable) ? variables : context.host.inherited;
+  if (replacements.empty() || !source.contains(kGpuMaskVariable)) return;
+  std::vector<std::string> entries = absl::StrSplit(source.at(kGpuMaskVariable), ',');
+  for (std::string& entry : entries) {
+    absl::StripAsciiWhitespace(&entry);
+    if (replacements.contains(entry)) entry = replacements.at(entry);
+  }
+  variables[kGpuMaskVariable] = absl::StrJoin(entries, ",");
 }
 
 std::string ErrorFileMessage(absl::string_view json) {
@@ -212,8 +260,9 @@ std::string ErrorFileMessage(absl::string_view json) {
 
 std::string GpuAdvice(const TaskContext& context) {
   if (context.assignment.devices().empty() || context.placement().local_world_size() < 2) return "";
-  return "with --gpus a task sees only its own GPUs, numbered from 0; if the script picks one by "
-         "LOCAL_RANK, use device 0 there, or --per-host gpu in place of --gpus";
+  return "with --gpus a task sees only its own GPUs, numbered from 0; let the script pick one by "
+         "LOCAL_RANK and leave Lightning's `devices` unset, or use --per-host gpu in place of "
+         "--gpus";
 }
 
 bool TellsOfMissingGpu(absl::string_view errors) {
@@ -239,6 +288,9 @@ bool IsPlacementVariable(absl::string_view name, const AgentPlan& plan) {
                                                                    "TORCHELASTIC_MAX_RESTARTS",
                                                                    "TORCHELASTIC_ERROR_FILE",
                                                                    "TORCHELASTIC_USE_AGENT_STORE",
+                                                                   "MUSTER_LOCAL_RANK",
+                                                                   "PL_TRAINER_NUM_NODES",
+                                                                   "LT_NUM_NODES",
                                                                    "PET_NNODES",
                                                                    "PET_NODE_RANK",
                                                                    "PET_MASTER_ADDR",

@@ -14,6 +14,18 @@ namespace muster {
 bool NeedsAllAddresses(const AgentPlan& plan);
 bool NeedsGpuCount(const AgentPlan& plan);
 
+// A ranked task's place among the job's nodes, as PyTorch and the placeholders are told it.
+struct NodePlace {
+  int local_rank = 0;
+  int local_size = 0;
+  int node_rank = 0;
+  int num_nodes = 0;
+};
+// Scripts, Accelerate and Lightning take the local rank for a GPU's number, and a task that was
+// given GPUs sees only those, from 0. So where ranked tasks ask for devices, each is a node of its
+// own. All four numbers change together, since scripts and Lightning compute one from the others.
+NodePlace NodePlaceOf(const TaskContext& context);
+
 // Adds the variables by which the plan's frameworks find their cluster, and defaults for Python and
 // its libraries. Returns a remark for the user if the job is too large for one of the variables.
 std::string AddFrameworkVariables(const TaskContext& context, const std::string& error_file,
@@ -24,12 +36,11 @@ bool IsPlacementVariable(absl::string_view name, const AgentPlan& plan);
 
 // Returns the CUDA_VISIBLE_DEVICES that all the roles set, or else the inherited one.
 std::optional<std::string> GpuMask(const AgentPlan& plan, const Variables& inherited);
-// Limits the task to its assigned GPUs.
-void AddDeviceMask(const v1::Assignment& assignment, Variables& variables);
+// Limits the task to its assigned GPUs. In any mask, it replaces the numbers that may have shifted.
+void AddDeviceMask(const TaskContext& context, Variables& variables);
 
-// Scripts written for torchrun take LOCAL_RANK for a device's number, which it is not
-// under a mask. The first says what to do, if the task is open to that mistake, and the
-// second whether its stderr shows it.
+// A script may count on more GPUs than its mask shows. The first says what to do, if the task is
+// open to that mistake, and the second whether its stderr shows it.
 std::string GpuAdvice(const TaskContext& context);
 bool TellsOfMissingGpu(absl::string_view errors);
 

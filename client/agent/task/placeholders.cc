@@ -10,6 +10,7 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/agent/task/frameworks.h"
 #include "proto/shape.h"
 
 namespace muster {
@@ -24,8 +25,8 @@ absl::StatusOr<MaybeValue> PlaceholderValue(absl::string_view name, const TaskCo
   if (name == "task_port") return context.port();
   if (name == "master_addr") return placement.master_host();
   if (name == "master_port") return absl::StrCat(placement.master_port());
-  if (name == "node_rank") return absl::StrCat(placement.node_rank());
-  if (name == "num_nodes") return absl::StrCat(placement.num_nodes());
+  if (name == "node_rank") return absl::StrCat(NodePlaceOf(context).node_rank);
+  if (name == "num_nodes") return absl::StrCat(NodePlaceOf(context).num_nodes);
   if (!absl::ConsumeSuffix(&name, "_hosts")) return MaybeValue();
   if (FindRole(context.job.shape(), name) < 0) {
     return std::ranges::count(context.plan.empty_roles(), name) > 0 ? MaybeValue("") : MaybeValue();

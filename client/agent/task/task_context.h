@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "client/agent/plan.pb.h"
@@ -19,8 +20,12 @@ struct HostFacts {
   // The agent's own environment, with the launcher's laid over it.
   Variables inherited;
   int cpu_count = 1;
+  // How many CPUs its cgroup's quota can keep busy.
+  std::optional<int> cpu_quota;
   // This is 0 unless the job has a reason to ask nvidia-smi.
   int gpu_count = 0;
+  // What a mask must hold in place of these GPUs' ids.
+  std::map<std::string, std::string> gpu_mask_entries;
   // The interface that has the advertised address. It is empty if none has.
   std::string interface;
 

@@ -90,12 +90,15 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
   spec.set_heed_sigterm(!context.plan.signal_map().contains(SIGTERM));
 
   Variables own = MusterVariables(context, spec);
+  if (context.assignment.has_rank()) {
+    own["MUSTER_LOCAL_RANK"] = absl::StrCat(context.assignment.local_rank());
+  }
   if (absl::StartsWith(spec.cwd(), "/")) own["PWD"] = spec.cwd();
   spec.set_error_file(absl::StrCat(spec.scratch(), "/", kErrorFileName));
   prepared.remark = AddFrameworkVariables(context, spec.error_file(), own);
   for (const Variable& variable : program->env()) own[variable.name()] = variable.value();
   // The mask was chosen within the user's own, so it has the last word.
-  AddDeviceMask(context.assignment, own);
+  AddDeviceMask(context, own);
   SetEnvironment(context, own, spec);
   prepared.gpu_advice = GpuAdvice(context);
   return prepared;

@@ -13,6 +13,7 @@
 #include "base/status.h"
 #include "base/units.h"
 #include "client/agent/agent.h"
+#include "client/agent/host/inherited_variables.h"
 #include "deploy/launch/agent/launcher_link.h"
 #include "deploy/launch/doctor/probe.h"
 #include "deploy/launch/route/choose_route.h"
@@ -85,6 +86,7 @@ void RunRemoteAgent() {
   // The agent outlives its connection.
   signal(SIGHUP, SIG_IGN);
   signal(SIGPIPE, SIG_IGN);
+  RestoreVariablesDroppedByShell();
   LauncherLink link(STDIN_FILENO, STDOUT_FILENO);
   AgentMessage hello;
   hello.set_hello(true);

@@ -103,6 +103,7 @@ void ProbeGpus(HostFindings& findings) {
   }
   for (const Gpu& gpu : *gpus) {
     findings.add_gpus(gpu.device.model());
+    if (gpu.unusable && findings.gpu_error().empty()) findings.set_gpu_error(gpu.DescribeUse());
     if (!gpu.device.busy().empty()) findings.set_busy_gpus(findings.busy_gpus() + 1);
   }
 }

@@ -55,6 +55,10 @@ void AgentHandler::Report(const Member& member, const v1::AgentReport& report) {
     }
     lifecycle_.MemberGone();
   }
+  if (report.has_inventory() && report.proposal() == 0) {
+    roster_.SetInventory(member, report.inventory());
+    if (Gatherer* gatherer = lifecycle_.gatherer()) gatherer->RosterChanged();
+  }
   if (Gatherer* gatherer = lifecycle_.gatherer()) {
     if (report.proposal() == 0) return;
     gatherer->Reserved(member, report.proposal(),

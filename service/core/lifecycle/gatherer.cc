@@ -145,7 +145,7 @@ Gatherer::Outcome Gatherer::Propose(JobPlacement placement) {
   unanswered_.clear();
   for (const auto& assignments : placement) {
     for (const SlotAssignment& task : assignments) {
-      if (task.devices.empty() || context_.job.policy().dry_run()) continue;
+      if ((task.devices.empty() && task.cpus.empty()) || context_.job.policy().dry_run()) continue;
       if (roster_.members()[task.offer].record.managed()) unanswered_.insert(task.offer);
     }
   }

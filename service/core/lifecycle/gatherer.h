@@ -10,8 +10,8 @@ namespace muster {
 
 // Decides when enough agents have come to place an attempt, or that they never will.
 //
-// A placement that uses devices is only proposed at first. The agents take their host-wide locks.
-// If another job was quicker, they say what is free now, and the tasks are placed again.
+// A placement that uses devices or CPUs is only proposed at first. The agents take their host-wide
+// locks. If another job was quicker, they say what is free now, and the tasks are placed again.
 class Gatherer {
  public:
   struct Outcome {

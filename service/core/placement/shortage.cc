@@ -62,7 +62,7 @@ std::string DescribeDevices(const v1::Inventory& inventory, const std::string& t
       absl::StrCat(total - std::ssize(busy), " of ", Plural(total, DeviceNoun(type)));
   if (busy.empty()) return text;
   return absl::StrCat(text, " (", busy[0]->id().substr(0, 48), " is ",
-                      busy[0]->busy().substr(0, 80), busy.size() > 1 ? ", ...)" : ")");
+                      busy[0]->busy().substr(0, 120), busy.size() > 1 ? ", ...)" : ")");
 }
 
 std::string DescribeOffer(const Ledger& empty, int place, int role_index) {

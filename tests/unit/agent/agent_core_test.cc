@@ -158,5 +158,33 @@ TEST_F(AgentCoreTest, ChangesMergeWhileAReportIsBeingWritten) {
   EXPECT_EQ(report.slots(0).state().phase(), v1::TaskState::RUNNING);
 }
 
+TEST_F(AgentCoreTest, TasksThatTakeAllGpusWaitForTheirCheck) {
+  plan_.set_slot_per_gpu(true);
+  Register();
+  Want(/*attempt=*/0, /*tasks=*/2);
+  const AgentEffects waiting = Step(1);
+  EXPECT_TRUE(waiting.check_gpus);
+  EXPECT_TRUE(waiting.orders.empty());
+  core_->GpusChecked();
+  EXPECT_EQ(Step(2).orders.size(), 2);
+}
+
+TEST_F(AgentCoreTest, ANewInventoryIsNoRefusalAndOutlivesTheStream) {
+  Register();
+  v1::AgentOrder order;
+  order.mutable_wanted()->set_proposal(7);
+  core_->OrderReceived(order);
+  ASSERT_TRUE(Step(1).lock_devices);
+  core_->InventoryChanged(v1::Inventory());
+  core_->DevicesLocked(nullptr);
+  const v1::AgentReport answer = Step(1).report.value();
+  EXPECT_EQ(answer.proposal(), 7);
+  EXPECT_FALSE(answer.has_inventory());
+  EXPECT_TRUE(Step(1).report.value().has_inventory());
+  core_->StreamEnded(absl::UnavailableError("reset"));
+  core_->StreamOpened("10.0.0.1", "10.0.0.9");
+  EXPECT_TRUE(Step(2).report.value().has_inventory());
+}
+
 }  // namespace
 }  // namespace muster
