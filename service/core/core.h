@@ -38,6 +38,7 @@ namespace muster {
 //   placement/   the pure function from a shape and offers to slots
 //   membership/  who belongs to a job, and who is missing
 //   attempt/     an attempt's tasks, and a job's stored progress
+//   watch/       probes of agents, and what their stacks say of hangs and stragglers
 //   verdict/     who is to blame, and in which words
 //   keys/        keys and barriers
 //   lifecycle/   when to place, start, stop and restart

@@ -14,10 +14,11 @@ MAY_INCLUDE = {
     "placement": set(),
     "membership": {"runtime", "placement"},
     "attempt": {"runtime", "placement", "membership"},
-    "verdict": {"attempt"},
+    "watch": {"attempt"},
+    "verdict": {"attempt", "watch"},
     "keys": {"runtime", "attempt", "verdict"},
-    "lifecycle": {"membership", "attempt", "verdict"},
-    "job": {"keys", "lifecycle", "verdict"},
+    "lifecycle": {"membership", "attempt", "watch", "verdict"},
+    "job": {"keys", "lifecycle", "watch", "verdict"},
 }
 
 

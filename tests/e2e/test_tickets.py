@@ -11,7 +11,17 @@ from harness import ANY
 from harness.muster import unusual_lines
 from harness.raw import Raw
 
-READS = {"GetClusterSpec", "Wait", "Read", "Watch", "ReadLogs", "GetJob", "WatchJob", "ListJobs"}
+READS = {
+    "GetClusterSpec",
+    "Wait",
+    "Read",
+    "Watch",
+    "ReadLogs",
+    "GetJob",
+    "WatchJob",
+    "GetStacks",
+    "ListJobs",
+}
 UNTIL_GO = ("-n", 1, "--", "sh", "-c", "echo started; muster wait go")
 
 
