@@ -17,12 +17,18 @@ inline absl::StatusOr<std::string> ParseJob(const std::string& word) {
 // The base of the commands that act on one existing job.
 class JobCommand : public Command {
  protected:
-  // Returns the positional JOB, or --job for a command whose positionals are something else.
-  Option JobArgument(const char* name = "JOB", const char* value_name = "") {
-    return {name, value_name, "A job's name or id (inside a task its own, otherwise the latest)",
+  // Returns the positional JOB of a command that only looks at the job.
+  Option JobArgument() {
+    return {"JOB", "", "A job's name or id (inside a task its own, otherwise the latest)",
             Store(job_, ParseJob)};
   }
-  Option JobOption() { return JobArgument("--job", "JOB"); }
+  Option JobToChange(const char* name, const char* value_name) {
+    return {name, value_name,
+            "A job's name or id (inside a task its own, otherwise the one live job)",
+            Store(job_, ParseJob)};
+  }
+  // Returns --job, for a command whose positionals are something else.
+  Option JobOption() { return JobToChange("--job", "JOB"); }
   Option TimeoutOption() {
     return {"--timeout", "DURATION", "Give up after this long, with status 125 (no limit)",
             Store(timeout_, ParseDuration)};

@@ -17,7 +17,7 @@ class StopCommand : public JobCommand {
         .description =
             "Stops a job and waits for its end. Its tasks get SIGTERM, then SIGKILL "
             "after the job's grace, and their finalizers run. It is not restarted.",
-        .options = {JobArgument(),
+        .options = {JobToChange("JOB", ""),
                     {"-s,--signal", "SIGNAL", "What the tasks get first (TERM)",
                      Store(signal_, ParseSignal)},
                     {"-f,--force", "", "Send SIGKILL now; finalizers still run", Store(force_)},
@@ -32,7 +32,7 @@ class StopCommand : public JobCommand {
   }
 
   absl::StatusOr<int> Run() override {
-    ASSIGN_OR_RETURN(LocatedJob job, locator_.Find(job_));
+    ASSIGN_OR_RETURN(LocatedJob job, locator_.Find(job_, JobUse::kChange));
     ASSIGN_OR_RETURN(const v1::JobStatus before, CallOrReadEnded(job, [this](const Client& client) {
                        return StopIfLive(client);
                      }));

@@ -152,13 +152,38 @@ v1::JobStatus AsLostWithServer(const v1::JobStatus& job) {
   return core.Status(job.id(), /*brief=*/true).value_or(job);
 }
 
+// Returns the id of the live job that `name` means, or nothing. Every job is among `jobs`.
+absl::StatusOr<std::string> ChooseLiveLocalJob(std::vector<LocalJob>& jobs, const std::string& name,
+                                               JobUse use) {
+  std::vector<v1::JobStatus> live;
+  for (LocalJob& job : jobs) {
+    if (HasEnded(job.status) || (!name.empty() && job.status.name() != name)) continue;
+    // A server that holds its lock is alive, even if it cannot be reached from here.
+    const bool unreachable = !AskEmbeddedServer(job).ok();
+    if (unreachable || (job.server && !HasEnded(job.status))) live.push_back(job.status);
+  }
+  return ChooseLiveJob(live, name, use);
+}
+
 }  // namespace
 
-absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::string& job) {
+absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::string& job,
+                                      JobUse use) {
   if (!job.empty()) RETURN_IF_ERROR(CheckJobName(job));
   ASSIGN_OR_RETURN(std::vector<LocalJob> jobs, GatherJobs(state_dir, job));
-  auto found = std::find_if(jobs.rbegin(), jobs.rend(),
-                            [&](const LocalJob& one) { return one.status.id() == job; });
+  const auto with_id = [&jobs](const std::string& id) {
+    return std::find_if(jobs.rbegin(), jobs.rend(),
+                        [&](const LocalJob& one) { return one.status.id() == id; });
+  };
+  auto found = with_id(job);
+  if (found == jobs.rend() && PrefersLiveJob(use, job)) {
+    // The standing server has told only of its latest job.
+    if (std::ranges::any_of(jobs, [](const LocalJob& one) { return one.server.has_value(); })) {
+      ASSIGN_OR_RETURN(jobs, GatherJobs(state_dir, std::nullopt));
+    }
+    ASSIGN_OR_RETURN(const std::string id, ChooseLiveLocalJob(jobs, job, use));
+    found = with_id(id);
+  }
   if (found == jobs.rend()) {
     found = std::find_if(jobs.rbegin(), jobs.rend(), [&](const LocalJob& one) {
       return job.empty() || one.status.name() == job;
@@ -202,7 +227,7 @@ absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& stat
 }
 
 absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const std::string& job) {
-  ASSIGN_OR_RETURN(const LocalJob found, FindLocalJob(state_dir, job));
+  ASSIGN_OR_RETURN(const LocalJob found, FindLocalJob(state_dir, job, JobUse::kRemove));
   const std::string& id = found.status.id();
   if (found.server.has_value()) {
     RETURN_IF_ERROR(Client(*found.server, {.job = id, .patience = absl::ZeroDuration()}).Remove());

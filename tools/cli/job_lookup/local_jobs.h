@@ -10,6 +10,7 @@
 #include "muster/v1/job.pb.h"
 #include "proto/ticket.h"
 #include "service/storage/state_dir.h"
+#include "tools/cli/job_lookup/job_choice.h"
 
 namespace muster {
 
@@ -23,8 +24,9 @@ struct LocalJob {
   std::optional<Ticket> server;
 };
 
-// `job` is an id, a name, or empty for the latest.
-absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::string& job);
+// `job` is an id, a name, or empty.
+absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::string& job,
+                                      JobUse use = JobUse::kView);
 // Reads the status, with tasks and hosts, of a job that has no live server. If its file is damaged,
 // the status holds little but the id, which is enough to read the log.
 v1::JobStatus ReadWholeStatus(const LocalJob& job);

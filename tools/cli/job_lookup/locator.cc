@@ -29,7 +29,8 @@ absl::StatusOr<Client> OpenTicket(const std::string& path) {
   return Client(ticket, {.patience = timeout});
 }
 
-absl::StatusOr<LocatedJob> FindByTicket(const std::string& path, const std::string& job) {
+absl::StatusOr<LocatedJob> FindByTicket(const std::string& path, const std::string& job,
+                                        JobUse use) {
   ASSIGN_OR_RETURN(const Client server, OpenTicket(path));
   // A task's own job is an id already, which saves each of its calls a round trip.
   if (!job.empty() && job == GetEnv("MUSTER_JOB") && InsideTask()) {
@@ -37,11 +38,20 @@ absl::StatusOr<LocatedJob> FindByTicket(const std::string& path, const std::stri
   }
   if (!job.empty()) RETURN_IF_ERROR(CheckJobName(job));
   ASSIGN_OR_RETURN(const v1::JobStatus status, server.ForJob(job).GetJob(/*brief=*/true));
-  return LocatedJob{.client = server.ForJob(status.id())};
+  if (status.id() == job || !PrefersLiveJob(use, job)) {
+    return LocatedJob{.client = server.ForJob(status.id())};
+  }
+  ASSIGN_OR_RETURN(std::vector<v1::JobStatus> live, server.ListJobs());
+  std::erase_if(live, [&](const v1::JobStatus& one) {
+    return one.has_verdict() || (!job.empty() && one.name() != job);
+  });
+  ASSIGN_OR_RETURN(const std::string id, ChooseLiveJob(live, job, use));
+  return LocatedJob{.client = server.ForJob(id.empty() ? status.id() : id)};
 }
 
-absl::StatusOr<LocatedJob> FindLocally(const std::string& state_dir, const std::string& job) {
-  ASSIGN_OR_RETURN(const LocalJob local, FindLocalJob(state_dir, job));
+absl::StatusOr<LocatedJob> FindLocally(const std::string& state_dir, const std::string& job,
+                                       JobUse use) {
+  ASSIGN_OR_RETURN(const LocalJob local, FindLocalJob(state_dir, job, use));
   Caller caller = {.job = local.status.id(), .patience = absl::ZeroDuration()};
   if (local.server.has_value()) {
     if (local.standing) caller.patience = kStandingServerTimeout;
@@ -74,14 +84,14 @@ std::string Locator::ShellWords() const {
   return state_dir_.empty() ? "" : "--state-dir " + ShellQuote(state_dir_);
 }
 
-absl::StatusOr<LocatedJob> Locator::Find(const std::string& job) const {
+absl::StatusOr<LocatedJob> Locator::Find(const std::string& job, JobUse use) const {
   const std::string path = TicketPath();
   const std::string own = GetEnv("MUSTER_JOB");
   // Another server does not have the task's own job.
   const bool elsewhere = !ticket_.empty() && ticket_ != GetEnv("MUSTER_TICKET") && InsideTask();
   const std::string wanted = job.empty() && !elsewhere ? own : job;
-  ASSIGN_OR_RETURN(LocatedJob found,
-                   path.empty() ? FindLocally(state_dir_, wanted) : FindByTicket(path, wanted));
+  ASSIGN_OR_RETURN(LocatedJob found, path.empty() ? FindLocally(state_dir_, wanted, use)
+                                                  : FindByTicket(path, wanted, use));
   Caller caller = found.client.caller();
   VLOG(1) << "found job " << caller.job << (found.file_server ? " in its files" : " on a server");
   if (int attempt = 0; caller.job == own && absl::SimpleAtoi(GetEnv("MUSTER_ATTEMPT"), &attempt)) {
@@ -92,7 +102,7 @@ absl::StatusOr<LocatedJob> Locator::Find(const std::string& job) const {
 }
 
 absl::StatusOr<Client> Locator::FindLive(const std::string& job) const {
-  ASSIGN_OR_RETURN(const LocatedJob found, Find(job));
+  ASSIGN_OR_RETURN(const LocatedJob found, Find(job, JobUse::kChange));
   if (found.file_server == nullptr) return found.client;
   const JobReference gone = Reference(found.client);
   return absl::FailedPreconditionError(
@@ -110,7 +120,7 @@ absl::StatusOr<std::vector<v1::JobStatus>> Locator::List() const {
 absl::StatusOr<std::string> Locator::Remove(const std::string& job) const {
   const std::string path = TicketPath();
   if (path.empty()) return RemoveLocalJob(state_dir_, job);
-  ASSIGN_OR_RETURN(const LocatedJob found, FindByTicket(path, job));
+  ASSIGN_OR_RETURN(const LocatedJob found, FindByTicket(path, job, JobUse::kRemove));
   RETURN_IF_ERROR(found.client.Remove());
   return found.client.caller().job;
 }

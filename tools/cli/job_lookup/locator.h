@@ -9,6 +9,7 @@
 #include "client/client.h"
 #include "client/report/verdict.h"
 #include "service/rpc/server.h"
+#include "tools/cli/job_lookup/job_choice.h"
 
 namespace muster {
 
@@ -44,9 +45,9 @@ class Locator {
   std::string ShellWords() const;
   JobReference Reference(const Client& job) const { return {job.caller().job, ShellWords()}; }
 
-  // `job` is a name or an id. Empty means MUSTER_JOB, or else the latest job.
-  absl::StatusOr<LocatedJob> Find(const std::string& job) const;
-  // Does the same, but fails if the job's server is gone.
+  // `job` is a name or an id. Empty means MUSTER_JOB, if that is set.
+  absl::StatusOr<LocatedJob> Find(const std::string& job, JobUse use = JobUse::kView) const;
+  // Does the same for a command that changes the job, and fails if the job's server is gone.
   absl::StatusOr<Client> FindLive(const std::string& job) const;
   // Returns every job, oldest first, without its tasks and hosts. It names on stderr those that
   // cannot be read.
