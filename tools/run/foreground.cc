@@ -21,6 +21,7 @@
 #include "client/report/verdict.h"
 #include "deploy/launch/session/child_processes.h"
 #include "proto/limits.h"
+#include "tools/run/await_commands.h"
 #include "tools/run/input.h"
 
 namespace muster {
@@ -61,7 +62,10 @@ absl::StatusOr<int> Foreground::Run() {
   }
   WatchJob();
   if (!detach && !dry_run) ShowOutput();
-  const auto may_detach = [&] { return detach && tasks_placed_ && policy_.stop_signal() == 0; };
+  const auto may_detach = [&] {
+    const bool started = verdict_ ? verdict_->result() == v1::Verdict::SUCCEEDED : commands_run_;
+    return detach && started && policy_.stop_signal() == 0;
+  };
   loop_.RunUntil([&] { return verdict_ || pipe_.peer_gone() || stop_waiting_ || may_detach(); });
   progress_.Stop();
   if (may_detach()) return Detach();
@@ -129,6 +133,15 @@ void Foreground::WatchJob() {
   });
 }
 
+void Foreground::WatchCommands() {
+  command_watcher_.Post([this] {
+    const absl::StatusOr<bool> running = AwaitCommands(client_);
+    // If the server is lost, WatchJob() gives the verdict.
+    LOG_IF_ERROR(Annotate(running.status(), "cannot ask whether the commands run"));
+    if (running.value_or(false)) loop_.Post([this] { commands_run_ = true; });
+  });
+}
+
 void Foreground::OnStatus(const v1::JobStatus& job) {
   VLOG(1) << "the job is " << v1::JobStatus::Phase_Name(job.phase())
           << (job.waiting_for().empty() ? "" : ": ") << job.waiting_for();
@@ -136,6 +149,7 @@ void Foreground::OnStatus(const v1::JobStatus& job) {
   if (job.has_verdict()) verdict_ = job.verdict();
   if (job.placed_at() == 0 || tasks_placed_) return;
   tasks_placed_ = true;
+  if (setup_.request.plan.launch.detach && !job.has_verdict()) WatchCommands();
   if (job.policy().has_stdin_task() && !job.has_verdict()) {
     stdin_reader_.Post([this] { ForwardInput(client_, setup_.job.launcher_id(), renderer_); });
   }

@@ -42,6 +42,7 @@ class Foreground {
 
   absl::Status CreateJob();
   void WatchJob();
+  void WatchCommands();
   void OnStatus(const v1::JobStatus& job);
   void OnSupervisorMessage(const SupervisorMessage& message);
   void OnSignal(int signal);
@@ -80,6 +81,7 @@ class Foreground {
   // Each has a queue of its own, because it may block for ever.
   WorkQueue calls_;
   WorkQueue job_watcher_;
+  WorkQueue command_watcher_;
   WorkQueue stdin_reader_;
   WorkQueue output_writer_;
   WorkQueue orphan_reaper_;
@@ -88,6 +90,8 @@ class Foreground {
   // Why the embedded server did not start.
   std::string server_error_;
   bool tasks_placed_ = false;
+  // This is only set under --detach.
+  bool commands_run_ = false;
   std::optional<v1::Verdict> verdict_;
   bool showing_output_ = false;
   EventLoop::Subscription stdout_closed_;
