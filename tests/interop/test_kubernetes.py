@@ -3,6 +3,7 @@
 import pytest
 
 from harness import ANY, REPOSITORY, wait_until
+from harness.gpus import fake_gpus
 from harness.kubernetes import Kubernetes
 from harness.training import assert_one_world
 
@@ -12,6 +13,8 @@ MANIFESTS = REPOSITORY / "deploy/kubernetes"
 @pytest.fixture
 def kubernetes(cluster, binary, kubernetes_env):
     """The server's pod runs on n3, to which its Service's name leads, and the Secret is filled."""
+    # It stands in for the device plugin, with one GPU a pod.
+    fake_gpus(cluster.sandbox, 1)
     kubernetes = Kubernetes(cluster, binary)
     apply = ["apply", "--validate=strict", "--warnings-as-errors", "-f", MANIFESTS]
     kubernetes.kubectl(*apply)
@@ -36,6 +39,12 @@ def kubernetes(cluster, binary, kubernetes_env):
 
 def test_the_indexed_job_trains(kubernetes, cluster, torch_env):
     pods = kubernetes.pods("train-", 2)
+    spec = pods[0]["spec"]
+    (container,) = spec["containers"]
+    assert int(container["resources"]["limits"]["nvidia.com/gpu"]) > 0
+    (shared,) = (mount for mount in container["volumeMounts"] if mount["mountPath"] == "/dev/shm")
+    assert {"name": shared["name"], "emptyDir": {"medium": "Memory"}} in spec["volumes"]
+
     for rank, join in enumerate([*map(kubernetes.run_pod, pods, cluster)]):
         assert join.wait().tasks[f"worker:{rank}"][-1] == "ended as succeeded"
     assert_one_world(kubernetes.muster("logs", "train").out, 2)
