@@ -6,6 +6,7 @@
 #include <optional>
 #include <tuple>
 
+#include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
@@ -26,6 +27,7 @@ namespace {
 struct HostEntry {
   std::string pattern;
   std::string user;
+  std::string gateways;
   int port = 0;
   std::optional<int> slots;
   std::optional<int> max_slots;
@@ -39,6 +41,10 @@ bool IsSafeWord(absl::string_view word, absl::string_view punctuation) {
   });
 }
 
+bool IsAllDigits(absl::string_view word) {
+  return !word.empty() && std::all_of(word.begin(), word.end(), absl::ascii_isdigit);
+}
+
 absl::Status CheckHostName(const std::string& name) {
   if (absl::StartsWith(name, "-")) {
     return InvalidArgument(Quoted(name), " is not a host: a name cannot start with '-'");
@@ -47,7 +53,7 @@ absl::Status CheckHostName(const std::string& name) {
     return InvalidArgument(Quoted(name), " is not a host; a name has only ASCII letters, digits ",
                            "and . _ - + / %, and names are separated by commas");
   }
-  if (std::all_of(name.begin(), name.end(), absl::ascii_isdigit)) {
+  if (IsAllDigits(name)) {
     return InvalidArgument(Quoted(name), " is not a host; write a count like n1:", name,
                            " or n1 slots=", name);
   }
@@ -72,9 +78,26 @@ absl::Status SetEntrySlots(std::optional<int>& slots, absl::string_view text) {
   return Annotate(count.status(), "slots");
 }
 
+// Adds a gateway such as `gw` or `ann@gw`.
+absl::Status AddGateway(HostEntry& entry, absl::string_view gateway) {
+  const size_t at = gateway.rfind('@');
+  // ssh puts a gateway into a command for the shell, and expands each % there.
+  if (!IsSafeWord(gateway.substr(at + 1), "._-") ||
+      (at != absl::string_view::npos && !IsSafeWord(gateway.substr(0, at), "._-"))) {
+    return InvalidArgument(Quoted(gateway), " is not a gateway; write it like gw!n1 or ann@gw!n1, ",
+                           "or give the host a ProxyJump in ssh_config");
+  }
+  absl::StrAppend(&entry.gateways, entry.gateways.empty() ? "" : ",", gateway);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<HostEntry> ParseHostWord(absl::string_view word) {
   HostEntry entry;
   entry.excluded = absl::ConsumePrefix(&word, "^");
+  for (size_t end = 0; (end = word.find('!')) != absl::string_view::npos;) {
+    RETURN_IF_ERROR(AddGateway(entry, word.substr(0, end)));
+    word.remove_prefix(end + 1);
+  }
   if (const size_t at = word.rfind('@'); at != absl::string_view::npos) {
     // pdsh may put its transport first.
     RETURN_IF_ERROR(SetEntryUser(entry, absl::StripPrefix(word.substr(0, at), "ssh:")));
@@ -126,16 +149,53 @@ std::vector<std::string> EntryWords(absl::string_view text) {
   return words;
 }
 
+// Whether the line is of a form that only Ansible's inventories have: `[group]`, `[group:vars]`,
+// `n1 ansible_user=ann`, `n[01:04]`, or the first key of one in YAML.
+bool IsAnsibleLine(absl::string_view line) {
+  line = absl::StripAsciiWhitespace(line);
+  if (absl::StrContains(line, "ansible_") && absl::StrContains(line, '=')) return true;
+  if (line == "---" || line == "all:" || line == "hosts:") return true;
+  const size_t open = line.find('[');
+  const size_t close = line.find(']');
+  if (close == absl::string_view::npos || close < open) return false;
+  const absl::string_view inside = line.substr(open + 1, close - open - 1);
+  const auto colons = std::count(inside.begin(), inside.end(), ':');
+  const bool is_whole_line = open == 0 && close == line.size() - 1;
+  return colons == 1 ||
+         (colons == 0 && is_whole_line && absl::c_any_of(inside, absl::ascii_isalpha));
+}
+
+// Grid Engine's lines go on after the host and its count, with `QUEUE@HOST` and the processors.
+absl::string_view WithoutGridEngineColumns(absl::string_view line) {
+  const std::vector<absl::string_view> words = SplitOutsideBrackets(line, " \t");
+  const bool has_columns = (words.size() == 3 || words.size() == 4) && IsAllDigits(words[1]) &&
+                           absl::StrContains(words[2], '@') && !absl::StrContains(line, '=') &&
+                           (words.size() == 3 || !IsAllDigits(words[3]));
+  return has_columns ? line.substr(0, words[2].data() - line.data()) : line;
+}
+
 absl::StatusOr<std::vector<HostEntry>> ParseEntries(absl::string_view line, bool spaces_separate) {
+  if (!spaces_separate && IsAnsibleLine(line)) {
+    return InvalidArgument("this is an Ansible inventory, whose groups Muster does not read; ",
+                           "'ansible GROUP -i FILE --list-hosts | tail -n +2' writes a host file");
+  }
+  if (!spaces_separate) line = WithoutGridEngineColumns(line);
   std::vector<HostEntry> entries;
   for (const absl::string_view piece : SplitOutsideBrackets(line, ",")) {
     const size_t before = entries.size();
-    for (const std::string& word : EntryWords(piece)) {
-      if (absl::StrContains(word, '=') && entries.size() > before) {
+    const std::vector<std::string> words = EntryWords(piece);
+    for (size_t i = 0; i < words.size(); ++i) {
+      const std::string& word = words[i];
+      // LSF writes `a 4 b 2`.
+      const bool between_counts =
+          i > 0 && i + 1 < words.size() && IsAllDigits(words[i - 1]) && IsAllDigits(words[i + 1]);
+      if (IsAllDigits(word) && entries.size() > before) {
+        RETURN_IF_ERROR(SetEntrySlots(entries.back().slots, word));
+      } else if (absl::StrContains(word, '=') && entries.size() > before) {
         RETURN_IF_ERROR(SetEntryField(entries.back(), word));
       } else if (absl::StrContains(word, '=') && word[0] != '-') {
         return InvalidArgument(Quoted(word), " must follow a host and a space, as in n1 slots=4");
-      } else if (spaces_separate || entries.size() == before) {
+      } else if (spaces_separate || entries.size() == before || between_counts) {
         ASSIGN_OR_RETURN(entries.emplace_back(), ParseHostWord(word));
       } else {
         return InvalidArgument(
@@ -161,7 +221,8 @@ absl::Status HostList::AddLine(absl::string_view line, bool spaces_separate) {
       if (entry.excluded || slots == 0) {
         excluded_.push_back(std::move(name));
       } else {
-        mentions_.push_back({std::move(name), entry.user, entry.port, slots.value_or(0)});
+        mentions_.push_back(
+            {std::move(name), entry.user, entry.port, slots.value_or(0), entry.gateways});
       }
     }
   }
@@ -206,12 +267,14 @@ absl::Status HostList::Exclude(absl::string_view list) {
 
 std::vector<Host> HostList::Hosts() const {
   const absl::flat_hash_set<absl::string_view> excluded(excluded_.begin(), excluded_.end());
-  absl::flat_hash_map<std::tuple<absl::string_view, absl::string_view, int>, size_t> places;
+  absl::flat_hash_map<std::tuple<absl::string_view, absl::string_view, int, absl::string_view>,
+                      size_t>
+      places;
   std::vector<Host> hosts;
   bool each_mention_is_a_slot = false;
   for (const Host& mention : mentions_) {
-    const auto [place, is_new] =
-        places.try_emplace({mention.name, mention.user, mention.port}, hosts.size());
+    const auto [place, is_new] = places.try_emplace(
+        {mention.name, mention.user, mention.port, mention.gateways}, hosts.size());
     if (is_new) {
       hosts.push_back(mention);
       continue;

@@ -1,5 +1,5 @@
 // Host lists and host files, in the forms of Open MPI, Hydra, Horovod, DeepSpeed,
-// pdsh and Slurm. docs/hosts.md describes them.
+// pdsh, Slurm, PBS, LSF and Grid Engine. docs/hosts.md describes them.
 #pragma once
 
 #include <string>
@@ -20,6 +20,8 @@ struct Host {
   int port = 0;
   // This is 0 if the list gives no count.
   int slots = 0;
+  // The hosts through which ssh reaches it, as -J takes them. It may be empty.
+  std::string gateways;
 
   bool operator==(const Host&) const = default;
 };
@@ -31,12 +33,14 @@ class HostList {
   absl::Status Add(absl::string_view list);
   // Adds a host file's contents. Errors start with `file_name` and the line.
   absl::Status AddFile(absl::string_view text, absl::string_view file_name);
+  // Adds a host that another list has checked.
+  void AddHost(Host host) { mentions_.push_back(std::move(host)); }
   // Leaves out the list's names, whether they are added before or after.
   absl::Status Exclude(absl::string_view list);
 
   // Whether no host was added, excluded or not.
   bool empty() const { return mentions_.empty(); }
-  // Mentions with the same name, user and port are one host, and their slots add
+  // Mentions with the same name, user, port and gateways are one host, and their slots add
   // up. If a host without a count is repeated, the list has a mention for each
   // slot, and so every such mention counts as one.
   std::vector<Host> Hosts() const;

@@ -100,13 +100,14 @@ void AppendNames(absl::Span<const PatternPiece> pieces, std::string prefix,
 }  // namespace
 
 std::vector<absl::string_view> SplitOutsideBrackets(absl::string_view text,
-                                                    absl::string_view separators) {
+                                                    absl::string_view separators,
+                                                    absl::string_view brackets) {
   std::vector<absl::string_view> pieces;
   bool inside = false;
   size_t start = 0;
   for (size_t i = 0; i <= text.size(); ++i) {
     if (i < text.size() && (inside || !absl::StrContains(separators, text[i]))) {
-      inside = text[i] == '[' || (inside && text[i] != ']');
+      inside = text[i] == brackets[0] || (inside && text[i] != brackets[1]);
       continue;
     }
     if (i > start) pieces.push_back(text.substr(start, i - start));

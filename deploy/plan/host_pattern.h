@@ -10,10 +10,10 @@
 
 namespace muster {
 
-// Splits at each of the `separators` that is outside brackets, and drops empty
-// pieces.
+// Splits at each of the `separators` that is outside a pair of `brackets`, and drops empty pieces.
 std::vector<absl::string_view> SplitOutsideBrackets(absl::string_view text,
-                                                    absl::string_view separators);
+                                                    absl::string_view separators,
+                                                    absl::string_view brackets = "[]");
 
 // Returns the names in order, with the last range varying fastest. A number is as wide
 // as its range's first. More than `limit` names are refused before any is made.

@@ -59,7 +59,7 @@ absl::StatusOr<Plan> JobOptions::MakePlan(const LauncherEnv& environment,
                                           bool needs_command) const {
   ASSIGN_OR_RETURN(JobSettings job, MergeFileAndFlags());
   if (job.name.empty()) job.name = DefaultJobName(file_, command_);
-  return PlanRun(job, environment, needs_command);
+  return PlanRun(std::move(job), environment, needs_command);
 }
 
 absl::StatusOr<AgentPlan> JobOptions::MakeJoinPlan(const LauncherEnv& environment) const {

@@ -6,8 +6,14 @@
 #include <filesystem>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "base/run_program.h"
+#include "base/status.h"
+#include "base/text.h"
 #include "deploy/plan/values.h"
 
 namespace muster {
@@ -30,16 +36,45 @@ constexpr absl::string_view kUnportableVariables[] = {
     "MUSTER_*", "SLURM_*", "SLURMD_*", "OMPI_COMM_WORLD_*", "PMI_*", "PMIX_*", "KUBERNETES_*",
     "JOB_COMPLETION_INDEX", "INVOCATION_ID", "JOURNAL_STREAM", "NOTIFY_SOCKET"};
 
-// These describe the whole allocation, and scripts read them. srun does not pass them
-// on, because the launcher must hide them from it.
-constexpr absl::string_view kAllocationVariables[] = {"SLURM_CPUS_PER_TASK", "SLURM_GPUS",
-                                                      "SLURM_GPUS_PER_TASK"};
-
 bool IsPortable(absl::string_view name) {
-  if (absl::c_linear_search(kAllocationVariables, name)) return true;
   return absl::c_none_of(kUnportableVariables, [&](absl::string_view pattern) {
     return absl::ConsumeSuffix(&pattern, "*") ? absl::StartsWith(name, pattern) : name == pattern;
   });
+}
+
+absl::StatusOr<std::string> ShowSlurmJob(const std::string& id) {
+  // scontrol gives up by itself on a controller that does not answer, and its error says more.
+  ASSIGN_OR_RETURN(ProgramResult result,
+                   RunProgram({"scontrol", "--details", "show", "job", id}, absl::Minutes(5)));
+  if (result.wait_status == 0) return std::move(result.output);
+  return absl::UnavailableError(
+      absl::StrCat("it says ", Quoted(absl::StripAsciiWhitespace(result.output))));
+}
+
+// Whether `first_process`, which Slurm started, is a batch script. The title of its parent names
+// the step, and so does its cgroup, which is still visible where /proc hides other users'
+// processes.
+bool IsBatchScript(pid_t first_process) {
+  // What cannot be read is no evidence.
+  const pid_t parent = ParentOfProcess(first_process).value_or(0);
+  const std::string title = ReadFile(absl::StrCat("/proc/", parent, "/cmdline")).value_or("");
+  return (absl::StartsWith(title, "slurmstepd") && absl::StrContains(title, ".batch")) ||
+         absl::StrContains(ReadFile("/proc/self/cgroup").value_or(""), "/step_batch");
+}
+
+// sbatch copies its caller's variables into the new job. So a job that was submitted from a step
+// has that step's id, and if that was an interactive shell, all its steps have the terminal's port.
+void ForgetOtherJobsStep(LauncherEnv& own) {
+  const std::optional<int> first_process = own.GetCount("SLURM_TASK_PID");
+  if (!first_process) return;
+  const auto forget = [&](absl::string_view prefix) {
+    std::erase_if(own.variables, [&](const std::string& v) { return absl::StartsWith(v, prefix); });
+  };
+  if (IsBatchScript(*first_process)) forget("SLURM_STEP_ID=");
+  std::error_code error;
+  const std::string input =
+      std::filesystem::read_symlink(absl::StrCat("/proc/", *first_process, "/fd/0"), error);
+  if (!error && !absl::StartsWith(input, "/dev/pts/")) forget("SLURM_PTY_PORT=");
 }
 
 }  // namespace
@@ -59,6 +94,8 @@ LauncherEnv LauncherEnv::Own() {
   if (!absl::StartsWith(own.cwd, "/") || !std::filesystem::equivalent(own.cwd, ".", error)) {
     own.cwd = std::filesystem::current_path(error);
   }
+  own.show_slurm_job = ShowSlurmJob;
+  ForgetOtherJobsStep(own);
   return own;
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "client/agent/plan.pb.h"
 
@@ -11,7 +13,7 @@ namespace muster {
 
 // The variables, host and directory with which `run` or `join` was called.
 struct LauncherEnv {
-  // Returns those of this process.
+  // Returns those of this process, without the marks of a Slurm step that it is not in.
   static LauncherEnv Own();
 
   // Returns the variable's value, which is empty if it is not set.
@@ -27,6 +29,10 @@ struct LauncherEnv {
   std::string hostname;
   // The directory as the user's shell spells it, or empty if it has been removed.
   std::string cwd;
+  // Returns what `scontrol --details show job ID` prints. NOT_FOUND means that there is no
+  // scontrol.
+  std::function<absl::StatusOr<std::string>(const std::string& id)> show_slurm_job =
+      [](const std::string&) { return absl::NotFoundError("there is no scontrol"); };
 };
 
 }  // namespace muster

@@ -207,20 +207,20 @@ std::vector<Option> SharedOptionTable(JobSettings& job) {
 
 std::vector<Option> RunOptionTable(JobSettings& job) {
   std::vector<Option> table;
-  AddOptions(
-      table, "Hosts",
-      {{"-H,--hosts", "HOSTS", "Such as n1,n2:4 or 'gpu[01-16]' (Slurm's, or else this host)",
-        AppendTo(job.hosts, ParseHostText), kRepeatable},
-       {"--hostfile", "FILE", "A file of hosts, as for mpirun, Horovod, DeepSpeed or pdsh",
-        AppendTo(job.hostfiles, ParseText), kRepeatable},
-       {"--exclude", "HOSTS", "Hosts to leave out", AppendTo(job.exclude, ParseExcludeText),
-        kRepeatable},
-       {"--spares", "N", "Keep the last N hosts to take over from lost ones (0)",
-        Store(job.spares, NumberIn(0, kMaxTasks))},
-       {"--ssh-command", "CMD", "The remote shell that starts agents (ssh)",
-        Store(job.launch.ssh_command, ParseShellLine)}});
+  AddOptions(table, "Hosts",
+             {{"-H,--hosts", "HOSTS",
+               "Such as n1,n2:4 or 'gpu[01-16]' (the allocation's, or else this host)",
+               AppendTo(job.hosts, ParseHostText), kRepeatable},
+              {"--hostfile", "FILE", "A file of hosts, as for mpirun, Horovod, DeepSpeed or pdsh",
+               AppendTo(job.hostfiles, ParseText), kRepeatable},
+              {"--exclude", "HOSTS", "Hosts to leave out", AppendTo(job.exclude, ParseExcludeText),
+               kRepeatable},
+              {"--spares", "N", "Keep the last N hosts to take over from lost ones (0)",
+               Store(job.spares, NumberIn(0, kMaxTasks))},
+              {"--ssh-command", "CMD", "The remote shell that starts agents (ssh)",
+               Store(job.launch.ssh_command, ParseShellLine)}});
   AddOptions(table, "Job",
-             {{"--detach", "", "Return once the job has started, and let it outlive the login",
+             {{"--detach", "", "Return once the commands run, and let the job outlive the login",
                Store(job.launch.detach)}});
   return table;
 }

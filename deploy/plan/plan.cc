@@ -31,6 +31,7 @@ AgentPlan Plan::MakeAgentPlan(int node_rank) const {
   plan.set_slot_per_gpu(host.slot_per_gpu);
   plan.set_trim_slots(host.trim_slots);
   if (host.local) plan.clear_inherited_env();
+  for (const Variable& variable : host.slurm.variables) *plan.add_inherited_env() = variable;
   return plan;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/agent/plan.pb.h"
+#include "deploy/plan/allocation.h"
 #include "deploy/plan/host_list.h"
 #include "muster/v1/control.pb.h"
 
@@ -22,6 +23,8 @@ struct PlannedHost : Host {
   bool spare = false;
   // Whether it is the launcher's own host, which needs no remote shell.
   bool local = false;
+  // This is empty unless the host is from a Slurm allocation.
+  SlurmNode slurm;
 };
 
 // What concerns only the launcher.
@@ -41,6 +44,8 @@ struct Plan {
   // The hosts are in the user's order, with the spares last. A host's index is its node rank.
   std::vector<PlannedHost> hosts;
   LaunchSettings launch;
+  // What the user should know before the job starts.
+  std::vector<std::string> warnings;
 
   const v1::Shape& shape() const { return common.shape(); }
   const v1::Policy& policy() const { return common.policy(); }

@@ -1,6 +1,7 @@
 #include "deploy/plan/run_plan.h"
 
 #include <filesystem>
+#include <functional>
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_set.h"
@@ -10,8 +11,8 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "deploy/plan/allocation.h"
 #include "deploy/plan/roles.h"
-#include "deploy/plan/scheduler.h"
 #include "deploy/plan/slots.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
@@ -20,7 +21,7 @@ namespace muster {
 namespace {
 
 bool IsLauncherHost(const Host& host, absl::string_view own) {
-  if (!host.user.empty() || host.port != 0) return false;
+  if (!host.user.empty() || host.port != 0 || !host.gateways.empty()) return false;
   return IsLoopback(host.name) || host.name == own || host.name == own.substr(0, own.find('.'));
 }
 
@@ -39,23 +40,93 @@ absl::Status ReadHostSources(const JobSettings& job, const LauncherEnv& environm
   return absl::OkStatus();
 }
 
-absl::Status ListHosts(const JobSettings& job, const LauncherEnv& environment, Plan& plan) {
+// Whether the job's tasks are the scheduler's: it has one role, and no count of its own.
+bool TakesSchedulersTasks(const JobSettings& job) {
+  const bool has_count = !job.roles.empty() && job.roles.front().count;
+  return job.roles.size() <= 1 && !has_count && job.per_host == 0 && !job.per_gpu;
+}
+
+bool ChoosesDevices(const TaskSettings& task) {
+  return task.gpus || task.devices || task.shared_devices;
+}
+
+// Gives the tasks the GPUs that srun would bind them to, unless the job makes its own choice.
+// Returns whether it did.
+bool BindGpusAsSrunWould(const Allocation& allocation, const LauncherEnv& environment,
+                         JobSettings& job, Plan& plan) {
+  if (!TakesSchedulersTasks(job) || ChoosesDevices(job.task) ||
+      (!job.roles.empty() && ChoosesDevices(job.roles.front().task))) {
+    return false;
+  }
+  const std::optional<GpuBinding>& binding = allocation.gpu_binding;
+  if (binding == GpuBinding()) return false;
+  const bool other_maker = environment.Get("CUDA_VISIBLE_DEVICES").empty() &&
+                           !(environment.Get("ROCR_VISIBLE_DEVICES").empty() &&
+                             environment.Get("ZE_AFFINITY_MASK").empty());
+  if (!binding || other_maker) {
+    plan.warnings.push_back(absl::StrCat(
+        other_maker ? "Muster hands out only NVIDIA's GPUs"
+                    : "the Slurm job's components differ in their GPUs for each task",
+        ", so each task sees all the job's GPUs on its node, and must pick its own by LOCAL_RANK"));
+    return false;
+  }
+  job.task.gpus = binding->gpus_per_task;
+  if (binding->shared) job.task.shared_devices = {"gpu"};
+  return true;
+}
+
+// Puts the hosts in the plan. Without a list of the user's own they are the allocation's.
+absl::Status ListHosts(const JobSettings& job, const LauncherEnv& environment,
+                       const Allocation& allocation, Plan& plan) {
   HostList list;
   RETURN_IF_ERROR(ReadHostSources(job, environment, list));
-  if (list.empty()) {
-    // Slurm's count of tasks applies only if the job has none of its own.
-    const bool sized = absl::c_all_of(plan.shape().roles(), [](auto& r) { return r.count() > 0; });
-    RETURN_IF_ERROR(AddSlurmAllocation(environment, /*with_slots=*/!sized, list));
-    plan.launch.use_srun = !list.empty() && plan.launch.ssh_command.empty();
+  // The scheduler's count of tasks applies only if the job has none of its own.
+  const bool sized = absl::c_all_of(plan.shape().roles(), [](auto& r) { return r.count() > 0; });
+  for (Host host : allocation.hosts) {
+    // --per-host would only fill in the missing counts, and it is to replace them all.
+    if (sized || job.per_host > 0 || job.per_gpu) host.slots = 0;
+    list.AddHost(std::move(host));
   }
+  plan.launch.use_srun = !allocation.slurm_nodes.empty() && plan.launch.ssh_command.empty();
   if (list.empty() && !list.Add(environment.hostname).ok()) RETURN_IF_ERROR(list.Add("localhost"));
   for (const std::string& text : job.exclude) RETURN_IF_ERROR(list.Exclude(text));
   for (const Host& host : list.Hosts()) {
     PlannedHost& planned = plan.hosts.emplace_back(PlannedHost{host});
     planned.local = !plan.launch.use_srun && IsLauncherHost(host, environment.hostname);
+    const auto node = allocation.slurm_nodes.find(host.name);
+    if (node != allocation.slurm_nodes.end()) planned.slurm = node->second;
+  }
+  // A heterogeneous job may have nodes without GPUs, where a job of one role then has no task.
+  const auto has_gpus = [](const PlannedHost& host) { return host.slurm.gpus > 0; };
+  if (job.per_gpu && job.roles.size() <= 1 && absl::c_any_of(plan.hosts, has_gpus)) {
+    std::erase_if(plan.hosts, std::not_fn(has_gpus));
   }
   if (plan.hosts.empty()) return InvalidArgument("every host is excluded; add one with -H");
   return absl::OkStatus();
+}
+
+// Makes the one role as large as the slots. A GPU that is not free is then an error, where a role
+// that fills the slots would run with fewer tasks.
+void RequireEverySlot(Plan& plan) {
+  int tasks = 0;
+  for (PlannedHost& host : plan.hosts) {
+    host.slots = std::max(host.slots, 1);
+    if (!host.spare) tasks += host.slots;
+  }
+  plan.common.mutable_shape()->mutable_roles(0)->set_count(tasks);
+}
+
+// Slurm gives a job that asks only for nodes and GPUs one CPU on each node, unless it hands out
+// whole nodes.
+void WarnOfTooFewCpus(Plan& plan) {
+  for (const PlannedHost& host : plan.hosts) {
+    const int tasks = host.slot_per_gpu ? host.slurm.gpus : host.slots;
+    if (host.trim_slots || host.slurm.cpus == 0 || host.slurm.cpus >= tasks) continue;
+    plan.warnings.push_back(absl::StrCat(
+        "the Slurm job has ", Plural(host.slurm.cpus, "CPU"), " on ", host.name, " for ", tasks,
+        " tasks; ask for more with --cpus-per-gpu, --cpus-per-task or --exclusive"));
+    return;
+  }
 }
 
 // Muster adds no options to an --ssh-command that has {host}, so such a command must place the
@@ -64,6 +135,10 @@ absl::Status CheckSshPlaceholders(const Plan& plan) {
   const std::string& line = plan.launch.ssh_command;
   if (!absl::StrContains(line, "{host}")) return absl::OkStatus();
   for (const PlannedHost& host : plan.hosts) {
+    if (!host.gateways.empty()) {
+      return InvalidArgument("--ssh-command has {host}, so it must itself reach ", host.name,
+                             " through ", host.gateways, "; leave the gateway out of the entry");
+    }
     for (const auto& [name, given] :
          {std::pair("{user}", !host.user.empty()), std::pair("{port}", host.port != 0)}) {
       if (!given || absl::StrContains(line, name)) continue;
@@ -124,7 +199,7 @@ absl::Status SelectHosts(const JobSettings& job, Plan& plan) {
   return absl::OkStatus();
 }
 
-absl::Status SetNodeCount(const JobSettings& job, Plan& plan) {
+absl::Status SetNodeCount(const JobSettings& job, bool in_allocation, Plan& plan) {
   v1::Shape& shape = *plan.common.mutable_shape();
   const int active = static_cast<int>(
       absl::c_count_if(plan.hosts, [](const PlannedHost& host) { return !host.spare; }));
@@ -133,7 +208,13 @@ absl::Status SetNodeCount(const JobSettings& job, Plan& plan) {
                            "; lower --nodes or raise -n");
   }
   // Without a limit, placement would spread over the spares, or fill them.
-  if (job.spares > 0 && !job.nodes) {
+  const bool has_spares = job.spares > 0;
+  // A role that fills the slots would do with fewer, and so go on without a host that cannot start.
+  const bool needs_every_host =
+      (job.per_gpu || in_allocation) && active > 1 && absl::c_any_of(shape.roles(), [](auto& role) {
+        return role.count() == 0 && role.min_count() == 0 && role.hosts().empty();
+      });
+  if ((has_spares || needs_every_host) && !job.nodes) {
     shape.set_min_nodes(active);
     shape.set_max_nodes(active);
   }
@@ -159,19 +240,25 @@ std::string MainWord(const std::vector<std::string>& command) {
 
 }  // namespace
 
-absl::StatusOr<Plan> PlanRun(const JobSettings& job, const LauncherEnv& environment,
-                             bool needs_command) {
+absl::StatusOr<Plan> PlanRun(JobSettings job, const LauncherEnv& environment, bool needs_command) {
   Plan plan = {.name = job.name, .launch = job.launch};
+  Allocation allocation;
+  if (job.hosts.empty() && job.hostfiles.empty()) {
+    ASSIGN_OR_RETURN(allocation, FindAllocation(environment));
+  }
+  const bool binds_gpus = BindGpusAsSrunWould(allocation, environment, job, plan);
   ASSIGN_OR_RETURN(plan.common, MakeCommonPlan(job, environment,
                                                needs_command && !job.agent.policy().dry_run()));
   v1::Shape& shape = *plan.common.mutable_shape();
-  RETURN_IF_ERROR(ListHosts(job, environment, plan));
+  RETURN_IF_ERROR(ListHosts(job, environment, allocation, plan));
   RETURN_IF_ERROR(CheckSshPlaceholders(plan));
   RETURN_IF_ERROR(ExcludeFromRoles(job, shape));
   RETURN_IF_ERROR(CheckRoleHosts(plan));
   RETURN_IF_ERROR(SelectHosts(job, plan));
+  if (binds_gpus && shape.min_nodes() == shape.max_nodes()) RequireEverySlot(plan);
   RETURN_IF_ERROR(LayOutSlots(job, shape, plan.hosts));
-  RETURN_IF_ERROR(SetNodeCount(job, plan));
+  WarnOfTooFewCpus(plan);
+  RETURN_IF_ERROR(SetNodeCount(job, !allocation.hosts.empty(), plan));
   if (plan.launch.detach) plan.common.mutable_policy()->clear_stdin_task();
   RETURN_IF_ERROR(CheckCommonPlan(plan.common));
 

@@ -10,9 +10,8 @@
 
 namespace muster {
 
-// Makes the plan. The host files are all that it reads, and it looks no host up.
-absl::StatusOr<Plan> PlanRun(const JobSettings& job, const LauncherEnv& environment,
-                             bool needs_command);
+// Makes the plan. It reads the host files or asks the scheduler, and it looks no host up.
+absl::StatusOr<Plan> PlanRun(JobSettings job, const LauncherEnv& environment, bool needs_command);
 
 // Returns a valid name: "resnet" for resnet.yaml, or else "train" for python train.py.
 std::string DefaultJobName(const std::string& job_file, const std::vector<std::string>& command);

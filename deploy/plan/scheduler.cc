@@ -1,16 +1,11 @@
 #include "deploy/plan/scheduler.h"
 
-#include <vector>
-
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/diagnostics.h"
 #include "base/file.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "deploy/plan/pmi.h"
-#include "deploy/plan/values.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -79,22 +74,6 @@ SchedulerInfo ReadInnermostLauncher(const LauncherEnv& environment, int restarts
   return {.rank = environment.GetCount("JOB_COMPLETION_INDEX")};
 }
 
-// Reads "2(x3),1" as 2, 2, 2, 1.
-absl::StatusOr<std::vector<int>> ParseTasksPerNode(absl::string_view text, int nodes) {
-  std::vector<int> counts;
-  for (const absl::string_view run : absl::StrSplit(text, ',')) {
-    const std::pair<absl::string_view, absl::string_view> parts = absl::StrSplit(run, "(x");
-    ASSIGN_OR_RETURN(const int count, ParseNumber(parts.first, 0, kMaxSlots));
-    const absl::string_view times =
-        parts.second.empty() ? "1" : absl::StripSuffix(parts.second, ")");
-    ASSIGN_OR_RETURN(const int repeats, ParseNumber(times, 1, nodes));
-    counts.insert(counts.end(), repeats, count);
-    if (std::ssize(counts) > nodes) break;
-  }
-  if (std::ssize(counts) == nodes) return counts;
-  return InvalidArgument(Quoted(text), " does not fit ", Plural(nodes, "node"));
-}
-
 }  // namespace
 
 SchedulerInfo DetectScheduler(const LauncherEnv& environment) {
@@ -104,30 +83,6 @@ SchedulerInfo DetectScheduler(const LauncherEnv& environment) {
   VLOG(1) << "the scheduler gives rank " << scheduler.rank.value_or(-1) << " of "
           << scheduler.size.value_or(-1) << " in run '" << scheduler.run_id << "'";
   return scheduler;
-}
-
-absl::Status AddSlurmAllocation(const LauncherEnv& environment, bool with_slots, HostList& list) {
-  const absl::string_view nodes = environment.Get("SLURM_JOB_NODELIST");
-  // The shell of `srun --pty` is a step's task too, but a user works in it.
-  const bool in_task = SlurmStep(environment) && environment.Get("SLURM_PTY_PORT").empty();
-  if (nodes.empty() || in_task) return absl::OkStatus();
-  // Where no tasks were asked for, SLURM_TASKS_PER_NODE may count CPUs.
-  const absl::string_view shares = environment.Get("SLURM_TASKS_PER_NODE");
-  const bool asked =
-      environment.GetCount("SLURM_NTASKS") || environment.GetCount("SLURM_NTASKS_PER_NODE");
-  HostList allocation;
-  const bool counted = with_slots && asked && !shares.empty();
-  RETURN_IF_ERROR(Annotate((counted ? allocation : list).Add(nodes), "SLURM_JOB_NODELIST"));
-  if (!counted) return absl::OkStatus();
-
-  const std::vector<Host> hosts = allocation.Hosts();
-  const auto counts = ParseTasksPerNode(shares, static_cast<int>(hosts.size()));
-  RETURN_IF_ERROR(Annotate(counts.status(), "SLURM_TASKS_PER_NODE"));
-  std::string text;
-  for (size_t i = 0; i < hosts.size(); ++i) {
-    absl::StrAppend(&text, hosts[i].name, "*", (*counts)[i], ",");
-  }
-  return list.Add(text);
 }
 
 }  // namespace muster

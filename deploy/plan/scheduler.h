@@ -4,8 +4,6 @@
 #include <optional>
 #include <string>
 
-#include "absl/status/status.h"
-#include "deploy/plan/host_list.h"
 #include "deploy/plan/launcher_env.h"
 
 namespace muster {
@@ -29,10 +27,5 @@ struct SchedulerInfo {
 // Asks the innermost launcher, which is mpirun if that runs in a Slurm allocation. Under
 // Hydra this asks for the run's name on PMI_FD, which works once a process.
 SchedulerInfo DetectScheduler(const LauncherEnv& environment);
-
-// Adds the hosts of the Slurm allocation that this process is in, unless it is one
-// of a step's tasks, which have only their own host. `with_slots` gives each host
-// its share of the tasks that the allocation was asked for.
-absl::Status AddSlurmAllocation(const LauncherEnv& environment, bool with_slots, HostList& list);
 
 }  // namespace muster

@@ -12,9 +12,9 @@
 #include "client/logs/since.h"
 #include "deploy/launch/session/bootstrap.h"
 #include "deploy/launch/transport/frames.h"
+#include "deploy/plan/allocation.h"
 #include "deploy/plan/host_list.h"
 #include "deploy/plan/job_file.h"
-#include "deploy/plan/scheduler.h"
 #include "glog/logging.h"
 #include "proto/log_file.h"
 #include "proto/tasks.h"
@@ -45,7 +45,11 @@ void Values(const std::string& input) {
 void Hosts(const std::string& input) {
   HostList list;
   if (!list.AddFile(input, "hosts").ok() && !list.Add(input).ok()) return;
-  for (const Host& host : list.Hosts()) CHECK(!host.name.empty() && host.name[0] != '-');
+  for (const Host& host : list.Hosts()) {
+    CHECK(!host.name.empty() && host.name[0] != '-');
+    CHECK(!host.gateways.starts_with('-') &&
+          host.gateways.find_first_of(" %$`;'\"") == std::string::npos);
+  }
 }
 
 void JobFile(const std::string& input) {
@@ -59,8 +63,19 @@ void SlurmVariables(const std::string& input) {
   for (const char* name : {"SLURM_JOB_NODELIST=", "SLURM_TASKS_PER_NODE="}) {
     environment.variables.push_back(name + pieces.Text());
   }
-  HostList list;
-  AddSlurmAllocation(environment, true, list).IgnoreError();
+  FindAllocation(environment).IgnoreError();
+}
+
+void Scontrol(const std::string& input) {
+  LauncherEnv environment{.variables = {"SLURM_JOB_ID=1", "SLURM_JOB_NODELIST=n1"}};
+  // The input's lines come first where they can, and so they win.
+  environment.show_slurm_job = [&](const std::string&) {
+    return absl::StrCat("JobId=1\n JobState=RUNNING\n", input,
+                        "\n NumTasks=5\n Nodes=n1 CPU_IDs=0-3 GRES=gpu:2(IDX:0-1)\n");
+  };
+  const absl::StatusOr<Allocation> allocation = FindAllocation(environment);
+  if (!allocation.ok()) return;
+  for (const Host& host : allocation->hosts) CHECK(host.slots >= 0 && host.name[0] != '-');
 }
 
 void TicketLine(const std::string& input) {
@@ -151,16 +166,13 @@ void Output(const std::string& input) {
 }  // namespace
 
 const std::map<std::string, Target>& Parsers() {
-  static const std::map<std::string, Target> parsers = {{"values", Values},
-                                                        {"hosts", Hosts},
-                                                        {"job_file", JobFile},
-                                                        {"slurm", SlurmVariables},
-                                                        {"ticket", TicketLine},
-                                                        {"frames", Frames},
-                                                        {"placeholders", Placeholders},
-                                                        {"gpus", Gpus},
-                                                        {"log_file", DamagedLog},
-                                                        {"output", Output}};
+  static const std::map<std::string, Target> parsers = {
+      {"values", Values},     {"hosts", Hosts},
+      {"job_file", JobFile},  {"slurm", SlurmVariables},
+      {"scontrol", Scontrol}, {"ticket", TicketLine},
+      {"frames", Frames},     {"placeholders", Placeholders},
+      {"gpus", Gpus},         {"log_file", DamagedLog},
+      {"output", Output}};
   return parsers;
 }
 

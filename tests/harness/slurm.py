@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 from pathlib import Path
 
 from harness.cluster import Cluster
@@ -21,23 +22,42 @@ MpiDefault=none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 MessageTimeout=60
-NodeName={names} CPUs=4
+{gres_types}
+NodeName={names} CPUs=8 RealMemory=1000 {gres}
 PartitionName=all Nodes=ALL Default=YES
 """
 
 
 class Slurm:
-    """Afterwards sbatch, srun and the rest work on every host, which has four CPUs."""
+    """Afterwards sbatch, srun and the rest work on every host, which has eight CPUs.
 
-    def __init__(self, cluster: Cluster) -> None:
+    With `gpus`, each host has that many of type h100, and two of the counted resource "bandwidth".
+    Slurm hands them out as it would real ones, but their device files are copies of /dev/null.
+    """
+
+    def __init__(self, cluster: Cluster, gpus: int = 0) -> None:
         self.cluster = cluster
         self._head = head = cluster.head
         directory = cluster.directory / "slurm"
         directory.mkdir()
         config = directory / "slurm.conf"
-        config.write_text(_CONFIG.format(directory=directory, names=cluster.names))
+        config.write_text(
+            _CONFIG.format(
+                directory=directory,
+                names=cluster.names,
+                gres_types="GresTypes=gpu,bandwidth" if gpus else "",
+                gres=f"Gres=gpu:h100:{gpus},bandwidth:2" if gpus else "",
+            )
+        )
+        for index in range(gpus):
+            os.mknod(directory / f"nvidia{index}", stat.S_IFCHR | 0o666, os.makedev(1, 3))
+        if gpus:
+            (directory / "gres.conf").write_text(
+                f"Name=gpu Type=h100 File={directory}/nvidia[0-{gpus - 1}]\n"
+                "Name=bandwidth Count=2 Flags=CountOnly\n"
+            )
         cluster.sandbox.env["SLURM_CONF"] = str(config)
 
         # The hosts share /run, so one munged serves them all.
@@ -73,7 +93,8 @@ class Slurm:
     def wait_end(self, job: str) -> tuple[str, int]:
         """Returns the job's state, such as COMPLETED, and its script's exit status."""
         wait_until(lambda: not self._ask("squeue", "-h", "-j", job), f"the end of job {job}")
-        words = self._ask("scontrol", "show", "job", job).split()
+        # A heterogeneous job has a record for each component, and the first ran the script.
+        words = self._ask("scontrol", "show", "job", job).split("\n\n")[0].split()
         fields = dict(word.split("=", 1) for word in words if "=" in word)
         return fields["JobState"], int(fields["ExitCode"].split(":")[0])
 

@@ -9,6 +9,7 @@
 #include "base/diagnostics.h"
 #include "base/random_id.h"
 #include "base/status.h"
+#include "client/agent/task/launcher_variables.h"
 #include "proto/limits.h"
 #include "proto/policy.h"
 #include "proto/tasks.h"
@@ -19,7 +20,8 @@ namespace {
 // An agent that was asked to stop waits this long at most for a slow reader of its output.
 constexpr absl::Duration kConsoleTimeout = absl::Seconds(5);
 
-v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const v1::Offer& offer) {
+v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources& host) {
+  const v1::Offer& offer = host.offer;
   v1::RegisterRequest request;
   request.set_protocol(kProtocolVersion);
   request.set_job(plan.job());
@@ -34,6 +36,7 @@ v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const v1::Offer& off
   request.set_has_init(std::ranges::any_of(
       plan.programs(), [](const Program& program) { return !program.init().empty(); }));
   request.set_wants_spec(NeedsClusterSpec(plan));
+  request.set_wants_node_list(IsUnderSlurm(host.facts.inherited));
   request.set_pid(getpid());
   return request;
 }
@@ -54,7 +57,7 @@ AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
       options_(std::move(options)),
       ticket_(std::move(ticket)),
       host_(std::move(host)),
-      core_(plan_, MakeRegistration(plan_, host_->offer), ticket_.address, MonotonicNow()),
+      core_(plan_, MakeRegistration(plan_, *host_), ticket_.address, MonotonicNow()),
       signals_(loop_, core_.signal_policy().HeededSignals(IsIgnored),
                [this](int signal) { CoreForEvent().SignalReceived(signal); }),
       timer_(loop_, [this] { CoreForEvent(); }),

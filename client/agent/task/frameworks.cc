@@ -16,6 +16,7 @@
 #include "base/address.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "client/agent/task/launcher_variables.h"
 #include "client/agent/task/placeholders.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
@@ -76,12 +77,14 @@ void AddJax(const TaskContext& context, Variables& variables) {
   const v1::Placement& placement = context.placement();
   const std::string coordinator = JoinHostPort(placement.master_host(), placement.master_port());
   set("JAX_COORDINATOR_ADDRESS", coordinator);
-  // JAX has no variables of its own for these, but takes Open MPI's when it sees the first.
-  const char* scheme = absl::StartsWith(coordinator, "[") ? "tcp6://" : "tcp://";
-  set("OMPI_MCA_orte_hnp_uri", absl::StrCat("0.0;", scheme, coordinator));
-  set("OMPI_COMM_WORLD_SIZE", placement.world_size());
-  set("OMPI_COMM_WORLD_RANK", context.assignment.rank());
-  set("OMPI_COMM_WORLD_LOCAL_RANK", context.assignment.local_rank());
+  if (UsesFramework(context.plan, "jax")) {
+    // JAX has no variables of its own for these, but takes Open MPI's when it sees the first.
+    const char* scheme = absl::StartsWith(coordinator, "[") ? "tcp6://" : "tcp://";
+    set("OMPI_MCA_orte_hnp_uri", absl::StrCat("0.0;", scheme, coordinator));
+    set("OMPI_COMM_WORLD_SIZE", placement.world_size());
+    set("OMPI_COMM_WORLD_RANK", context.assignment.rank());
+    set("OMPI_COMM_WORLD_LOCAL_RANK", context.assignment.local_rank());
+  }
 
   // Otherwise JAX uses the one GPU that has the number of its local rank.
   int gpus = placement.local_world_size() == 1 ? context.host.gpu_count : 0;
@@ -207,7 +210,10 @@ std::string AddFrameworkVariables(const TaskContext& context, const std::string&
   AddDefaults(context, variables);
   const bool ranked = context.assignment.has_rank();
   if (ranked && UsesFramework(context.plan, "torch")) AddTorch(context, error_file, variables);
-  if (ranked && UsesFramework(context.plan, "jax")) AddJax(context, variables);
+  // JAX finds a place in a launcher's variables by itself, but not the reserved port or its GPUs.
+  const bool jax =
+      UsesFramework(context.plan, "jax") || HasLauncherVariables(context.host.inherited);
+  if (ranked && jax) AddJax(context, variables);
   const bool too_large = UsesFramework(context.plan, "tf") && !AddTensorFlow(context, variables);
   if (!too_large || !ranked || context.assignment.rank() != 0) return "";
   return "this job runs without TF_CONFIG, since its addresses exceed the 128 KiB of a variable; "

@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/agent/task/frameworks.h"
+#include "client/agent/task/launcher_variables.h"
 #include "client/agent/task/placeholders.h"
 #include "client/agent/task/programs.h"
 #include "client/keeper/spawn.h"
@@ -54,6 +55,7 @@ void SetEnvironment(const TaskContext& context, const Variables& own, TaskSpec& 
     AppendVariable(*spec.mutable_env(), name, value);
   };
   for (const auto& [name, value] : context.host.inherited) {
+    if (IsStaleLauncherVariable(name, context)) continue;
     if (!own.contains(name) && !IsPlacementVariable(name, context.plan)) add(name, value);
   }
   for (const auto& [name, value] : own) add(name, value);
@@ -74,7 +76,7 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
   RETURN_IF_ERROR(FillCommands(*program, context, spec));
   // Slurm sends SIGTERM to every process of a cancelled job, on each node in its own time, so it
   // may find the finalizer running already.
-  if (!spec.finalizer().empty() && context.host.inherited.contains("SLURM_JOB_ID")) {
+  if (!spec.finalizer().empty() && IsUnderSlurm(context.host.inherited)) {
     spec.mutable_finalizer()->insert(0, "trap '' TERM; ");
   }
   spec.set_cwd(program->cwd());
@@ -96,6 +98,7 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
   if (absl::StartsWith(spec.cwd(), "/")) own["PWD"] = spec.cwd();
   spec.set_error_file(absl::StrCat(spec.scratch(), "/", kErrorFileName));
   prepared.remark = AddFrameworkVariables(context, spec.error_file(), own);
+  AddLauncherVariables(context, own);
   for (const Variable& variable : program->env()) own[variable.name()] = variable.value();
   // The mask was chosen within the user's own, so it has the last word.
   AddDeviceMask(context, own);

@@ -52,6 +52,7 @@ Words LoginOptions(const Host& host) {
   Words words;
   if (!host.user.empty()) AppendWords(words, {"-l", host.user});
   if (host.port != 0) AppendWords(words, {"-p", absl::StrCat(host.port)});
+  if (!host.gateways.empty()) AppendWords(words, {"-J", host.gateways});
   return words;
 }
 
@@ -78,18 +79,48 @@ Invocation SshShell(const std::string& command, const Host& host) {
   return shell;
 }
 
-// Starts one step that has all of the job's CPUs and GPUs on the node.
-Invocation SrunShell(const Host& host) {
-  return {.argv = {"srun", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1",
-                   "--nodelist=" + host.name, "--overlap", "--whole", "--cpu-bind=none",
-                   "--mpi=none", "--quiet", "--job-name=muster", "/bin/sh"},
-          // srun reads these as options. They would cut the step down to one task's share,
-          // ask one node for the whole job's GPUs, or put a terminal in the way.
-          .env = {"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_GPUS", "SLURM_GPUS_PER_TASK",
-                  "SLURM_TRES_PER_TASK", "SLURM_NTASKS_PER_GPU", "SLURM_GPU_BIND",
-                  "SLURM_TRES_BIND", "SLURM_DISTRIBUTION", "SLURM_LABELIO", "SLURM_UNBUFFEREDIO"},
-          // When srun dies its step gets SIGKILL, and no finalizer would run.
-          .safe_to_kill = false};
+// srun reads these as options. They come from the job's request or from an enclosing step. They
+// would cut the step down to one task's share, ask one node for the whole job's GPUs, conflict with
+// Muster's options, or come between the launcher and the shell.
+constexpr absl::string_view kSrunOptionVariables[] = {
+    // Nodes and tasks.
+    "SLURM_JOB_NODELIST", "SLURM_JOB_NUM_NODES", "SLURM_NTASKS", "SLURM_NPROCS",
+    "SLURM_NTASKS_PER_NODE", "SLURM_NTASKS_PER_CORE", "SLURM_DISTRIBUTION", "SLURM_HOSTFILE",
+    // CPUs and memory.
+    "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_CPU_BIND", "SLURM_HINT", "SLURM_EXACT",
+    "SLURM_EXCLUSIVE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_NODE",
+    // GPUs.
+    "SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_SOCKET", "SLURM_GPUS_PER_TASK",
+    "SLURM_CPUS_PER_GPU", "SLURM_MEM_PER_GPU", "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES",
+    "SLURM_TRES_PER_TASK", "SLURM_GPU_BIND", "SLURM_TRES_BIND", "SLURM_GRES", "SLURM_STEP_GRES",
+    // Input and output.
+    "SLURM_LABELIO", "SLURM_UNBUFFEREDIO", "SLURM_STDINMODE", "SLURM_STDOUTMODE",
+    "SLURM_STDERRMODE", "SRUN_INPUT", "SRUN_OUTPUT", "SRUN_ERROR"};
+
+// Starts one step that has all of the job's CPUs, memory and GPUs on the node.
+Invocation SrunShell(const PlannedHost& host) {
+  Invocation shell = {.argv = {"srun", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1",
+                               "--nodelist=" + host.name, "--overlap", "--whole", "--cpu-bind=none",
+                               "--mpi=none", "--export=ALL", "--quiet", "--job-name=muster"},
+                      // When srun dies its step gets SIGKILL, and no finalizer would run.
+                      .safe_to_kill = false};
+  // slurmctld gives a step that names no GPUs the job's request, such as one for each task.
+  if (!host.slurm.gres.empty()) shell.argv.push_back("--gres=" + host.slurm.gres);
+  if (!host.slurm.unlike_nodes.empty())
+    shell.argv.push_back("--exclude=" + host.slurm.unlike_nodes);
+  const std::optional<int> group = host.slurm.het_group;
+  if (group) {
+    shell.argv.push_back(absl::StrCat("--het-group=", *group));
+  } else {
+    shell.env.emplace_back("SLURM_HET_SIZE");
+  }
+  shell.argv.emplace_back("/bin/sh");
+  for (const absl::string_view name : kSrunOptionVariables) {
+    // srun reads the first component's variables in a job that has no components, too.
+    AppendWords(shell.env, {std::string(name), absl::StrCat(name, "_HET_GROUP_", group.value_or(0)),
+                            absl::StrCat(name, "_PACK_GROUP_", group.value_or(0))});
+  }
+  return shell;
 }
 
 bool MentionsAny(absl::string_view text, std::initializer_list<absl::string_view> phrases) {

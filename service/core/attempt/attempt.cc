@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/limits.h"
+#include "proto/node_list.h"
 #include "proto/shape.h"
 #include "proto/tasks.h"
 
@@ -53,6 +54,7 @@ void Attempt::AddToHost(const Task& task) {
 
 void Attempt::GiveRanks() {
   absl::flat_hash_map<std::string, int> node_of_group;
+  std::vector<std::string> node_names;
   for (const int role : RankOrder(job_.shape())) {
     if (!IsRanked(job_.shape().roles(role))) break;
     for (int i = role_starts_[role]; i < role_starts_[role + 1]; ++i) {
@@ -62,13 +64,18 @@ void Attempt::GiveRanks() {
         const std::string& group = MemberOf(task).offer().node_group();
         const int next = static_cast<int>(node_sizes_.size());
         node = group.empty() ? next : node_of_group.try_emplace(group, next).first->second;
-        if (node == next) node_sizes_.push_back(0);
+        if (node == next) {
+          node_sizes_.push_back(0);
+          node_names.push_back(MemberOf(task).name());
+        }
       }
       task.local_rank = node_sizes_[node]++;
       task.rank = world_size_++;
       if (task.rank == 0) master_ = &task;
     }
   }
+  node_list_ = FormatNodeList(node_names);
+  tasks_per_node_ = FormatTasksPerNode(node_sizes_);
 }
 
 void Attempt::FindLoopbackReplacement() {
@@ -219,6 +226,10 @@ v1::Placement Attempt::PlacementOf(const Member* member) const {
   if (member == nullptr) return placement;
 
   placement.set_host(HostOf(*member));
+  if (member->record.request().wants_node_list()) {
+    placement.set_node_list(node_list_);
+    placement.set_tasks_per_node(tasks_per_node_);
+  }
   for (const Task* own : TasksOn(*member)) {
     const Task& task = *own;
     v1::Assignment& assignment = *placement.add_assignments();

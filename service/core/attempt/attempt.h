@@ -161,6 +161,9 @@ class Attempt {
   std::vector<HostTasks> by_member_;
   // By node rank: the number of ranked tasks there.
   std::vector<int> node_sizes_;
+  // The values of those fields in v1::Placement.
+  std::string node_list_;
+  std::string tasks_per_node_;
   int size_ = 0;
   int hosts_ = 0;
   int world_size_ = 0;

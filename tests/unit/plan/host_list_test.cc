@@ -17,6 +17,7 @@ using ::testing::StartsWith;
 std::string ShowHosts(const HostList& list, const absl::Status& status) {
   if (!status.ok()) return std::string(status.message());
   return absl::StrJoin(list.Hosts(), " ", [](std::string* out, const Host& host) {
+    if (!host.gateways.empty()) absl::StrAppend(out, host.gateways, "!");
     absl::StrAppend(out, host.user, host.user.empty() ? "" : "@", host.name);
     if (host.port > 0) absl::StrAppend(out, "#", host.port);
     if (host.slots > 0) absl::StrAppend(out, "=", host.slots);
@@ -53,6 +54,28 @@ TEST(Hosts, OtherLaunchersFilesAreRead) {
   EXPECT_EQ(FromFile("ssh:ann@n[1-2],n3\nn4*2"), "ann@n1 ann@n2 n3 n4=2");
 }
 
+TEST(Hosts, SchedulersFilesAreRead) {
+  EXPECT_EQ(FromFile("a 4\nb\t2 user=ann\nc 0\n"), "a=4 ann@b=2");
+  EXPECT_EQ(FromFile("a 4 b 2 \n"), "a=4 b=2");
+  EXPECT_EQ(FromFile("a 4 ann@b 2\n"), "a=4 ann@b=2");
+  EXPECT_EQ(FromList("a 4 b 2 c"), "a=4 b=2 c");
+  EXPECT_EQ(FromFile("a 4 all.q@a UNDEFINED\r\nb 2 all.q@b 0,0:0,1\na 1 gpu.q@a <NULL>\nc 3 q@c"),
+            "a=5 b=2 c=3");
+}
+
+TEST(Hosts, GatewaysComeBeforeTheHost) {
+  EXPECT_EQ(FromList("gw!n[1-2]:4,ann@gw!inner!bob@n3"), "gw!n1=4 gw!n2=4 ann@gw,inner!bob@n3");
+  EXPECT_EQ(FromFile("east!n1\nwest!n1\n"), "east!n1 west!n1");
+}
+
+TEST(Hosts, AnAnsibleInventoryIsRefusedByName) {
+  for (const char* text : {"[gpu]\nn1", "n0\n [gpu_nodes] # ours", "[all:vars]", "[a:children]",
+                           "n[01:04]", "n1 ansible_host=10.0.0.1", "all:\n  hosts:\n", "---\n"}) {
+    EXPECT_THAT(FromFile(text), HasSubstr("Ansible inventory")) << text;
+  }
+  EXPECT_EQ(FromFile("[fd00::a]\nansible_n[1-2]\n"), "fd00::a ansible_n1 ansible_n2");
+}
+
 TEST(Hosts, ARepeatedHostHasASlotForEachMention) {
   EXPECT_EQ(FromFile("n1\nn2\nn1\nn1\n"), "n1=3 n2=1");
   EXPECT_EQ(FromList("n1:2,n1:3,n2"), "n1=5 n2");
@@ -60,7 +83,15 @@ TEST(Hosts, ARepeatedHostHasASlotForEachMention) {
 }
 
 TEST(Hosts, AnythingElseIsAnErrorWithFileAndLine) {
-  for (const char* line : {"n1 4",
+  for (const char* line : {"n1 4 4",
+                           "n1:4 4",
+                           "n1 4 n2",
+                           "n1 n2 4",
+                           "!n1",
+                           "gw!",
+                           "-gw!n1",
+                           "g%h!n1",
+                           "a;b@gw!n1",
                            "n1,4",
                            "n1 slots",
                            "n1 slots=",
@@ -130,7 +161,7 @@ TEST(HostsProperty, EverySpellingOfAListReadsTheSame) {
       const std::string word = absl::StrCat(
           user, user.empty() ? "" : "@", stem, "[",
           pick({absl::StrJoin(numbers, ","), numbers.front() + "-" + numbers.back()}), "]");
-      const std::string count = pick({":", "*", " slots=", "\tslots = ", "  max_slots="});
+      const std::string count = pick({":", "*", " ", " slots=", "\tslots = ", "  max_slots="});
       absl::StrAppend(&text, pick({"", end, "# n9, n8" + end}), pick({"", " ", "\t"}), word, count,
                       slots, pick({"", " ", " # old", ","}),
                       line + 1 < lines ? end : pick({"", end}));
@@ -142,9 +173,9 @@ TEST(HostsProperty, EverySpellingOfAListReadsTheSame) {
 }
 
 TEST(HostsProperty, NoTextYieldsANameThatAShellOrSshWouldMisread) {
-  const std::vector<std::string> pieces = {"n",     "1", "-", "[", "]",    ",",    ":",
-                                           "::",    "@", " ", "=", "*",    "^",    "\n",
-                                           "slots", "'", ";", "$", "\xff", "[1-2]"};
+  const std::vector<std::string> pieces = {"n",     "1", "-", "[", "]",    ",",     ":",
+                                           "::",    "@", " ", "=", "*",    "^",     "\n",
+                                           "slots", "'", ";", "$", "\xff", "[1-2]", "!"};
   std::mt19937 random(1);
   int accepted = 0;
   for (int round = 0; round < 50000; ++round) {
@@ -155,6 +186,8 @@ TEST(HostsProperty, NoTextYieldsANameThatAShellOrSshWouldMisread) {
     ++accepted;
     for (const Host& host : list.Hosts()) {
       ASSERT_FALSE(host.name.empty() || host.name[0] == '-' || host.user.starts_with('-')) << text;
+      ASSERT_FALSE(host.gateways.starts_with('-')) << text;
+      ASSERT_EQ(host.gateways.find_first_of("[] =*^\n';$\xff"), std::string::npos) << text;
       ASSERT_EQ(host.name.find_first_of("[], @=*^\n';$\xff"), std::string::npos) << text;
     }
   }

@@ -80,7 +80,7 @@ TEST_F(Running, WithResourcesAHostWithoutACountOffersAnUpperBound) {
 
 TEST_F(Running, GpuSlotsAreForRanks) {
   EXPECT_EQ(Layout("-H a,b --per-host gpu --role ps=1 --role worker"),
-            "ps=1:service worker=1+: a=gpu+ps b=gpu");
+            "ps=1:service worker=1+ on 2 nodes: a=gpu+ps b=gpu");
 }
 
 TEST_F(Running, SparesAreTheLastHostsAndBringTheirRestarts) {

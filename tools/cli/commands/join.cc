@@ -16,6 +16,7 @@
 #include "client/agent/agent.h"
 #include "client/report/verdict.h"
 #include "deploy/plan/job_options.h"
+#include "deploy/plan/mpirun_binding.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 #include "proto/tasks.h"
@@ -86,6 +87,7 @@ class JoinCommand : public Command {
     ASSIGN_OR_RETURN(AgentPlan plan, job_.MakeJoinPlan());
     if (plan.policy().dry_run()) return PrintResult(DescribeJoin(plan));
     DistrustOpenMpiTerminal(plan);
+    UndoMpirunBinding(plan, LauncherEnv::Own());
     const absl::Duration timeout = absl::Seconds(WithDefaults(plan.policy()).register_timeout_s());
     int stop_signal = 0;
     const absl::StatusOr<Ticket> ticket = AwaitTicket(locator_, timeout, stop_signal);

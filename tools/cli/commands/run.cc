@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "base/console.h"
 #include "base/status.h"
 #include "deploy/plan/job_options.h"
 #include "tools/cli/command.h"
@@ -16,7 +17,7 @@ class RunCommand : public Command {
     Syntax syntax = {
         .usage = "[OPTIONS] [--] COMMAND...",
         .description =
-            "Starts a job on this host, on others over ssh, or on those of the Slurm allocation, "
+            "Starts a job on this host, on others over ssh, or on those of its allocation, "
             "and shows its output until it ends. Other hosts need nothing installed. Ctrl-C stops "
             "the job, and a second one kills its tasks. The exit status is that of the task at "
             "fault.",
@@ -41,6 +42,7 @@ class RunCommand : public Command {
   absl::StatusOr<int> Run() override {
     ASSIGN_OR_RETURN(Plan plan, job_.MakePlan());
     RETURN_IF_ERROR(view_.Check(plan.shape()));
+    for (const std::string& warning : plan.warnings) Say(warning);
     return RunJob({.plan = std::move(plan),
                    .ticket_path = server_.ticket_option(),
                    .state_dir = server_.state_dir_option(),

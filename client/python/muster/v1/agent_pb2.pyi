@@ -157,29 +157,33 @@ class Offer(_message.Message):
     def __init__(self, name: _Optional[str] = ..., host: _Optional[str] = ..., slots: _Optional[_Iterable[_Union[Slot, _Mapping]]] = ..., master_port: _Optional[int] = ..., node_rank: _Optional[int] = ..., inventory: _Optional[_Union[_job_pb2.Inventory, _Mapping]] = ..., server_host: _Optional[str] = ..., node_group: _Optional[str] = ...) -> None: ...
 
 class Placement(_message.Message):
-    __slots__ = ["assignments", "host", "local_world_size", "master_host", "master_port", "node_rank", "num_nodes", "one_task_a_node", "world_size"]
+    __slots__ = ["assignments", "host", "local_world_size", "master_host", "master_port", "node_list", "node_rank", "num_nodes", "one_task_a_node", "tasks_per_node", "world_size"]
     ASSIGNMENTS_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     LOCAL_WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
     MASTER_HOST_FIELD_NUMBER: _ClassVar[int]
     MASTER_PORT_FIELD_NUMBER: _ClassVar[int]
+    NODE_LIST_FIELD_NUMBER: _ClassVar[int]
     NODE_RANK_FIELD_NUMBER: _ClassVar[int]
     NUM_NODES_FIELD_NUMBER: _ClassVar[int]
     ONE_TASK_A_NODE_FIELD_NUMBER: _ClassVar[int]
+    TASKS_PER_NODE_FIELD_NUMBER: _ClassVar[int]
     WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
     assignments: _containers.RepeatedCompositeFieldContainer[Assignment]
     host: str
     local_world_size: int
     master_host: str
     master_port: int
+    node_list: str
     node_rank: int
     num_nodes: int
     one_task_a_node: bool
+    tasks_per_node: str
     world_size: int
-    def __init__(self, host: _Optional[str] = ..., assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ..., master_host: _Optional[str] = ..., master_port: _Optional[int] = ..., world_size: _Optional[int] = ..., local_world_size: _Optional[int] = ..., node_rank: _Optional[int] = ..., num_nodes: _Optional[int] = ..., one_task_a_node: bool = ...) -> None: ...
+    def __init__(self, host: _Optional[str] = ..., assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ..., master_host: _Optional[str] = ..., master_port: _Optional[int] = ..., world_size: _Optional[int] = ..., local_world_size: _Optional[int] = ..., node_rank: _Optional[int] = ..., num_nodes: _Optional[int] = ..., one_task_a_node: bool = ..., node_list: _Optional[str] = ..., tasks_per_node: _Optional[str] = ...) -> None: ...
 
 class RegisterRequest(_message.Message):
-    __slots__ = ["agent_id", "has_init", "job", "lease_s", "offer", "pid", "policy", "protocol", "run_id", "shape", "wants_spec", "window_s"]
+    __slots__ = ["agent_id", "has_init", "job", "lease_s", "offer", "pid", "policy", "protocol", "run_id", "shape", "wants_node_list", "wants_spec", "window_s"]
     AGENT_ID_FIELD_NUMBER: _ClassVar[int]
     HAS_INIT_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
@@ -190,6 +194,7 @@ class RegisterRequest(_message.Message):
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
+    WANTS_NODE_LIST_FIELD_NUMBER: _ClassVar[int]
     WANTS_SPEC_FIELD_NUMBER: _ClassVar[int]
     WINDOW_S_FIELD_NUMBER: _ClassVar[int]
     agent_id: str
@@ -202,9 +207,10 @@ class RegisterRequest(_message.Message):
     protocol: int
     run_id: str
     shape: _job_pb2.Shape
+    wants_node_list: bool
     wants_spec: bool
     window_s: float
-    def __init__(self, protocol: _Optional[int] = ..., job: _Optional[str] = ..., run_id: _Optional[str] = ..., agent_id: _Optional[str] = ..., shape: _Optional[_Union[_job_pb2.Shape, _Mapping]] = ..., policy: _Optional[_Union[_job_pb2.Policy, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., lease_s: _Optional[float] = ..., window_s: _Optional[float] = ..., has_init: bool = ..., wants_spec: bool = ..., pid: _Optional[int] = ...) -> None: ...
+    def __init__(self, protocol: _Optional[int] = ..., job: _Optional[str] = ..., run_id: _Optional[str] = ..., agent_id: _Optional[str] = ..., shape: _Optional[_Union[_job_pb2.Shape, _Mapping]] = ..., policy: _Optional[_Union[_job_pb2.Policy, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., lease_s: _Optional[float] = ..., window_s: _Optional[float] = ..., has_init: bool = ..., wants_spec: bool = ..., pid: _Optional[int] = ..., wants_node_list: bool = ...) -> None: ...
 
 class RegisterResponse(_message.Message):
     __slots__ = ["attempt", "durable", "heartbeat_s", "job_id", "job_name", "policy", "shape", "verdict", "window_s"]
