@@ -221,6 +221,22 @@ def test_the_scripts_take_any_request(submit, sandbox):
     assert said(output, "is") == ["n1 0 0", "n1 1 1", "n2 2 2"]
 
 
+def test_each_join_gets_the_cpus_of_a_task(slurm, muster):
+    task = ["sh", "-c", "echo has $SLURM_CPUS_ON_NODE"]
+    # A step that is not told of -c takes all eight.
+    job = slurm.submit(
+        "--exclusive", "-n1", "-c3", JOIN, *task, MUSTER_TICKET=muster.serve().ticket
+    )
+    assert said(succeed(slurm, job), "has") == ["3"]
+
+
+def test_a_join_for_each_gpu_finds_it_by_local_rank(gpu_slurm, muster):
+    request = ["-N1", "-n2", "--gpus-per-task=1"]
+    task = ["--gpus=1", "sh", "-c", "echo has $LOCAL_RANK $CUDA_VISIBLE_DEVICES"]
+    job = gpu_slurm.submit(*request, JOIN, *task, MUSTER_TICKET=muster.serve().ticket)
+    assert said(succeed(gpu_slurm, job), "has") == ["0 0", "0 1"]
+
+
 def test_tasks_have_the_scripts_environment_under_export_none(slurm, muster, binary, sandbox):
     # Slurm starts such a script with a login's variables, and steps with none.
     server = muster.serve()
