@@ -8,6 +8,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "base/file.h"
 #include "base/process.h"
@@ -19,13 +20,17 @@
 namespace muster {
 namespace {
 
+// Users pick devices with these, by numbers that mean something on one host only.
+constexpr absl::string_view kDeviceMaskVariables[] = {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
+                                                      "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+                                                      "ZE_AFFINITY_MASK"};
+
 // A name that ends in '*' is a prefix.
 constexpr absl::string_view kUnportableVariables[] = {
     // The host.
     "HOST", "HOSTNAME", "TMPDIR", "TMP", "TEMP",
-    // Its devices.
-    "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK",
+    // Its container's devices.
+    "NVIDIA_VISIBLE_DEVICES",
     // The login.
     "HOME", "USER", "LOGNAME", "SHELL", "MAIL", "SSH_*", "KRB5CCNAME", "XDG_RUNTIME_DIR",
     "XDG_SESSION_*", "XDG_SEAT*", "XDG_VTNR", "DBUS_SESSION_BUS_ADDRESS", "SUDO_*",
@@ -117,9 +122,26 @@ std::vector<Variable> LauncherEnv::Portable() const {
   std::vector<Variable> portable;
   for (const std::string& text : variables) {
     absl::StatusOr<Variable> variable = ParseVariable(text);
-    if (variable.ok() && IsPortable(variable->name())) portable.push_back(*std::move(variable));
+    if (!variable.ok() || absl::c_linear_search(kDeviceMaskVariables, variable->name())) continue;
+    if (IsPortable(variable->name())) portable.push_back(*std::move(variable));
   }
   return portable;
+}
+
+std::vector<std::string> LauncherEnv::DescribeDroppedMasks(const AgentPlan& plan) const {
+  std::vector<std::string> warnings;
+  for (const std::string& text : variables) {
+    const std::string name = text.substr(0, text.find('='));
+    const auto sets_it = [&](const Program& program) {
+      return absl::c_any_of(program.env(), [&](const Variable& own) { return own.name() == name; });
+    };
+    if (!absl::c_linear_search(kDeviceMaskVariables, name)) continue;
+    if (absl::c_all_of(plan.programs(), sets_it)) continue;
+    warnings.push_back(absl::StrCat(name,
+                                    " is not passed to other hosts; to use it there, add --env ",
+                                    Printable(ShellQuote(text))));
+  }
+  return warnings;
 }
 
 }  // namespace muster

@@ -23,6 +23,9 @@ struct LauncherEnv {
   // Returns the variables that go to other hosts: all but those that belong to one host,
   // one login or one enclosing task.
   std::vector<Variable> Portable() const;
+  // Returns a warning for each mask of devices that stays behind, unless all the roles set their
+  // own.
+  std::vector<std::string> DescribeDroppedMasks(const AgentPlan& plan) const;
 
   // Each is NAME=VALUE.
   std::vector<std::string> variables;

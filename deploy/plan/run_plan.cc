@@ -269,6 +269,11 @@ absl::StatusOr<Plan> PlanRun(JobSettings job, const LauncherEnv& environment, bo
   for (Variable& variable : environment.Portable()) {
     *plan.common.add_inherited_env() = std::move(variable);
   }
+  // Slurm sets each node's mask itself.
+  if (plan.launch.use_srun) return plan;
+  for (std::string& warning : environment.DescribeDroppedMasks(plan.common)) {
+    plan.warnings.push_back(std::move(warning));
+  }
   return plan;
 }
 

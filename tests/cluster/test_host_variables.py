@@ -1,6 +1,8 @@
 """What a task gets from its own host, and what from the launcher's."""
 
 import os
+import re
+import shlex
 
 import pytest
 
@@ -34,6 +36,18 @@ def test_the_launcher_s_interface_is_dropped_where_there_is_none(make_cluster, m
     run = muster("run", "-H", "n1", *INTERFACES, env=own)
     assert run.tasks == {"worker:0": ["unset eth0"]}
     assert "n1 has no interface 'bond0'" in run.err
+
+
+def test_a_mask_that_stays_behind_is_mentioned_once(make_cluster, muster):
+    make_cluster(2)
+    masked = muster.with_env(CUDA_VISIBLE_DEVICES="1")
+    show = ("sh", "-c", "echo ${CUDA_VISIBLE_DEVICES-unset}")
+    dropped = masked("run", "-H", "n1,n2", *show)
+    assert list(dropped.tasks.values()) == [["unset"]] * 2
+    (advice,) = re.findall(r"add (--env .*)", dropped.err)
+    passed = masked("run", "-H", "n1,n2", *shlex.split(advice), *show)
+    assert list(passed.tasks.values()) == [["1"]] * 2
+    assert passed.err == masked("run", *show).err == ""
 
 
 def test_iface_is_told_to_nccl(make_cluster, muster):

@@ -96,3 +96,13 @@ def test_a_dry_run_shows_the_allocation_that_the_job_then_has(muster, gpus, tmp_
     assert table in muster("status", "--devices").out
     (tmp_path / "finish").touch()
     job.wait()
+
+
+def test_one_task_for_each_gpu_does_not_go_on_without_a_host(muster, gpus, tmp_path):
+    holder = muster.start("run", "-H", "n2", "-n", 1, "--gpus", 1, "sh", "-c", HOLD)
+    holder.wait_for(r"\] n2 0$")
+    refused = muster("run", "-H", "n1,n2", "--per-host", "gpu", "sh", "-c", WHERE, code=125)
+    assert "every GPU of n2, but GPU 0 is held by Muster job" in " ".join(refused.err.split())
+    assert not refused.tasks
+    (tmp_path / "finish").touch()
+    holder.wait()

@@ -132,6 +132,7 @@ void Host::RunAgent() {
     AgentForEvent().StreamOpened(absl::StrCat("10.0.0.", number_ + 1), "10.0.1.1");
   }
   ReadKeepers();
+  WatchGpus();
   if (stream_ && stream_->write_blocked && stream_->reports.empty()) {
     stream_->write_blocked = false;
     AgentForEvent().ReportWritten();
@@ -225,7 +226,11 @@ void Host::Apply(const AgentEffects& effects) {
     }
     AgentForEvent().PortsRenewed(ports_);
   }
-  if (effects.lock_devices) LockDevices();
+  if (effects.lock_devices) {
+    // The real shell answers a proposal only once nvidia-smi has.
+    surveying_for_ = agent_->wanted().proposal();
+    if (surveying_for_ == 0) LockDevices();
+  }
   for (const SlotOrder& order : effects.orders) {
     CheckLease(order.order);
     if (order.start) StartTask(*order.start);
@@ -248,6 +253,17 @@ void Host::Apply(const AgentEffects& effects) {
     } else {
       stream_->write_blocked = true;
     }
+  }
+}
+
+void Host::WatchGpus() {
+  if (surveying_for_ != 0 && !Delayed()) {
+    if (surveying_for_ == agent_->wanted().proposal()) LockDevices();
+    surveying_for_ = 0;
+  }
+  if (!rival_gpu_.empty() && world_.Chance(0.01)) {
+    rival_gpu_.clear();
+    AgentForEvent().InventoryChanged(Inventory(/*with_rival=*/false));
   }
 }
 

@@ -63,6 +63,7 @@ class Host {
   void WriteStream();
   void ApplyEffects();
   void Apply(const AgentEffects& effects);
+  void WatchGpus();
   void LockDevices();
   void StartTask(const v1::Assignment& assignment);
   void CheckLease(const KeeperOrder& order);
@@ -80,6 +81,8 @@ class Host {
   std::set<std::string> locked_gpus_;
   // Another job took this GPU's lock after the agent had listed it as free.
   std::string rival_gpu_;
+  // The proposal that waits for a survey of the GPUs, or 0.
+  int64_t surveying_for_ = 0;
 
   std::optional<ControlStream> stream_;
   absl::Time open_stream_at_ = absl::InfinitePast();
