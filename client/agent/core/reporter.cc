@@ -117,7 +117,7 @@ void Reporter::Advance() {
 
   // The shell's answer to one of these effects belongs in the same report.
   const AgentEffects& effects = context_.effects;
-  if (effects.renew_ports || effects.lock_devices || !effects.end_output.empty()) return;
+  if (effects.renew_ports || !effects.end_output.empty()) return;
   const bool due = now >= std::min(report_at_, heartbeat_at_);
   if (stream_ == StreamState::kNew || (stream_ == StreamState::kIdle && due)) Send();
 }
