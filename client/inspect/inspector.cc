@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/clock.h"
+#include "base/process_ids.h"
 #include "client/inspect/native/native_frames.h"
 #include "client/inspect/proc_files.h"
 #include "client/inspect/process_reader.h"
@@ -30,7 +31,9 @@ void Inspector::Rescan() {
     old[pid] = std::move(reader);
   }
   processes_.clear();
-  for (const pid_t pid : ListDescendants(root_)) {
+  // The limit ends the walk of a tree that grows faster than it is read.
+  constexpr size_t kMostProcesses = 4096;
+  for (const pid_t pid : DescendantIds(root_, kMostProcesses)) {
     const std::optional<ThreadStat> stat = ReadThreadStat(pid, pid);
     if (!stat) continue;
     std::unique_ptr<ProcessReader>& reader = old[pid];

@@ -52,8 +52,7 @@ class Inspector {
   // Python counts nothing that it runs, so `ran_python` is inferred. It is false if the thread has
   // not been on a CPU, or cannot have had the GIL. Otherwise it is true on any of this evidence:
   //   - Its frames, their variables, the numbers in those or the iterators of their `for` loops
-  //   have
-  //     changed, or (from 3.11 on) what finished calls have left above the top of its stack.
+  //     have changed, or (from 3.11 on) what finished calls have left above the top of its stack.
   //   - No other thread has had the GIL, and the script's last 32 globals, those of the innermost
   //     frame, or (from 3.11 on) the counters in the nearby bytecode have changed.
   //   - It has woken from one of Python's own waits: time.sleep, a lock, or select.

@@ -1,19 +1,15 @@
 #include "client/inspect/proc_files.h"
 
-#include <dirent.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <map>
-#include <memory>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/file.h"
+#include "base/process_ids.h"
 
 namespace muster::inspect {
 namespace {
@@ -37,15 +33,6 @@ uint64_t HexOrZero(absl::string_view text) {
   return absl::SimpleHexAtoi(text, &value) ? value : 0;
 }
 
-std::vector<pid_t> ListIds(const std::string& directory) {
-  std::vector<pid_t> ids;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(directory.c_str()), closedir);
-  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
-    if (pid_t id = 0; absl::SimpleAtoi(entry->d_name, &id)) ids.push_back(id);
-  }
-  return ids;
-}
-
 v1::ThreadStack::State StateOfLetter(char letter) {
   switch (letter) {
     case 'R':
@@ -66,38 +53,19 @@ v1::ThreadStack::State StateOfLetter(char letter) {
   }
 }
 
-std::vector<pid_t> ListChildren(pid_t pid) {
-  std::vector<pid_t> children;
-  for (const pid_t thread : ListThreads(pid)) {
-    const std::string text = ReadThreadFile(pid, thread, "children");
-    for (const absl::string_view child : SplitFields(text)) {
-      children.push_back(static_cast<pid_t>(DecimalOrZero(child)));
-    }
-  }
-  return children;
-}
-
 }  // namespace
 
 std::optional<ThreadStat> ReadThreadStat(pid_t pid, pid_t thread) {
   const std::string text = ReadThreadFile(pid, thread, "stat");
-  // The name is in parentheses, and may hold anything.
-  const size_t open = text.find('(');
-  const size_t close = text.rfind(')');
-  if (close == std::string::npos || open > close) return std::nullopt;
-  const std::vector<absl::string_view> fields =
-      SplitFields(absl::string_view(text).substr(close + 1));
-  // The fields are numbered as in proc(5).
-  constexpr size_t kState = 3, kParent = 4, kStartTime = 22, kMapped = 23;
-  constexpr size_t kCodeStart = 26, kCodeEnd = 27, kStackStart = 28;
-  if (fields.size() <= kStackStart - kState) return std::nullopt;
-  const auto field = [&](size_t number) { return DecimalOrZero(fields[number - kState]); };
-  return ThreadStat{
-      .name = text.substr(open + 1, close - open - 1),
-      .state = StateOfLetter(fields[0][0]),
-      .parent = static_cast<pid_t>(field(kParent)),
-      .mapped_bytes = field(kMapped),
-      .program = {field(kStartTime), field(kCodeStart), field(kCodeEnd), field(kStackStart)}};
+  const std::optional<StatLine> line = StatLine::Parse(text);
+  if (!line) return std::nullopt;
+  constexpr size_t kStartTime = 22, kMapped = 23, kCodeStart = 26, kCodeEnd = 27, kStackStart = 28;
+  return ThreadStat{.name = std::string(line->name),
+                    .state = StateOfLetter(line->state),
+                    .parent = line->parent(),
+                    .mapped_bytes = line->Field(kMapped),
+                    .program = {line->Field(kStartTime), line->Field(kCodeStart),
+                                line->Field(kCodeEnd), line->Field(kStackStart)}};
 }
 
 std::optional<KernelEntry> ReadKernelEntry(pid_t pid, pid_t thread) {
@@ -168,30 +136,6 @@ const Mapping* FindMapping(const std::vector<Mapping>& mappings, Address address
   const auto found = std::partition_point(mappings.begin(), mappings.end(),
                                           [&](const Mapping& one) { return one.end <= address; });
   return found != mappings.end() && found->start <= address ? &*found : nullptr;
-}
-
-std::vector<pid_t> ListThreads(pid_t pid) { return ListIds(absl::StrCat("/proc/", pid, "/task")); }
-
-std::vector<pid_t> ListDescendants(pid_t root) {
-  // A kernel that does not list children makes us read the parent of every process.
-  const bool kernel_lists_children = access("/proc/thread-self/children", F_OK) == 0;
-  std::map<pid_t, std::vector<pid_t>> scanned;
-  if (!kernel_lists_children) {
-    for (const pid_t pid : ListIds("/proc")) {
-      if (const auto stat = ReadThreadStat(pid, pid)) scanned[stat->parent].push_back(pid);
-    }
-  }
-  // The limit ends the walk of a tree that grows faster than it is read.
-  constexpr size_t kMostProcesses = 4096;
-  std::vector<pid_t> tree = {root};
-  absl::flat_hash_set<pid_t> seen = {root};
-  for (size_t i = 0; i < tree.size(); ++i) {
-    for (const pid_t child : kernel_lists_children ? ListChildren(tree[i]) : scanned[tree[i]]) {
-      if (tree.size() <= kMostProcesses && seen.insert(child).second) tree.push_back(child);
-    }
-  }
-  tree.erase(tree.begin());
-  return tree;
 }
 
 }  // namespace muster::inspect

@@ -73,8 +73,4 @@ std::vector<Mapping> ReadMappings(pid_t pid);
 // Returns null if nothing is mapped at the address.
 const Mapping* FindMapping(const std::vector<Mapping>& mappings, Address address);
 
-std::vector<pid_t> ListThreads(pid_t pid);
-// Lists the descendants of `root`, parents first.
-std::vector<pid_t> ListDescendants(pid_t root);
-
 }  // namespace muster::inspect

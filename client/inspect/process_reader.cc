@@ -9,6 +9,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
+#include "base/process_ids.h"
 #include "base/text.h"
 
 namespace muster::inspect {
@@ -19,7 +20,7 @@ namespace {
 // list of robust mutexes inside its pthread_t, and the kernel knows where that list is.
 class ThreadIds {
  public:
-  explicit ThreadIds(pid_t pid) : pid_(pid), ids_(ListThreads(pid)) {
+  explicit ThreadIds(pid_t pid) : pid_(pid), ids_(ThreadsOf(pid)) {
     for (const pid_t id : ids_) {
       Address list = 0;
       size_t size = 0;

@@ -1,16 +1,11 @@
 #include "client/keeper/process_tree.h"
 
-#include <dirent.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <map>
-#include <memory>
+#include <utility>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "client/keeper/kernel_files.h"
 #include "client/keeper/traced_calls.h"
@@ -18,93 +13,37 @@
 namespace muster {
 namespace {
 
-std::vector<pid_t> NumberedEntries(const std::string& directory) {
-  std::vector<pid_t> numbers;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(directory.c_str()), closedir);
-  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
-    if (pid_t number = 0; absl::SimpleAtoi(entry->d_name, &number)) numbers.push_back(number);
-  }
-  return numbers;
-}
-
 std::optional<Process> ReadProcess(pid_t pid) {
   return ParseProcess(ReadKernelFile(absl::StrCat("/proc/", pid, "/stat")));
-}
-
-void AppendChildren(pid_t parent, std::vector<Process>& processes) {
-  for (const pid_t thread : ThreadsOf(parent)) {
-    const std::string children =
-        ReadKernelFile(absl::StrCat("/proc/", parent, "/task/", thread, "/children"));
-    for (const absl::string_view word : absl::StrSplit(children, ' ')) {
-      pid_t pid = 0;
-      if (!absl::SimpleAtoi(word, &pid)) continue;
-      if (std::optional<Process> child = ReadProcess(pid)) processes.push_back(*std::move(child));
-    }
-  }
-}
-
-template <typename Append>
-std::vector<Process> WalkTree(pid_t root, Append append_children) {
-  std::vector<Process> tree;
-  append_children(root, tree);
-  for (size_t i = 0; i < tree.size(); ++i) append_children(tree[i].pid, tree);
-  return tree;
 }
 
 }  // namespace
 
 std::optional<Process> ParseProcess(absl::string_view stat) {
-  // The name is in parentheses, and may hold anything.
-  const size_t open = stat.find('(');
-  const size_t close = stat.rfind(") ");
-  if (close == absl::string_view::npos || open > close) return std::nullopt;
-  const std::vector<absl::string_view> fields = absl::StrSplit(stat.substr(close + 2), ' ');
-  // Numbered as in proc(5).
-  constexpr size_t kState = 3, kParent = 4, kGroup = 5, kSession = 6, kFirstTime = 14;
-  constexpr size_t kResident = 24, kIgnored = 33;
+  const std::optional<StatLine> line = StatLine::Parse(stat);
+  if (!line) return std::nullopt;
+  constexpr size_t kGroup = 5, kSession = 6, kFirstTime = 14, kResident = 24, kIgnored = 33;
   Process process;
-  if (fields.size() <= kIgnored - kState || fields[0].empty() ||
-      !absl::SimpleAtoi(stat.substr(0, open), &process.pid)) {
-    return std::nullopt;
-  }
-  const auto field = [&](size_t number) {
-    int64_t value = 0;
-    return absl::SimpleAtoi(fields[number - kState], &value) ? value : 0;
-  };
-  process.name = std::string(stat.substr(open + 1, close - open - 1));
-  process.state = fields[0][0];
-  process.parent = static_cast<pid_t>(field(kParent));
-  process.group = static_cast<pid_t>(field(kGroup));
-  process.session = static_cast<pid_t>(field(kSession));
+  process.pid = line->pid;
+  process.name = std::string(line->name);
+  process.state = line->state;
+  process.parent = line->parent();
+  process.group = static_cast<pid_t>(line->Field(kGroup));
+  process.session = static_cast<pid_t>(line->Field(kSession));
   for (size_t i = kFirstTime; i < kFirstTime + 4; ++i) {
-    process.cpu_time += absl::Seconds(field(i)) / sysconf(_SC_CLK_TCK);
+    process.cpu_time += absl::Seconds(line->Field(i)) / sysconf(_SC_CLK_TCK);
   }
-  process.resident_bytes = field(kResident) * getpagesize();
-  process.ignored_signals = field(kIgnored);
+  process.resident_bytes = static_cast<int64_t>(line->Field(kResident)) * getpagesize();
+  process.ignored_signals = line->Field(kIgnored);
   return process;
 }
 
-std::vector<pid_t> ThreadsOf(pid_t pid) {
-  return NumberedEntries(absl::StrCat("/proc/", pid, "/task"));
-}
-
 std::vector<Process> Descendants(pid_t root) {
-  if (access("/proc/thread-self/children", F_OK) != 0) return DescendantsByScan(root);
-  return WalkTree(root, AppendChildren);
-}
-
-std::vector<Process> DescendantsByScan(pid_t root) {
-  std::map<pid_t, std::vector<Process>> children;
-  for (const pid_t pid : NumberedEntries("/proc")) {
-    if (std::optional<Process> process = ReadProcess(pid)) {
-      children[process->parent].push_back(*process);
-    }
+  std::vector<Process> tree;
+  for (const pid_t pid : DescendantIds(root)) {
+    if (std::optional<Process> process = ReadProcess(pid)) tree.push_back(*std::move(process));
   }
-  return WalkTree(root, [&](pid_t parent, std::vector<Process>& tree) {
-    if (auto found = children.extract(parent)) {
-      tree.insert(tree.end(), found.mapped().begin(), found.mapped().end());
-    }
-  });
+  return tree;
 }
 
 void KillProcesses(const std::vector<Process>& processes, absl::string_view why) {

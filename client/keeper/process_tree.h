@@ -10,6 +10,7 @@
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
+#include "base/process_ids.h"
 
 namespace muster {
 
@@ -31,13 +32,8 @@ struct Process {
 // Reads the text of /proc/PID/stat.
 std::optional<Process> ParseProcess(absl::string_view stat);
 
-std::vector<pid_t> ThreadsOf(pid_t pid);
-
-// Returns every process below `root`, parents first. It is no snapshot: a process that forks or
-// ends meanwhile may hide another until the next call.
+// Reads each process that DescendantIds() lists.
 std::vector<Process> Descendants(pid_t root);
-// Does the same on a kernel that does not list children. It reads every process.
-std::vector<Process> DescendantsByScan(pid_t root);
 
 // Sends SIGKILL to the processes and their groups, other than the caller's. The
 // group catches one that keeps forking and exiting.

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/types/span.h"
+#include "base/process_ids.h"
 #include "client/inspect/proc_files.h"
 
 namespace muster {
@@ -47,6 +48,15 @@ constexpr WaitRule kWaitRules[] = {
     {{"/torch/futures/"}},
     {{"/torch/distributed/checkpoint/"}, WaitKind::kNone},
     {{"/torch/distributed/elastic/"}, WaitKind::kNone},
+    // A server waits in rpc.shutdown() for as long as the job lasts.
+    {{"/torch/distributed/rpc/"}, WaitKind::kNone},
+    // Launchers, and programs that have no peers, pass through these too.
+    {{"/torch/distributed/", "<module>"}, WaitKind::kNone},
+    {{"/torch/distributed/", "is_available"}, WaitKind::kNone},
+    {{"/torch/distributed/", "is_initialized"}, WaitKind::kNone},
+    {{"/torch/distributed/argparse_util.py"}, WaitKind::kNone},
+    {{"/torch/distributed/launch"}, WaitKind::kNone},
+    {{"/torch/distributed/run.py"}, WaitKind::kNone},
     {{"/torch/distributed/"}, WaitKind::kPeers},
     {{"/torch/nn/parallel/distributed.py"}, WaitKind::kPeers},
     {{"/torch/autograd/graph.py", "_engine_run_backward"}, WaitKind::kDevice},
@@ -98,6 +108,7 @@ constexpr FramePattern kHelpers[] = {
     {"/multiprocessing/pool.py", "worker"},
     {"/multiprocessing/managers.py", "serve_forever"},
     {"/concurrent/futures/process.py", "_process_worker"},
+    {"/tensorboard/program.py"},
 };
 
 // A process that `multiprocessing` forked has its parent's frames outside this one.
@@ -165,7 +176,7 @@ bool IsImporting(const v1::ThreadStack& thread) {
 
 bool HasJoinedPeers(pid_t pid) {
   bool uses_grpc = false;
-  for (const pid_t thread : inspect::ListThreads(pid)) {
+  for (const pid_t thread : ThreadsOf(pid)) {
     const std::optional<inspect::ThreadStat> stat = inspect::ReadThreadStat(pid, thread);
     if (!stat) continue;
     for (const absl::string_view prefix : kPeerThreadPrefixes) {

@@ -104,8 +104,12 @@ void TaskTracker::Update(pid_t pid, Process& process, inspect::ProcessSample sam
       process.wait = WaitKind::kDevice;
     }
   }
-  if (process.wait == WaitKind::kPeers) process.has_peers = true;
-  if (!process.has_peers && process.main && now_ >= process.look_for_peers_at) {
+  // An import runs a framework's code without waiting in it, and a launcher's peers are launchers.
+  if (!process.has_peers && process.wait == WaitKind::kPeers && !IsLaunching(process.thread)) {
+    process.has_peers = !IsImporting(process.thread) || now_ - process.progressed_at >= kStillAfter;
+  }
+  // Having peers is what makes a process a main one, so the others are looked at too.
+  if (!process.has_peers && now_ >= process.look_for_peers_at && !IsHelping(process.thread)) {
     process.has_peers = HasJoinedPeers(pid);
     process.look_for_peers_at = now_ + std::clamp((now_ - process.first_seen_at) / 16,
                                                   kLookForPeersEvery, 3 * kLookForPeersEvery);

@@ -100,6 +100,31 @@ def test_a_sample_shows_where_the_time_goes(muster, sandbox):
     )
 
 
+def test_importing_torch_distributed_gives_a_task_no_peers(muster, sandbox):
+    busy = "def register():\n    n = 0\n    while True: n += 1; time.sleep(0.01)\n"
+    module = "import time\n" + busy + "print('up', flush=True)\nregister()\n"
+    sandbox.write("torch/distributed/__init__.py", module)
+    script = sandbox.write("alone.py", "import torch.distributed\n")
+    muster.start("run", "-n", 1, PYTHON, "-B", script).wait_for(r"\] up")
+    (group,) = json.loads(muster("stacks", "--json").out)["groups"]
+    assert group["importing"]
+    assert not group.get("has_peers")
+
+
+def test_a_rank_is_found_below_a_launcher_that_muster_does_not_know(muster, sandbox):
+    rank = """
+        import pathlib, time
+        pathlib.Path("/proc/self/comm").write_text("pt_gloo_runloop")
+        print("up", flush=True)
+        time.sleep(600)
+    """
+    sandbox.write("rank.py", rank)
+    launcher = sandbox.write("launch.py", f"import os\nos.system('{PYTHON} rank.py')\n")
+    muster.start("run", "-n", 1, PYTHON, launcher).wait_for(r"\] up")
+    out = stacks_when(muster, r"^worker:0 .*rank.py:\d+ in <module>: time.sleep")
+    assert re.search(r"^  wrapper \d+ +launch.py:2", out, re.M)
+
+
 def test_other_programs_show_their_kernel_state_and_native_frames(muster):
     muster.start("run", "-n", 2, "sh", "-c", "echo up; sleep 600; true").wait_for(r"\] up", 2)
     stacks_when(muster, r"^worker:0-1  no Python stack  sleep, blocked in clock_nanosleep\(\)$")

@@ -34,14 +34,15 @@ TEST(Descendants, FindsAGrandchildEitherWay) {
   ready.write.Reset();
   ASSERT_TRUE(ReadAll(ready.read.get(), 1).ok());
   const std::vector<Process> tree = Descendants(getpid());
-  const std::vector<Process> scanned = DescendantsByScan(getpid());
+  const std::vector<pid_t> scanned = DescendantIdsByScan(getpid());
+  const std::vector<pid_t> first = DescendantIds(getpid(), /*most=*/1);
   KillProcesses(tree, "the test is over");
   waitpid(shell, nullptr, 0);
-  for (const std::vector<Process>& found : {tree, scanned}) {
-    ASSERT_EQ(found.size(), 2);
-    EXPECT_EQ(found[0].pid, shell);
-    EXPECT_EQ(found[1].parent, shell);
-  }
+  ASSERT_EQ(tree.size(), 2);
+  EXPECT_EQ(tree[0].pid, shell);
+  EXPECT_EQ(tree[1].parent, shell);
+  EXPECT_THAT(scanned, testing::ElementsAre(shell, tree[1].pid));
+  EXPECT_THAT(first, testing::ElementsAre(shell));
 }
 
 }  // namespace
