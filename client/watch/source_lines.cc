@@ -29,9 +29,9 @@ std::string SourceLines::Find(pid_t pid, const v1::Frame& frame, absl::Duration 
   const MutexLock lock(mutex_);
   if (!files_.contains(name)) {
     if (files_.size() >= kMostFiles || bytes_ >= kMostBytes) return "";
-    files_[name];
     const std::string path = absl::StrCat("/proc/", pid, name[0] == '/' ? "/root" : "/cwd/", name);
-    reader_.Post([this, name, path] { Load(name, path); });
+    if (!reader_.TryPost([this, name, path] { Load(name, path); })) return "";
+    files_[name];
   }
   while (true) {
     const auto file = files_.find(name);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/mutex.h"
-#include "base/work_queue.h"
+#include "client/watch/optional_thread.h"
 #include "muster/v1/stack.pb.h"
 
 namespace muster {
@@ -34,7 +34,7 @@ class SourceLines {
   size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // A read has outlasted a caller's time-out, so others need not wait until it has returned.
   bool stuck_ ABSL_GUARDED_BY(mutex_) = false;
-  WorkQueue reader_;
+  OptionalThread reader_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace muster

@@ -52,7 +52,7 @@ void TaskWatcher::Forget(int slot) {
 
 void TaskWatcher::ScheduleSample(int slot, absl::Duration delay) {
   tasks_.at(slot).next_sample = loop_.After(delay, [this, slot] {
-    ThreadOf(slot).Post([this, slot, tracker = tasks_.at(slot).tracker] {
+    const bool posted = ThreadOf(slot).TryPost([this, slot, tracker = tasks_.at(slot).tracker] {
       const absl::Duration cpu_before = ThreadCpuTime();
       tracker->Sample(MonotonicNow());
       Sampled sampled = {tracker->has_python(), tracker->has_peers(), tracker->still_for(),
@@ -63,6 +63,7 @@ void TaskWatcher::ScheduleSample(int slot, absl::Duration delay) {
         if (task != tasks_.end() && task->second.tracker == tracker) OnSampled(slot, sampled);
       });
     });
+    if (!posted) ScheduleSample(slot, kLongestInterval);
   });
 }
 
@@ -103,10 +104,10 @@ void TaskWatcher::Probe(const v1::Probe& probe) {
   for (const v1::Probe::Target& target : probe.targets()) {
     const auto task = tasks_.find(target.slot());
     if (task == tasks_.end()) continue;
+    const auto begin = [tracker = task->second.tracker, id] { tracker->BeginProfile(id); };
+    // ReadStacks() reports a thread that cannot be started.
+    if (!ThreadOf(target.slot()).TryPost(begin)) continue;
     ++task->second.open_profiles;
-    ThreadOf(target.slot()).Post([tracker = task->second.tracker, id] {
-      tracker->BeginProfile(id);
-    });
     if (task->second.next_sample.active()) ScheduleSample(target.slot(), absl::ZeroDuration());
   }
   open.timer = loop_.After(absl::Seconds(probe.sample_s()), [this, id] { ReadStacks(id); });
@@ -123,8 +124,7 @@ void TaskWatcher::ReadStacks(int64_t id) {
     if (found == tasks_.end()) continue;
     Watched& task = found->second;
     if (open.probe.sample_s() > 0 && task.open_profiles > 0) --task.open_profiles;
-    open.unread[target.slot()] = task.name;
-    ThreadOf(target.slot()).Post([this, tracker = task.tracker, id, native, target, deadline] {
+    const auto read = [this, tracker = task.tracker, id, native, target, deadline] {
       std::vector<v1::Profile> profiles = tracker->EndProfile(id);
       if (MonotonicNow() >= deadline) return;
       tracker->Sample(MonotonicNow());
@@ -134,7 +134,12 @@ void TaskWatcher::ReadStacks(int64_t id) {
       loop_.Post([this, id, slot = target.slot(), stacks = std::move(stacks)]() mutable {
         OnStacks(id, slot, std::move(stacks));
       });
-    });
+    };
+    if (ThreadOf(target.slot()).TryPost(read)) {
+      open.unread[target.slot()] = task.name;
+    } else {
+      open.merger.Add(UnreadTask(task.name, "its agent cannot start a thread; see 'ulimit -u'"));
+    }
   }
   open.timer =
       loop_.At(open.unread.empty() ? MonotonicNow() : deadline, [this, id] { Answer(id); });

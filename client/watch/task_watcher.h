@@ -5,10 +5,9 @@
 #include <map>
 #include <memory>
 #include <random>
-#include <set>
 
 #include "base/event_loop.h"
-#include "base/work_queue.h"
+#include "client/watch/optional_thread.h"
 #include "client/watch/task_tracker.h"
 #include "proto/stacks.h"
 
@@ -19,7 +18,8 @@ namespace muster {
 //
 // Reading a process can block on a mount that hangs, so it is done on a few threads, among which
 // the tasks are divided. No timer depends on one of them, and a probe is answered by its deadline
-// with whatever has been read. The destructor joins them.
+// with whatever has been read. The destructor joins them. A task whose thread cannot be started
+// goes unwatched until it can.
 class TaskWatcher {
  public:
   struct Callbacks {
@@ -64,7 +64,7 @@ class TaskWatcher {
     EventLoop::Subscription timer;
   };
 
-  WorkQueue& ThreadOf(int slot) { return threads_[slot % threads_.size()]; }
+  OptionalThread& ThreadOf(int slot) { return threads_[slot % threads_.size()]; }
   void ScheduleSample(int slot, absl::Duration delay);
   void OnSampled(int slot, const Sampled& sampled);
   void ReadStacks(int64_t id);
@@ -77,7 +77,7 @@ class TaskWatcher {
   std::map<int, Watched> tasks_;
   std::map<int64_t, OpenProbe> probes_;
   SourceLines sources_;
-  std::array<WorkQueue, 8> threads_;
+  std::array<OptionalThread, 8> threads_;
 };
 
 }  // namespace muster

@@ -6,6 +6,7 @@
 #include <sys/user.h>
 
 #include <csignal>
+#include <system_error>
 #include <thread>
 
 #include "absl/time/clock.h"
@@ -88,7 +89,12 @@ std::optional<ThreadSnapshot> SnapshotBlockedThread(pid_t pid, pid_t thread) {
 
 absl::StatusOr<ThreadSnapshot> SnapshotByStopping(pid_t pid, pid_t thread) {
   absl::StatusOr<ThreadSnapshot> snapshot;
-  std::thread([&] { snapshot = TraceOnce(pid, thread); }).join();
+  try {
+    std::thread([&] { snapshot = TraceOnce(pid, thread); }).join();
+  } catch (const std::system_error&) {
+    return absl::ResourceExhaustedError(
+        "cannot start a thread to read native frames; see 'ulimit -u'");
+  }
   return snapshot;
 }
 
