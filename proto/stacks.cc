@@ -140,6 +140,11 @@ v1::Stacks AbridgeStacks(v1::Stacks stacks) {
     auto& threads = *process.mutable_threads();
     threads.erase(std::remove_if(threads.begin(), threads.end(), std::not_fn(IsMainOrInUserCode)),
                   threads.end());
+    // Each turn of the loop below measures the whole process, so the bulk is cut first.
+    constexpr int kMostThreads = 64;
+    constexpr int kMostFrames = 256;
+    KeepFirst(threads, kMostThreads);
+    for (v1::ThreadStack& thread : threads) KeepFirst(*thread.mutable_frames(), kMostFrames);
     while (!threads.empty() && process.ByteSizeLong() > kMostProcessBytes) {
       if (threads.size() > 1 || threads[0].frames().empty()) {
         threads.RemoveLast();

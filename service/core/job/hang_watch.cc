@@ -19,6 +19,8 @@ constexpr absl::Duration kShortestProbeInterval = absl::Seconds(1);
 constexpr absl::Duration kLongestProbeInterval = absl::Seconds(30);
 // A probe that is timed to pass a threshold comes this late, since agents sample now and then.
 constexpr absl::Duration kProbeSlack = absl::Milliseconds(100);
+// A probe may miss a wait that is younger than this.
+constexpr absl::Duration kYoungWait = absl::Seconds(2);
 constexpr size_t kMostNoticesInAPause = 3;
 constexpr size_t kMostPlaces = 1024;
 
@@ -31,6 +33,7 @@ std::string WholeSeconds(absl::Duration duration) {
 Prober::Question AskAboutAll(const Attempt& attempt, const Barriers& barriers, absl::Time now) {
   Prober::Question question;
   question.tasks = attempt.TasksIn({{0, static_cast<int>(attempt.tasks().size())}});
+  if (barriers.WaitingSince() == absl::InfiniteFuture()) return question;
   question.barrier_wait = [&attempt, &barriers, now](const Task& task) {
     return now - std::min(barriers.WaitingSince(attempt.IdOf(task)), now);
   };
@@ -68,12 +71,25 @@ bool HangWatch::Step(AttemptRunner& runner, const Barriers& barriers, JobProgres
       Judge(*std::move(stacks), runner, progress);
     }
     if (!pause_->probe && now >= pause_->next_probe_at) {
+      pause_->probe_started_at = now;
       pause_->probe = runner.prober().Start(AskAboutAll(runner.attempt(), barriers, now));
     }
     next = pause_->probe ? absl::InfiniteFuture() : pause_->next_probe_at;
   }
   next_step_.Set(std::min(next, moves_again_at_), [this] { context_.RequestStep(); });
   return std::exchange(changed_, false);
+}
+
+// An idle task may have stood still for hours, and be taken to wait only now, because a busy one is
+// in a long call or its host is late to answer. If the previous probe has shown that nobody waited,
+// the wait is counted from now.
+absl::Duration HangWatch::CredibleWait(absl::Duration waited) {
+  const absl::Time now = context_.now();
+  if (pause_->no_wait_at && now - waited < *pause_->no_wait_at - kYoungWait) {
+    pause_->earliest_wait = now;
+  }
+  pause_->no_wait_at.reset();
+  return std::min(waited, now - pause_->earliest_wait);
 }
 
 // Returns how long the pause may last before the user is told.
@@ -89,14 +105,21 @@ absl::Duration HangWatch::QuietTime(const HangFinding& finding) const {
 
 void HangWatch::Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& progress) {
   const absl::Time now = context_.now();
-  const std::optional<HangFinding> finding = JudgeHang(stacks, ExitedRanks(runner.attempt()));
+  std::optional<HangFinding> finding = JudgeHang(stacks, ExitedRanks(runner.attempt()));
   // A task may stand still for as long as it likes while nobody waits for it.
   absl::Duration still;
   for (const v1::StackGroup& group : stacks.groups())
     still = std::max(still, absl::Seconds(group.still_s()));
   absl::Duration interval = std::clamp(still / 6, kShortestProbeInterval, kLongestProbeInterval);
+  if (!finding && stacks.unread().empty()) {
+    // The wait is over, though a task stands still. A later one is a new pause.
+    const absl::Time no_wait_at = pause_->probe_started_at;
+    EndPause(runner);
+    pause_ = Pause{.no_wait_at = no_wait_at};
+  }
   pause_->next_probe_at = now + interval;
   if (!finding) return;
+  finding->waited = CredibleWait(finding->waited);
 
   const absl::Duration timeout = absl::Seconds(context_.job.policy().hang_timeout_s());
   if (timeout > absl::ZeroDuration() && finding->waited >= timeout) {

@@ -30,7 +30,12 @@ class HangWatch {
   // A time without progress.
   struct Pause {
     std::optional<Prober::ProbeId> probe;
+    absl::Time probe_started_at;
     absl::Time next_probe_at = absl::InfinitePast();
+    // When the latest probe began, if it read every task and found that nobody waits.
+    std::optional<absl::Time> no_wait_at;
+    // No wait is taken to have begun before this.
+    absl::Time earliest_wait = absl::InfinitePast();
     // These two are known once a probe has found tasks that wait.
     absl::Time since = absl::InfiniteFuture();
     std::set<std::string> places;
@@ -39,6 +44,7 @@ class HangWatch {
   };
 
   void Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& progress);
+  absl::Duration CredibleWait(absl::Duration waited);
   absl::Duration QuietTime(const HangFinding& finding) const;
   void EndPause(AttemptRunner& runner);
 

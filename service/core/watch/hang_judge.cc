@@ -19,6 +19,8 @@ using Groups = std::vector<Group*>;
 
 // The summary has a clause for so many sites of suspects, and for so many of waiting tasks.
 constexpr size_t kMostClauses = 3;
+// The texts of a finding are kept and sent on, and agents supply parts of them.
+constexpr size_t kLongestFindingText = 2048;
 
 template <typename Predicate>
 Groups Where(Groups groups, Predicate wanted) {
@@ -133,8 +135,8 @@ std::string SuspectClause(const Groups& site, bool waits) {
   return clause;
 }
 
-std::string WaiterClause(const Groups& site, const Groups& suspects) {
-  const char* whom = suspects.empty() ? "" : Verb(suspects, " for it", " for them");
+std::string WaiterClause(const Groups& site, size_t suspects) {
+  const char* whom = suspects == 0 ? "" : suspects == 1 ? " for it" : " for them";
   return absl::StrCat(Subject(site, /*with_host=*/false), Verb(site, " waits", " wait"), whom,
                       At(site));
 }
@@ -211,10 +213,15 @@ std::optional<HangFinding> JudgeHang(v1::Stacks& stacks, const std::vector<v1::T
     }
   }
   std::vector<std::string> of_waiters;
-  for (const Groups& site : BySite(waiters)) of_waiters.push_back(WaiterClause(site, suspects));
+  for (const Groups& site : BySite(waiters)) {
+    of_waiters.push_back(WaiterClause(site, finding.suspects.size()));
+  }
   finding.summary =
       absl::StrCat(ListSome(of_suspects, kMostClauses, 0, "; "), of_suspects.empty() ? "" : "; ",
                    ListSome(of_waiters, kMostClauses, 0, "; "));
+  for (std::string* text : {&finding.summary, &finding.place}) {
+    *text = Printable(text->substr(0, kLongestFindingText));
+  }
 
   for (Group* group : suspects) group->set_suspect(true);
   auto& groups = *stacks.mutable_groups();

@@ -34,6 +34,29 @@ void KeepOwnMembers(const std::set<std::string>& own_tasks, const std::string& h
   groups.erase(std::remove_if(groups.begin(), groups.end(), empty), groups.end());
 }
 
+// Returns the number, or the nearer of 0 and `most`. NaN gives 0.
+template <typename Number>
+Number FromZeroTo(Number most, Number number) {
+  return number > 0 ? std::min(number, most) : 0;
+}
+
+// Sums and times are made of an agent's numbers, so those must be within reason.
+void LimitNumbers(v1::Stacks& stacks) {
+  constexpr double kLongestStillSeconds = 1e8;
+  constexpr int64_t kMostSamples = 1'000'000'000;
+  for (v1::StackGroup& group : *stacks.mutable_groups()) {
+    group.set_still_s(FromZeroTo(kLongestStillSeconds, group.still_s()));
+    group.set_least_still_s(FromZeroTo(group.still_s(), group.least_still_s()));
+    group.clear_omitted_members();
+  }
+  for (v1::Profile& profile : *stacks.mutable_profiles()) {
+    profile.set_samples(FromZeroTo(kMostSamples, profile.samples()));
+    for (v1::Profile::Entry& entry : *profile.mutable_entries()) {
+      entry.set_samples(FromZeroTo(profile.samples(), entry.samples()));
+    }
+  }
+}
+
 }  // namespace
 
 Prober::ProbeId Prober::Start(const Question& question) {
@@ -112,6 +135,7 @@ void Prober::Answered(const Member& member, v1::ProbeAnswer answer) {
   v1::Stacks& stacks = *answer.mutable_stacks();
   KeepOwnMembers(own_tasks, member.name(), *stacks.mutable_groups());
   KeepOwnMembers(own_tasks, member.name(), *stacks.mutable_profiles());
+  LimitNumbers(stacks);
   for (v1::StackGroup& group : *stacks.mutable_groups()) group.clear_suspect();
   while (stacks.unread_size() > std::ssize(own_tasks)) stacks.mutable_unread()->RemoveLast();
   for (v1::Stacks::Unread& unread : *stacks.mutable_unread()) unread.set_host(member.name());

@@ -74,6 +74,19 @@ TEST_F(ClientTest, RegisteredTasksMeetAndEndTheJob) {
   EXPECT_TRUE(workers[0].ListJobs()->empty());
 }
 
+TEST_F(ClientTest, StacksNamesThePickedTasksThatHaveNoAgent) {
+  const std::vector<Client> workers = PlacedWorkers(2);
+  v1::GetStacksRequest request;
+  EXPECT_EQ(workers[0].Stacks(request).value().unread_size(), 2);
+  *request.mutable_tasks() = ParseSelector("worker:1").value();
+  const v1::Stacks stacks = workers[0].Stacks(request).value();
+  ASSERT_EQ(stacks.unread_size(), 1);
+  EXPECT_EQ(stacks.unread(0).tasks(), "worker:1");
+  EXPECT_EQ(stacks.unread(0).reason(), "it runs without an agent");
+  request.set_sample_s(-1);
+  EXPECT_TRUE(absl::IsOutOfRange(workers[0].Stacks(request).status()));
+}
+
 TEST_F(ClientTest, ThreadsShareAConnection) {
   const Client client = PlacedWorkers(1)[0];
   v1::Change add;

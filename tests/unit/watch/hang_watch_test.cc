@@ -1,7 +1,10 @@
 // The real core on a clock that the test controls, with two scripted agents that have a task each.
 #include <array>
+#include <cmath>
+#include <functional>
 #include <optional>
 
+#include "client/report/status.h"
 #include "gmock/gmock.h"
 #include "tests/unit/core/test_server.h"
 #include "tests/unit/watch/groups.h"
@@ -67,6 +70,7 @@ class HangWatchTest : public ::testing::Test {
     v1::TaskState& state = *report.add_slots()->mutable_state();
     state.set_phase(told_to_stop_ ? v1::TaskState::ENDED : v1::TaskState::RUNNING);
     state.set_no_progress(StillSeconds() >= 7);
+    *state.mutable_wait_history() = histories_[rank];
     server_.core().Handle({.id = streams_[rank]}, report);
   }
 
@@ -101,6 +105,7 @@ class HangWatchTest : public ::testing::Test {
       *answer.mutable_stacks() =
           StacksOf({rank == 0 ? RanksAt({0, 7}, v1::StackGroup::STUCK, line_, StillSeconds())
                               : RanksAt({1}, v1::StackGroup::WAITING, 65, StillSeconds())});
+      if (alter_) alter_(rank, *answer.mutable_stacks()->mutable_groups(0));
       Report(rank, report);
     }
   }
@@ -109,6 +114,9 @@ class HangWatchTest : public ::testing::Test {
   std::array<CallId, 2> streams_{};
   std::optional<absl::Time> paused_at_;
   int line_ = 0;
+  // If set, it changes what an agent says of its task.
+  std::function<void(int rank, v1::StackGroup&)> alter_;
+  std::array<v1::WaitHistory, 2> histories_;
   int silent_rank_ = -1;
   bool told_to_stop_ = false;
   int probes_ = 0;
@@ -162,6 +170,72 @@ TEST_F(HangWatchTest, AHostThatDoesNotAnswerIsNamedAndBlamesNobody) {
   Pause(20, 40);
   EXPECT_THAT(Status().verdict().summary(), ::testing::HasSubstr("worker:0 on n0 cannot be seen"));
   EXPECT_EQ(Status().verdict().culprits_size(), 0);
+}
+
+// Makes worker:0 run, while worker:1 idles outside any wait.
+void BusyBesideIdle(int rank, v1::StackGroup& group) {
+  group.set_activity(rank == 0 ? v1::StackGroup::RUNNING : v1::StackGroup::STUCK);
+}
+
+TEST_F(HangWatchTest, AnIdleTasksHoursDoNotCountAsAWaitWhenAHostIsLateToAnswer) {
+  StartJob(/*hang_timeout_s=*/100);
+  alter_ = BusyBesideIdle;
+  paused_at_ = server_.now();
+  Pass(200);
+  silent_rank_ = 0;
+  Pass(40);
+  silent_rank_ = -1;
+  Pass(40);
+  EXPECT_FALSE(Status().has_verdict());
+  EXPECT_THAT(Notices(), ::testing::IsEmpty());
+
+  alter_ = nullptr;
+  Pass(140);
+  EXPECT_EQ(Status().verdict().cause(), v1::Verdict::HUNG);
+}
+
+TEST_F(HangWatchTest, AWaitEndsThoughATaskStillStandsStill) {
+  StartJob();
+  paused_at_ = server_.now();
+  Pass(10);
+  EXPECT_TRUE(Status().has_hang());
+  alter_ = BusyBesideIdle;
+  Pass(10);
+  EXPECT_FALSE(Status().has_hang());
+  alter_ = nullptr;
+  line_ = 50;
+  Pass(20);
+  EXPECT_THAT(Notices(), ::testing::ElementsAre("no progress for 7s",
+                                                ::testing::StartsWith("the job moves again"),
+                                                "no progress for 7s"));
+}
+
+TEST_F(HangWatchTest, AnAgentsWildNumbersAndTextsAreCutToSize) {
+  StartJob();
+  paused_at_ = server_.now();
+  for (const double wild : {std::nan(""), -HUGE_VAL, HUGE_VAL, 1e300}) {
+    alter_ = [wild](int, v1::StackGroup& group) {
+      group.set_still_s(wild);
+      group.set_least_still_s(wild);
+      group.mutable_site()->mutable_frame()->set_function(std::string(1 << 16, 'f'));
+    };
+    Pass(40);
+    EXPECT_EQ(Status().has_hang(), wild > 0);
+    EXPECT_TRUE(std::isfinite(Status().hang().since_at()));
+    EXPECT_LT(Status().hang().summary().size(), 4096);
+  }
+}
+
+TEST_F(HangWatchTest, StatusNotesTheTaskThatWaitsLeast) {
+  StartJob();
+  for (int rank = 0; rank < 2; ++rank) {
+    histories_[rank].set_samples(150);
+    histories_[rank].mutable_shares()->Resize(3, rank == 0 ? 0.5F : 0.02F);
+  }
+  Pass(1);
+  const std::string text = FormatStatus(Status(), {});
+  EXPECT_THAT(text, ::testing::ContainsRegex("\nworker:1 [^\n]*slow: holds the others up"));
+  EXPECT_THAT(text, ::testing::Not(::testing::ContainsRegex("\nworker:0 [^\n]*slow")));
 }
 
 TEST_F(HangWatchTest, ACallForStacksFailsWhenTheJobEndsFirst) {
