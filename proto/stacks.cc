@@ -47,7 +47,9 @@ std::string GroupKey(const v1::StackGroup& group) {
     if (child.has_site()) busy_children.insert(ProcessKey(child.process()));
   }
   return absl::StrCat(group.activity(), group.ranked(), group.has_peers(), group.importing(),
-                      group.may_wait(), FileAndLine(group.site().frame()),
+                      group.may_wait(), group.in_peer_wait(), group.in_device_wait(),
+                      MainThread(group.process()).handling_exception(),
+                      group.process().finalizing(), FileAndLine(group.site().frame()),
                       ProcessKey(group.process()), absl::StrJoin(busy_children, ""));
 }
 
@@ -56,6 +58,7 @@ void DropStacks(v1::StackGroup& group) {
   v1::ThreadStack main;
   main.set_state(MainThread(group.process()).state());
   main.set_system_call(MainThread(group.process()).system_call());
+  main.set_handling_exception(MainThread(group.process()).handling_exception());
   group.mutable_process()->clear_threads();
   *group.mutable_process()->add_threads() = std::move(main);
   group.clear_children();
@@ -156,7 +159,8 @@ v1::Stacks AbridgeStacks(v1::Stacks stacks) {
   KeepFirst(*stacks.mutable_groups(), kMostGroups);
   KeepFirst(*stacks.mutable_unread(), kMostGroups);
   for (v1::StackGroup& group : *stacks.mutable_groups()) {
-    group.set_omitted_members(std::max(group.members_size() - kMostMembers, 0));
+    group.set_omitted_members(group.omitted_members() +
+                              std::max(group.members_size() - kMostMembers, 0));
     KeepFirst(*group.mutable_members(), kMostMembers);
     abridge(*group.mutable_process());
     group.clear_wrappers();

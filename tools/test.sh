@@ -40,6 +40,7 @@ if $all; then
   ((EUID == 0)) || pytest=(sudo --preserve-env "HOME=$HOME" "${pytest[@]}")
   suite cluster "${pytest[@]}" -n 4 tests/cluster
   suite interop "${pytest[@]}" -n 2 tests/interop
+  suite verdict "${pytest[@]}" -n 4 tests/verdicts
 fi
 
 if ((${#failed[@]})); then

@@ -166,10 +166,14 @@ class TaskLife {
     Enter(phase);
 
     bool induced = false;
+    bool killed_after_grace = false;
+    std::set<int> relayed_signals;
     std::string out_of_memory;
     while (!context_.status()) {
       for (const int signal : std::exchange(requests_.signals, {})) {
-        if (is_command) SendSignal(-*pid, signal, "the agent relayed it");
+        if (!is_command) continue;
+        SendSignal(-*pid, signal, "the agent relayed it");
+        relayed_signals.insert(signal);
       }
       const absl::Time kill_at = requests_.stopped_at + grace_;
       const bool forced = requests_.want >= v1::Assignment::KILL || MonotonicNow() >= kill_at;
@@ -180,6 +184,7 @@ class TaskLife {
       induced = Stopping();
       out_of_memory = meter_.CheckLimit();
       if (forced || !out_of_memory.empty()) {
+        killed_after_grace = forced && requests_.want < v1::Assignment::KILL;
         Kill(forced ? WhyForced(v1::Assignment::KILL) : out_of_memory);
         break;
       }
@@ -187,6 +192,8 @@ class TaskLife {
     }
     v1::Exit exit = Outcome(step);
     exit.set_induced(induced || SharesSigterm(exit));
+    exit.set_killed_after_grace(killed_after_grace && exit.signal() == SIGKILL);
+    exit.set_signal_relayed(relayed_signals.contains(exit.code() - kExitSignalBase));
     if (exit.code() != 0) exit.set_out_of_memory(out_of_memory);
     VLOG_IF(1, exit.signal() != 0 && !induced && out_of_memory.empty())
         << "the keeper had not stopped the task: unless it was relayed above, "

@@ -49,7 +49,7 @@ std::string TasksLine(const v1::JobStatus& job) {
   }
   std::vector<std::string> states;
   for (const auto& [state, count] : counts) {
-    const bool code = absl::ascii_isupper(state[0]) || absl::StrContains(state, "exit");
+    const bool code = absl::ascii_isupper(state[0]) || absl::StrContains(state, "exit ");
     states.push_back(absl::StrCat(count, code ? " with " : " ", state));
   }
   return absl::StrCat(Plural(job.tasks_size(), "task"), " on ", Plural(std::ssize(hosts), "host"),
@@ -130,6 +130,16 @@ std::string HangLine(const v1::JobStatus& job) {
   const absl::Duration waited = absl::Seconds(std::max(job.now_at() - job.hang().since_at(), 0.0));
   return absl::StrCat("no progress for ", HumanDuration(absl::Trunc(waited, absl::Seconds(1))),
                       ": ", OneLine(job.hang().summary()));
+}
+
+std::vector<std::string> NoticeFeed::TakeNew(const v1::JobStatus& job) {
+  std::vector<std::string> lines;
+  if (!last_taken_ && job.has_hang()) lines.push_back(HangLine(job));
+  for (const v1::Notice& notice : job.notices()) {
+    if (last_taken_ && notice.number() > *last_taken_) lines.push_back(notice.text());
+  }
+  last_taken_ = job.notices().empty() ? 0 : job.notices().rbegin()->number();
+  return lines;
 }
 
 std::string FormatJobLine(const v1::JobStatus& job, const Style& style) {

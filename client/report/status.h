@@ -1,6 +1,7 @@
 // What `muster status` and `muster jobs` print.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,5 +34,15 @@ std::string JobTitle(const v1::JobStatus& job);
 std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style = {});
 // Returns "no progress for 41s: ..." for a job that has a hang, without a newline.
 std::string HangLine(const v1::JobStatus& job);
+
+// Tells one who follows a job what has happened since they began to, each thing once.
+class NoticeFeed {
+ public:
+  // Returns the notices that are new in this status. For the first, that is a hang under way.
+  std::vector<std::string> TakeNew(const v1::JobStatus& job);
+
+ private:
+  std::optional<int> last_taken_;
+};
 
 }  // namespace muster

@@ -45,6 +45,9 @@ TaskAnomaly FindFault(const v1::JobStatus& job, const v1::TaskStatus& task) {
     if (TaskName(culprit.task()) == TaskName(task.task()))
       return {TaskAnomaly::kAtFault, "at fault"};
   }
+  for (const v1::TaskStatus& suspect : job.verdict().suspects()) {
+    if (TaskName(suspect.task()) == TaskName(task.task())) return {TaskAnomaly::kFailed, "suspect"};
+  }
   const v1::TaskState& state = task.state();
   if (task.lost()) return {TaskAnomaly::kFailed, "its host is lost"};
   if (state.has_finalizer()) return {TaskAnomaly::kFailed, "its finalizer failed"};

@@ -16,6 +16,7 @@
 #include "client/report/median.h"
 #include "client/report/table.h"
 #include "client/report/task_anomaly.h"
+#include "proto/exits.h"
 
 namespace muster {
 namespace {
@@ -24,7 +25,10 @@ namespace {
 using TaskGroup = std::vector<int>;
 
 std::string ExitName(const v1::Exit& exit) {
-  if (exit.induced()) return "stopped";
+  if (exit.induced()) {
+    const std::string unclean = DescribeUncleanStop(exit);
+    return unclean.empty() ? "stopped" : unclean;
+  }
   const std::string step = exit.step() == v1::Exit::INIT ? "init " : "";
   if (exit.signal() != 0) return step + SignalName(exit.signal());
   return absl::StrCat(step, "exit ", exit.code());

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -17,6 +18,7 @@
 #include "base/text.h"
 #include "client/report/stacks.h"
 #include "client/report/table.h"
+#include "proto/limits.h"
 #include "proto/tasks.h"
 
 namespace muster {
@@ -26,7 +28,8 @@ using Lines = std::vector<std::string>;
 
 constexpr int kLongestQuotedLine = 400;
 constexpr int kFewestQuotedRows = 5;
-constexpr int kMostQuotedRows = 24;
+constexpr int kMostVerdictRows = 32;
+constexpr int kEveryQuotedRow = 10000;
 constexpr int kMostNotes = 5;
 
 // Returns `line` as a terminal would have shown it: a progress bar's last state, without
@@ -73,11 +76,32 @@ std::string QuoteTail(absl::string_view heading, const Lines& lines, int rows, c
   return lines.empty() ? "" : absl::StrCat("  ", heading, ":\n", quoted);
 }
 
+const v1::TaskError& ErrorOf(const v1::TaskStatus& task) {
+  return task.state().has_exit() ? task.state().exit().error() : task.state().uncaught_error();
+}
+
+// Quotes the end of the error's excerpt, and its message too if that is cut off.
+std::string QuoteError(absl::string_view heading, const v1::TaskError& error, int rows,
+                       const Style& style) {
+  Lines lines = ShownLines(error.excerpt());
+  const std::string message = AsOnTerminal(Printable(error.message()));
+  std::string quoted = QuoteTail(heading, lines, rows, style);
+  if (absl::StrContains(quoted, message)) return quoted;
+  return QuoteTail(heading, {message}, rows, style);
+}
+
+// An error that ended the task is quoted itself, since much may have been printed after it.
 std::string QuoteErrorOutput(const v1::TaskId& task, const v1::Exit& exit, int rows,
                              const Style& style) {
-  const Lines errors = ShownLines(exit.stderr_tail());
+  const v1::TaskError& error = exit.error();
+  if (!error.excerpt().empty() && !error.caught()) {
+    return QuoteTail("first error of " + TaskName(task), ShownLines(error.excerpt()), rows, style);
+  }
+  const bool on_stdout = !exit.stdout_tail().empty();
+  const Lines errors = ShownLines(on_stdout ? exit.stdout_tail() : exit.stderr_tail());
   const Lines file = ShownLines(exit.error_file());
-  const std::string heading = absl::StrCat("last stderr of ", TaskName(task));
+  const std::string heading =
+      absl::StrCat(on_stdout ? "last stdout of " : "last stderr of ", TaskName(task));
   std::string quoted = QuoteTail(heading, errors, rows, style);
   // torch's @record writes the same traceback to both.
   if (file.empty() || absl::StrContains(quoted, file.back())) return quoted;
@@ -115,9 +139,16 @@ Lines CulpritFacts(const v1::Verdict& verdict) {
   if (task.has_rank()) absl::StrAppend(&who, ", rank ", task.rank());
   if (task.state().pid() != 0) absl::StrAppend(&who, ", pid ", task.state().pid());
   Lines facts = {who};
-  // A stalled task is at fault for its silence, and not for how it was ended.
-  if (exit.signal() != 0 && verdict.cause() != v1::Verdict::STALLED &&
-      verdict.cause() != v1::Verdict::HUNG) {
+  if (!task.evidence().empty())
+    facts.push_back("evidence: " + Shorten(OneLine(task.evidence()), kLongestQuotedLine));
+  // A task that hung or lingered is at fault for that, and not for how it was ended.
+  const bool ended_for_fault =
+      verdict.cause() != v1::Verdict::TASK_FAILED || exit.error().kind() != v1::TaskError::NONE;
+  if (exit.signal_relayed()) {
+    facts.push_back(absl::StrCat(
+        SignalName(exit.code() - kExitSignalBase),
+        " was passed on by Muster, from 'muster signal' or from a signal to Muster itself"));
+  } else if (exit.signal() != 0 && !(exit.induced() && ended_for_fault)) {
     facts.push_back(absl::StrCat(
         SignalName(exit.signal()),
         exit.induced() ? " came after Muster told it to stop" : " was not sent by Muster"));
@@ -129,14 +160,54 @@ Lines CulpritFacts(const v1::Verdict& verdict) {
   return facts;
 }
 
+// Suspects of which the same is known share a line.
+Lines SuspectLines(const v1::Verdict& verdict) {
+  if (verdict.suspects().empty()) return {};
+  Lines lines = {"suspects:"};
+  std::set<std::string> said;
+  for (const v1::TaskStatus& suspect : verdict.suspects()) {
+    if (!said.insert(suspect.evidence()).second) continue;
+    std::vector<v1::TaskId> alike;
+    bool one_host = true;
+    for (const v1::TaskStatus& other : verdict.suspects()) {
+      if (other.evidence() != suspect.evidence()) continue;
+      alike.push_back(other.task());
+      one_host &= other.host() == suspect.host();
+    }
+    lines.push_back(
+        "  " + OneLine(absl::StrCat(FormatTasks(alike), one_host ? " on " + suspect.host() : "",
+                                    ": ", Shorten(suspect.evidence(), kLongestQuotedLine))));
+  }
+  return lines;
+}
+
+// Quotes the task at fault, or the task that first noticed it, or both in a few rows each.
+std::string QuoteErrors(const v1::Verdict& verdict, int rows, const Style& style) {
+  constexpr int kWitnessRows = 5;
+  const v1::TaskStatus& witness = verdict.witness();
+  const std::string heading = "first error, from " + TaskName(witness.task());
+  if (verdict.culprits().empty()) return QuoteError(heading, ErrorOf(witness), rows, style);
+
+  const v1::TaskId& culprit = verdict.culprits(0).task();
+  const v1::Exit& exit = ExitAtFault(verdict);
+  if (verdict.has_witness()) rows = std::max(rows - kWitnessRows, 2);
+  const bool exited_with_error = exit.code() == 0 && !exit.error().message().empty();
+  const std::string own = exited_with_error ? QuoteError("error printed by " + TaskName(culprit),
+                                                         exit.error(), rows, style)
+                                            : QuoteErrorOutput(culprit, exit, rows, style);
+  return own + QuoteError(heading, ErrorOf(witness), kWitnessRows, style);
+}
+
 Lines ConsequencesAndNotes(const v1::Verdict& verdict) {
   Lines lines;
   std::vector<v1::TaskId> others;
   for (int i = 1; i < verdict.culprits_size(); ++i) others.push_back(verdict.culprits(i).task());
   if (!others.empty()) lines.push_back("also at fault: " + FormatTasks(others));
   if (verdict.result() == v1::Verdict::FAILED && verdict.fallen_count() > 0) {
-    lines.push_back(absl::StrCat(Plural(verdict.fallen_count(), "task"),
-                                 " fell with it: ", OneLine(verdict.fallen())));
+    lines.push_back(absl::StrCat(
+        Plural(verdict.fallen_count(), "task"),
+        verdict.culprits().empty() ? " failed or had to be stopped: " : " fell with it: ",
+        OneLine(verdict.fallen())));
   }
   const int notes = std::min(verdict.notes_size(), kMostNotes);
   for (int i = 0; i < notes; ++i) lines.push_back("note: " + OneLine(verdict.notes(i)));
@@ -155,19 +226,17 @@ std::string MoreCommand(const v1::Verdict& verdict, const JobReference& referenc
   return command;
 }
 
-}  // namespace
-
-std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& reference,
-                          const Style& style) {
-  if (verdict.result() == v1::Verdict::SUCCEEDED && verdict.notes().empty()) return "";
+// Returns the lines below the headline. They are to fit `rows` rows of the screen.
+std::string FormatBody(const v1::Verdict& verdict, const JobReference& reference, int rows,
+                       const Style& style) {
   const bool blames = verdict.result() == v1::Verdict::FAILED && !verdict.culprits().empty();
-  const Lines before = blames ? CulpritFacts(verdict) : Lines();
+  const Lines before = blames ? CulpritFacts(verdict) : SuspectLines(verdict);
   Lines after = ConsequencesAndNotes(verdict);
   if (verdict.result() == v1::Verdict::FAILED && !reference.job.empty()) {
     after.push_back("more: " + MoreCommand(verdict, reference));
   }
 
-  std::string head = Headline(verdict, style);
+  std::string head;
   std::string foot;
   for (const std::string& line : before) absl::StrAppend(&head, "  ", line, "\n");
   const std::string stacks = FormatStackSummary(verdict.stacks(), style);
@@ -175,15 +244,41 @@ std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& refere
     absl::StrAppend(&head, "  ", line, "\n");
   }
   for (const std::string& line : after) absl::StrAppend(&foot, "  ", line, "\n");
-  if (!blames) return head + foot;
+  if (!blames && !verdict.has_witness()) return head + foot;
 
   // The two empty pieces after the last newlines leave room for the shell's prompt.
-  int rows = style.rows > 0 ? style.rows : 24;
   const Lines printed = absl::StrSplit(absl::StrCat(head, "\n", foot), '\n');
   for (const std::string& line : printed) rows -= ScreenRows(line, style);
-  rows = std::clamp(rows, kFewestQuotedRows, kMostQuotedRows);
-  return head + QuoteErrorOutput(verdict.culprits(0).task(), ExitAtFault(verdict), rows, style) +
-         foot;
+  rows = std::max(rows, kFewestQuotedRows);
+  return head + QuoteErrors(verdict, rows, style) + foot;
+}
+
+}  // namespace
+
+std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& reference,
+                          const Style& style) {
+  if (verdict.result() == v1::Verdict::SUCCEEDED && verdict.notes().empty()) return "";
+  const std::string headline = Headline(verdict, style);
+  int rows = std::min(style.rows > 0 ? style.rows : 24, kMostVerdictRows);
+  for (const absl::string_view line : absl::StrSplit(headline, '\n', absl::SkipEmpty()))
+    rows -= ScreenRows(line, style);
+  return headline + FormatBody(verdict, reference, rows, style);
+}
+
+std::string FormatAttempt(const v1::Verdict& verdict, JobReference reference, const Style& style) {
+  reference.options = absl::StrCat("--attempt ", verdict.attempt(),
+                                   reference.options.empty() ? "" : " ", reference.options);
+  const std::string title = absl::StrCat("attempt ", verdict.attempt());
+  if (verdict.result() == v1::Verdict::SUCCEEDED && verdict.notes().empty())
+    return title + " succeeded\n";
+  // The summary of the stacks is left to FormatStacks(), which begins with it.
+  v1::Verdict without_stacks = verdict;
+  without_stacks.clear_stacks();
+  const std::string text = FormatBody(without_stacks, reference, kEveryQuotedRow, style);
+  const std::string stacks = FormatStacks(verdict.stacks(), style);
+  const std::string outcome = verdict.result() == v1::Verdict::FAILED ? " failed: " : ": ";
+  return absl::StrCat(title, outcome, OneLine(verdict.summary()), "\n", text,
+                      stacks.empty() ? "" : "\n", stacks);
 }
 
 void PrintVerdict(const v1::Verdict& verdict, const JobReference& reference) {

@@ -17,13 +17,17 @@ struct JobReference {
   std::string options;
 };
 
-// Returns whole lines that fit one screen: who is at fault and why, the end of its error output,
-// the tasks that failed with it, the notes, and the command that shows more. The result is empty
+// Returns whole lines that fit one screen: who is at fault and why, or else the suspects; the first
+// error; the tasks that failed too; the notes; and the command that shows more. The result is empty
 // for a success without notes.
 std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& reference,
                           const Style& style = {});
 
-// Writes that to stderr, in stderr's style.
+// Returns all of one attempt's verdict, however long, with its whole errors and stacks.
+std::string FormatAttempt(const v1::Verdict& verdict, JobReference reference,
+                          const Style& style = {});
+
+// Writes FormatVerdict() to stderr, in stderr's style.
 void PrintVerdict(const v1::Verdict& verdict, const JobReference& reference);
 
 }  // namespace muster

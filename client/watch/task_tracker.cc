@@ -24,6 +24,10 @@ constexpr absl::Duration kPeriod = absl::Seconds(4);
 // A stack is worth more than the text of its line, so it waits only this long for the file.
 constexpr absl::Duration kSourceTimeout = absl::Milliseconds(100);
 constexpr int kMostRelatives = 16;
+// After an uncaught exception, a process gets one of these times to exit before it counts as
+// failed.
+constexpr absl::Duration kShortTimeToExit = absl::Seconds(3);
+constexpr absl::Duration kLongTimeToExit = absl::Seconds(30);
 
 std::vector<pid_t> AncestorsBelow(pid_t root, pid_t parent) {
   constexpr size_t kDeepest = 64;
@@ -88,6 +92,10 @@ void TaskTracker::Update(pid_t pid, Process& process, inspect::ProcessSample sam
   const bool was_stopped = process.thread.state() == v1::ThreadStack::STOPPED;
   process.thread = std::move(*sample.stack.mutable_threads(0));
   process.wait = ClassifyFrames(process.thread);
+  if (process.uncaught_exception.empty() && !sample.stack.uncaught_exception().empty()) {
+    process.uncaught_exception = sample.stack.uncaught_exception();
+    process.uncaught_at = now_;
+  }
   if (was_stopped && process.thread.state() != v1::ThreadStack::STOPPED)
     process.progressed_at = now_;
   if (sample.ran_python) {
@@ -177,6 +185,17 @@ absl::Duration TaskTracker::still_for() const {
   return longest;
 }
 
+std::string TaskTracker::lingering_exception() const {
+  for (const auto& [pid, process] : processes_) {
+    // A wrapper may yet start the script again, unless it cannot exit for want of its peers.
+    const bool urgent =
+        process.wait == WaitKind::kPeers || (process.has_peers && process.ancestors.empty());
+    const absl::Duration allowed = urgent ? kShortTimeToExit : kLongTimeToExit;
+    if (process.main && now_ - process.uncaught_at >= allowed) return process.uncaught_exception;
+  }
+  return "";
+}
+
 v1::WaitHistory TaskTracker::wait_history() const {
   v1::WaitHistory least;
   double least_mean = 2;
@@ -231,6 +250,11 @@ v1::StackGroup TaskTracker::Describe(v1::ProcessStack stack, absl::Duration barr
                        : process.waits()   ? v1::StackGroup::WAITING
                                            : v1::StackGroup::STUCK);
   }
+  const WaitKind wait = ClassifyFrames(thread);
+  const bool on_own_line = !thread.frames().empty() && LeadingFrame(thread) == &thread.frames(0);
+  group.set_in_peer_wait(wait == WaitKind::kPeers || barrier_wait > absl::ZeroDuration());
+  group.set_in_device_wait(wait == WaitKind::kDevice ||
+                           (on_own_line && LineWaitsForDevice(group.site().source())));
   if (barrier_wait >= kStillAfter) group.set_activity(v1::StackGroup::WAITING);
   if (thread.state() == v1::ThreadStack::STOPPED) group.set_activity(v1::StackGroup::STOPPED);
   group.set_still_s(absl::ToDoubleSeconds(still));

@@ -43,6 +43,9 @@ class TaskTracker {
   bool has_peers() const;
   // Returns the longest time for which one of the main processes with peers has made no progress.
   absl::Duration still_for() const;
+  // Returns the type of the exception that has ended the script of a main process, once that
+  // process has had time enough to exit and has not. Otherwise it returns "".
+  std::string lingering_exception() const;
   // Returns the history of the main process that waits least.
   v1::WaitHistory wait_history() const;
 
@@ -72,6 +75,9 @@ class TaskTracker {
     bool has_peers = false;
     absl::Time look_for_peers_at;
     bool main = false;
+    // As in ProcessStack, and when it was first seen.
+    std::string uncaught_exception;
+    absl::Time uncaught_at = absl::InfiniteFuture();
     // The last one is not complete.
     std::deque<Period> periods;
 

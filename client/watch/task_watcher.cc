@@ -57,6 +57,7 @@ void TaskWatcher::ScheduleSample(int slot, absl::Duration delay) {
       tracker->Sample(MonotonicNow());
       Sampled sampled = {tracker->has_python(), tracker->has_peers(), tracker->still_for(),
                          tracker->wait_history()};
+      sampled.lingering_exception = tracker->lingering_exception();
       sampled.cpu_time = ThreadCpuTime() - cpu_before;
       loop_.Post([this, slot, tracker, sampled = std::move(sampled)] {
         const auto task = tasks_.find(slot);
@@ -81,6 +82,10 @@ void TaskWatcher::OnSampled(int slot, const Sampled& sampled) {
   // Samples at even intervals could keep step with the training loop, and see one part of it only.
   ScheduleSample(slot, interval * std::uniform_real_distribution(0.75, 1.25)(random_));
 
+  if (!task.lingers && !sampled.lingering_exception.empty()) {
+    task.lingers = true;
+    callbacks_.on_lingering_exception(slot, sampled.lingering_exception);
+  }
   const bool no_progress = sampled.still_for >= task.no_progress_after;
   if (no_progress == task.no_progress &&
       std::ranges::equal(sampled.history.shares(), task.history.shares()))

@@ -26,6 +26,8 @@ class TaskWatcher {
     // What is known of the task's progress has changed. See TaskState.
     std::function<void(int slot, bool no_progress, const v1::WaitHistory& history)> on_progress;
     std::function<void(v1::ProbeAnswer answer)> on_answer;
+    // See TaskTracker::lingering_exception(). It is called at most once for a task.
+    std::function<void(int slot, const std::string& type)> on_lingering_exception;
   };
 
   TaskWatcher(EventLoop& loop, Callbacks callbacks)
@@ -47,6 +49,7 @@ class TaskWatcher {
     EventLoop::Subscription next_sample;
     int open_profiles = 0;
     bool no_progress = false;
+    bool lingers = false;
     v1::WaitHistory history;
   };
   struct Sampled {
@@ -55,6 +58,7 @@ class TaskWatcher {
     absl::Duration still_for;
     v1::WaitHistory history;
     absl::Duration cpu_time;
+    std::string lingering_exception;
   };
   struct OpenProbe {
     v1::Probe probe;

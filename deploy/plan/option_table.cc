@@ -56,6 +56,26 @@ absl::StatusOr<std::optional<v1::TaskId>> ParseStdinTask(const std::string& text
   return ParseTask(text);
 }
 
+// Reads TEXT=CLASS. The text may itself hold a `=`.
+absl::Status AddErrorPattern(AgentPlan& agent, absl::string_view pair) {
+  constexpr v1::TaskError::Kind kKinds[] = {v1::TaskError::OWN, v1::TaskError::LOST_PEER,
+                                            v1::TaskError::PEER_TIMEOUT};
+  const size_t equals = pair.rfind('=');
+  const std::string text(absl::StripAsciiWhitespace(pair.substr(0, equals)));
+  if (equals == absl::string_view::npos || text.empty()) {
+    return InvalidArgument(Quoted(pair),
+                           " is not TEXT=CLASS; write it like 'ring broken=lost-peer'");
+  }
+  if (text != Printable(text) || absl::StrContains(text, '\n')) {
+    return InvalidArgument(Quoted(text), " is not one line of printable text");
+  }
+  ASSIGN_OR_RETURN(const int choice,
+                   ParseChoice(absl::StripAsciiWhitespace(pair.substr(equals + 1)),
+                               {"own", "lost-peer", "peer-timeout"}));
+  (*agent.mutable_error_patterns())[text] = kKinds[choice];
+  return absl::OkStatus();
+}
+
 // Reads NAME[=COUNT][:KIND].
 absl::Status SetRole(JobSettings& job, absl::string_view text) {
   std::optional<v1::Role::Kind> kind;
@@ -170,6 +190,9 @@ std::vector<Option> FailureOptions(JobSettings& job) {
     (*agent.mutable_signal_map())[pair.first] = pair.second;
     return absl::OkStatus();
   };
+  const auto add_error_pattern = [&agent](const std::string& text) {
+    return AddErrorPattern(agent, text);
+  };
   return {
       {"--max-restarts", "N", "New attempts after failures (one for each host that may be lost)",
        Store(job.max_restarts, NumberIn(0, INT_MAX))},
@@ -185,6 +208,9 @@ std::vector<Option> FailureOptions(JobSettings& job) {
        SetField(policy, &v1::Policy::set_hang_timeout_s, ParseTimeoutOrOff)},
       {"--stall-timeout", "TIME", "Fail when no task has printed for this long (off)",
        SetField(policy, &v1::Policy::set_stall_timeout_s, ParseTimeoutOrOff)},
+      {"--error-pattern", "TEXT=CLASS",
+       "An error with this text is: own, lost-peer or peer-timeout", add_error_pattern,
+       kRepeatable},
       {"--finalizer-timeout", "TIME", "Kill a finalizer after this long (off)",
        SetField(agent, &AgentPlan::set_finalizer_timeout_s, ParseTimeoutOrOff)},
       {"--reconnect-window", "TIME", "How long tasks run on while a standing server is away (5m)",

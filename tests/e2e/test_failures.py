@@ -49,7 +49,7 @@ def test_the_task_at_fault_may_exit_after_those_that_lost_it(muster, sandbox):
         "task",
         """
         #!/bin/sh
-        if [ "$RANK" = 0 ]; then echo 'Connection closed by peer' >&2; exit 1; fi
+        if [ "$RANK" = 0 ]; then echo '[gloo/transport/tcp/pair.cc] Socket closed' >&2; exit 1; fi
         muster barrier never 2>/dev/null
         echo 'ValueError' >&2; exit 9
         """,
@@ -85,11 +85,80 @@ def test_restarts_run_out_and_each_attempt_has_its_finalizers(muster, tmp_path):
     assert (tmp_path / "finalized").read_text().split() == list("001122")
 
 
-def test_a_stall_ends_the_job_and_names_the_silent_task(muster):
+def test_a_stall_ends_the_job_and_blames_nobody_for_silence(muster):
     task = "[ $RANK = 1 ] || echo working; exec sleep 600"
     run = muster("run", "-n", 3, "--stall-timeout", "3s", "sh", "-c", task, code=125)
-    assert re.search(r"--stall-timeout\); worker:1 on \S+ printed nothing", verdict_of(run))
+    assert "(--stall-timeout): Muster cannot tell" in verdict_of(run)
+    assert "suspects:\n    worker:0-2" in verdict_of(run)
+    assert muster.status()["verdict"]["culprits"] == []
     assert "SIGTERM" not in verdict_of(run)
+
+
+def test_a_job_file_adds_its_own_words_for_a_lost_peer(muster, sandbox):
+    sandbox.write(
+        "job.yaml",
+        """
+        n: 2
+        error-pattern: {ring broken: lost-peer}
+        command: |
+          if [ "$RANK" = 0 ]; then echo 'fatal: ring broken'; exit 1; fi
+          muster barrier never 2>/dev/null
+          echo 'the disk is on fire'; exit 9
+        """,
+    )
+    verdict = verdict_of(muster("run", "-f", "job.yaml", code=9))
+    assert "at fault: worker:1" in verdict
+    assert "last stdout of worker:1:\n  | the disk is on fire" in verdict
+    assert "TEXT=CLASS" in muster("run", "--error-pattern", "ring", "true", code=2).err
+
+
+def test_a_task_that_lives_on_after_an_uncaught_exception_has_failed(muster, sandbox):
+    sandbox.write(
+        "task.py",
+        """
+        import ctypes, os, threading, time
+
+        def be_gloo():
+            ctypes.CDLL(None).prctl(15, b"gloo_tcp_loop")  # PR_SET_NAME
+            time.sleep(600)
+
+        threading.Thread(target=be_gloo).start()
+        if os.environ["RANK"] == "1":
+            raise ValueError("bad batch")
+        """,
+    )
+    verdict = verdict_of(muster("run", "-n", 2, "/usr/bin/python3", "task.py", code=1))
+    assert re.search(r"worker:1 on \S+ raised an uncaught exception, and did not exit", verdict)
+    assert "| ValueError: bad batch" in verdict
+
+
+def test_a_stop_that_does_not_go_cleanly_is_shown(muster, sandbox):
+    traps = "case $RANK in 0) trap 'exit 1' TERM;; 1) trap '' TERM;; esac"
+    run = muster.start("run", "-n", 3, "--grace", "2s", "sh", "-c", f"{traps}; {IDLE}")
+    run.wait_for(r"\] up", 3)
+    run.signal(signal.SIGTERM)
+    assert re.search(r"worker:0 on \S+: exited 1 while stopping", run.wait(143).err)
+    states = ["exited 1 while stopping", "killed after the grace", "stopped"]
+    for index, state in enumerate(states):
+        assert re.search(rf"(?m)^worker:{index} .* {state}", muster("status").out)
+
+
+def test_followers_and_latecomers_learn_why_each_attempt_ended(muster, sandbox):
+    script = "import os; raise KeyError('attempt ' + os.environ['MUSTER_ATTEMPT'])"
+    task = f'{IDLE}; exec /usr/bin/python3 -c "{script}"'
+    run = muster.start("run", "-n", 1, "--max-restarts", 1, "sh", "-c", task)
+    run.wait_for(r"\] up")
+    followers = [muster.start("logs", "-f"), muster.start("status", "--watch")]
+    followers[0].wait_for(r"\] up")
+    followers[1].wait_for("running")
+    assert "has not ended" in muster("status", "--attempt", 0, code=2).err
+    sandbox.write("over", "")
+    run.wait(1)
+    for follower in followers:
+        assert re.search(r"attempt 0 failed: worker:0 .* restart 1 of 1", follower.wait().err)
+        assert "KeyError: 'attempt 1'" in verdict_of(follower)
+    assert "| KeyError: 'attempt 0'" in muster("status", "--attempt", 0).out
+    assert '"attempt": 1' in muster("status", "--attempt", 1, "--json").out
 
 
 def test_an_agent_that_is_paused_for_15_seconds_is_survived(muster, sandbox):

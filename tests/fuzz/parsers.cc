@@ -1,11 +1,13 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "absl/time/clock.h"
 #include "base/address.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/agent/host/inventory.h"
+#include "client/agent/output/recent_output.h"
 #include "client/agent/task/frameworks.h"
 #include "client/agent/task/placeholders.h"
 #include "client/logs/renderer.h"
@@ -16,6 +18,7 @@
 #include "deploy/plan/host_list.h"
 #include "deploy/plan/job_file.h"
 #include "glog/logging.h"
+#include "proto/limits.h"
 #include "proto/log_file.h"
 #include "proto/tasks.h"
 #include "proto/ticket.h"
@@ -163,6 +166,37 @@ void Output(const std::string& input) {
   }
 }
 
+// The pieces are the input's own, and parts of real errors, which random bytes would seldom hit.
+void Errors(const std::string& input) {
+  constexpr absl::string_view kParts[] = {"Traceback (most recent call last):\n",
+                                          "  File \"a.py\", line 1, in <module>\n",
+                                          "ValueError: ",
+                                          "[rank1]: ",
+                                          "\n",
+                                          "During handling of the above exception\n",
+                                          "Original ",
+                                          "Fatal Python error: ",
+                                          "Current thread \n",
+                                          "terminate called after throwing",
+                                          "]: Rank 7 failed to pass monitoredBarrier",
+                                          "async fatal event",
+                                          "errors.ChildFailedError"};
+  Pieces pieces(input);
+  UserPatterns patterns;
+  patterns[pieces.Text()] = v1::TaskError::LOST_PEER;
+  RecentOutput output;
+  for (absl::Time now = absl::Now(); !pieces.empty();
+       now += absl::Milliseconds(20) * pieces.Below(200)) {
+    const auto stream = pieces.Below(4) == 0 ? v1::LogChunk::STDOUT : v1::LogChunk::STDERR;
+    const size_t part = pieces.Below(std::size(kParts) + 2);
+    output.Add(stream, part < std::size(kParts) ? std::string(kParts[part]) : pieces.Text(), now);
+  }
+  for (v1::TaskError error : {output.FirstError(patterns), FindFirstError(input)}) {
+    CHECK_LE(std::ssize(error.excerpt()), kMaxTailBytes);
+    CHECK(error.ParseFromString(error.SerializeAsString()));
+  }
+}
+
 }  // namespace
 
 const std::map<std::string, Target>& Parsers() {
@@ -172,7 +206,7 @@ const std::map<std::string, Target>& Parsers() {
       {"scontrol", Scontrol}, {"ticket", TicketLine},
       {"frames", Frames},     {"placeholders", Placeholders},
       {"gpus", Gpus},         {"log_file", DamagedLog},
-      {"output", Output}};
+      {"errors", Errors},     {"output", Output}};
   return parsers;
 }
 

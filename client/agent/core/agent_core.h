@@ -57,6 +57,8 @@ class AgentCore {
   void ProgressChanged(int slot, bool no_progress, const v1::WaitHistory& history) {
     SlotAt(slot).ProgressChanged(no_progress, history);
   }
+  // `error` is as TaskState.uncaught_error.
+  void TaskLingers(int slot, v1::TaskError error) { SlotAt(slot).Lingers(std::move(error)); }
   void ProbeAnswered(v1::ProbeAnswer answer) { reporter_.AnswerProbe(std::move(answer)); }
 
   void TaskPrinted(int slot) { SlotAt(slot).Printed(); }

@@ -111,6 +111,12 @@ void Slot::ProgressChanged(bool no_progress, const v1::WaitHistory& history) {
   *state_.mutable_wait_history() = history;
 }
 
+void Slot::Lingers(v1::TaskError error) {
+  if (state_.phase() != v1::TaskState::RUNNING || want_ >= v1::Assignment::STOP) return;
+  *state_.mutable_uncaught_error() = std::move(error);
+  RaiseUrgency(Urgency::kNow);
+}
+
 void Slot::SetExit(v1::Exit exit) {
   if (exit.code() != 0 && launch_.has_finalizer) {
     KeeperOrder order;
@@ -205,6 +211,7 @@ void Slot::Enter(v1::TaskState::Phase phase) {
     state_.set_exited_s(elapsed_s);
     state_.clear_no_progress();
     state_.clear_wait_history();
+    state_.clear_uncaught_error();
   }
   if (phase == v1::TaskState::ENDED) {
     state_.set_ended_s(elapsed_s);

@@ -56,6 +56,7 @@ class Slot {
   void KeeperLost(const std::string& how, std::string stderr_tail);
   void OrphansKilled(const std::string& survivors);
   void ProgressChanged(bool no_progress, const v1::WaitHistory& history);
+  void Lingers(v1::TaskError error);
   void Printed() { has_printed_ = true; }
   void OutputEnded(int streams);
   void StreamStored(int64_t dropped_bytes);

@@ -7,10 +7,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "proto/limits.h"
 
@@ -25,28 +23,6 @@ constexpr int kFloodBytes = 32 * kKiB;
 // After a smaller read a pipe rests this long, so that lines printed one by one travel together. So
 // it does while the sink is full.
 constexpr absl::Duration kPipeRest = absl::Milliseconds(1);
-// More is kept than a tail holds, since redrawn lines fall away.
-constexpr size_t kRawTailBytes = 4 * kMaxTailBytes;
-
-std::string AsLeftOnScreen(absl::string_view bytes) {
-  std::string text;
-  size_t line_start = 0;
-  bool returned = false;
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    if (absl::StartsWith(bytes.substr(i), "\x1b[")) {
-      i += 2;
-      while (i < bytes.size() && bytes[i] >= ' ' && bytes[i] < '@') ++i;
-    } else if (bytes[i] == '\r') {
-      returned = true;
-    } else {
-      if (returned && bytes[i] != '\n') text.resize(line_start);
-      returned = false;
-      text += bytes[i];
-      if (bytes[i] == '\n') line_start = text.size();
-    }
-  }
-  return text;
-}
 
 }  // namespace
 
@@ -64,7 +40,7 @@ void OutputSink::GrowPipe(int pipe) {
 void TaskOutput::Begin(const std::array<Fd, 2>& pipes, int attempt, const v1::TaskId& task) {
   attempt_ = attempt;
   task_ = task;
-  tail_.clear();
+  recent_ = {};
   for (const Stream stream : {v1::LogChunk::STDOUT, v1::LogChunk::STDERR}) {
     sources_[stream] = {.pipe = pipes[stream].get()};
     Watch(stream);
@@ -109,10 +85,7 @@ int TaskOutput::Read(Stream stream) {
     if (count <= 0) break;
     data.resize(count);
     left -= static_cast<int>(count);
-    if (stream == v1::LogChunk::STDERR) {
-      tail_.append(data, data.size() - std::min(data.size(), kRawTailBytes));
-      if (tail_.size() > 2 * kRawTailBytes) tail_.erase(0, tail_.size() - kRawTailBytes);
-    }
+    recent_.Add(stream, data, absl::Now());
     Emit(stream, std::move(data));
   }
   return waiting;
@@ -147,21 +120,15 @@ void TaskOutput::Emit(Stream stream, std::string data, bool end) {
   sink_.Push(std::move(chunk));
 }
 
-std::string TaskOutput::TakeTail() {
+const RecentOutput& TaskOutput::ReadRecent() {
   Read(v1::LogChunk::STDOUT);
   Read(v1::LogChunk::STDERR);
-  return ReadableTail(std::exchange(tail_, ""));
+  return recent_;
 }
 
-std::string ReadableTail(absl::string_view bytes) {
-  std::string text = Printable(AsLeftOnScreen(bytes));
-  if (text.size() <= kMaxTailBytes) return text;
-  size_t start = text.size() - kMaxTailBytes;
-  if (const size_t newline = text.find('\n', start - 1); newline < start + kMaxTailBytes / 2) {
-    start = newline + 1;
-  }
-  while (!StartsCharacter(text[start])) ++start;
-  return text.substr(start);
+RecentOutput TaskOutput::TakeRecent() {
+  ReadRecent();
+  return std::exchange(recent_, {});
 }
 
 }  // namespace muster

@@ -9,6 +9,7 @@
 #include "absl/strings/string_view.h"
 #include "base/event_loop.h"
 #include "client/agent/output/console.h"
+#include "client/agent/output/recent_output.h"
 #include "client/agent/output/uploader.h"
 
 namespace muster {
@@ -41,9 +42,10 @@ class TaskOutput {
   void Begin(const std::array<Fd, 2>& pipes, int attempt, const v1::TaskId& task);
   // Puts a line of Muster's own on the task's stderr.
   void Remark(absl::string_view text);
-  // Reads what is in the pipes now, and returns the end of stderr since the last call, as
-  // ReadableTail() gives it.
-  std::string TakeTail();
+  // These read what is in the pipes now, and return the end of the output since the last
+  // TakeRecent().
+  const RecentOutput& ReadRecent();
+  RecentOutput TakeRecent();
   void StopWatching();
   // Reads what is left, ends the streams that had any bytes, and returns how many they are.
   int End();
@@ -71,11 +73,7 @@ class TaskOutput {
   std::array<Source, 2> sources_;
   int attempt_ = 0;
   v1::TaskId task_;
-  std::string tail_;
+  RecentOutput recent_;
 };
-
-// Returns the end of `bytes` as a terminal would have left it, without colours and redrawn progress
-// bars. It is printable, at most 4 KiB long, and begins at the start of a line if possible.
-std::string ReadableTail(absl::string_view bytes);
 
 }  // namespace muster

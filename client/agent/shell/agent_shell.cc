@@ -80,9 +80,13 @@ AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
                        .on_answer =
                            [this](v1::ProbeAnswer answer) {
                              CoreForEvent().ProbeAnswered(std::move(answer));
+                           },
+                       .on_lingering_exception =
+                           [this](int slot, const std::string& type) {
+                             keepers_[slot].ReportUncaught(type);
                            }}) {
   for (int slot = 0; slot < host_->offer.slots_size(); ++slot) {
-    keepers_.emplace_back(slot, loop_, core_access_, *host_, sink_);
+    keepers_.emplace_back(slot, loop_, core_access_, *host_, sink_, plan_.error_patterns());
   }
 }
 

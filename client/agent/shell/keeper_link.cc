@@ -3,6 +3,7 @@
 #include <csignal>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "base/diagnostics.h"
 #include "base/status.h"
 #include "client/agent/task/frameworks.h"
@@ -11,12 +12,13 @@
 namespace muster {
 
 KeeperLink::KeeperLink(int slot, EventLoop& loop, CoreAccess core, HostResources& host,
-                       OutputSink& sink)
+                       OutputSink& sink, const UserPatterns& patterns)
     : slot_(slot),
       loop_(loop),
       core_(std::move(core)),
       host_(host),
       keeper_(host.keepers[slot]),
+      patterns_(patterns),
       output_(loop, sink, [this] { core_().TaskPrinted(slot_); }) {
   WatchSocket();
 }
@@ -37,6 +39,7 @@ absl::Status KeeperLink::Start(KeeperOrder order, PreparedTask task, const TaskC
   has_task_ = true;
   is_last_task_ = order.last_task();
   has_exited_ = false;
+  output_before_stop_.reset();
   gpu_advice_ = std::move(task.gpu_advice);
   output_.Begin(keeper_.output, context.wanted.attempt(), context.task());
   if (!task.remark.empty()) output_.Remark(task.remark);
@@ -47,8 +50,25 @@ absl::Status KeeperLink::Start(KeeperOrder order, PreparedTask task, const TaskC
 
 void KeeperLink::Send(const KeeperOrder& order, int input) {
   if (!has_task_) return;
+  if (order.want() >= v1::Assignment::STOP && !has_exited_ && !output_before_stop_) {
+    output_before_stop_ = output_.ReadRecent();
+  }
   keeper_.socket.Send(order, input);
   WatchSocket();
+}
+
+void KeeperLink::ReportUncaught(const std::string& type) {
+  if (!has_task_ || has_exited_) return;
+  v1::TaskError error = output_.ReadRecent().FirstError(patterns_);
+  if (error.kind() == v1::TaskError::NONE) {
+    // The program sends its errors elsewhere, so this one may well be about a peer.
+    const bool any_library_raises_it = type == "RuntimeError" || absl::StartsWith(type, "Dist");
+    if (any_library_raises_it) return;
+    error.set_kind(v1::TaskError::OWN);
+    error.set_message(type);
+  }
+  error.set_caught(false);
+  core_().TaskLingers(slot_, std::move(error));
 }
 
 void KeeperLink::WatchSocket() {
@@ -100,7 +120,7 @@ void KeeperLink::EndTask() {
 
 void KeeperLink::LoseTask(const std::string& how) {
   EndTask();
-  core_().KeeperLost(slot_, how, output_.TakeTail());
+  core_().KeeperLost(slot_, how, output_.TakeRecent().Tail(v1::LogChunk::STDERR));
 }
 
 void KeeperLink::AddEvidence(KeeperReport& report) {
@@ -110,14 +130,22 @@ void KeeperLink::AddEvidence(KeeperReport& report) {
     AddEvidence(report.error_file(), *state.mutable_exit());
   }
   if (state.has_finalizer() && state.phase() == v1::TaskState::ENDED) {
-    state.mutable_finalizer()->set_stderr_tail(output_.TakeTail());
+    state.mutable_finalizer()->set_stderr_tail(output_.TakeRecent().Tail(v1::LogChunk::STDERR));
   }
 }
 
 void KeeperLink::AddEvidence(const std::string& error_file, v1::Exit& exit) {
-  // The tail is taken even after a success, so that the finalizer's begins here.
-  std::string tail = output_.TakeTail();
+  // The output is taken even after a success, so that the finalizer's begins here.
+  const RecentOutput recent = output_.TakeRecent();
+  const RecentOutput& telling =
+      exit.induced() && output_before_stop_ ? *output_before_stop_ : recent;
+  // A program may also catch an error, print it and exit with 0.
+  v1::TaskError error = telling.FirstError(patterns_);
+  if (exit.code() != 0 || error.kind() != v1::TaskError::NONE)
+    *exit.mutable_error() = std::move(error);
   if (exit.code() == 0) return;
+  std::string tail = recent.Tail(v1::LogChunk::STDERR);
+  if (tail.empty()) exit.set_stdout_tail(recent.Tail(v1::LogChunk::STDOUT));
   if (exit.detail().empty() && TellsOfMissingGpu(tail)) exit.set_detail(gpu_advice_);
   exit.set_stderr_tail(std::move(tail));
   exit.set_error_file(ErrorFileMessage(error_file));

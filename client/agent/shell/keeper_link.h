@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/event_loop.h"
@@ -11,11 +12,13 @@
 namespace muster {
 
 // Connects one slot of the core to its keeper's socket and pipes. It adds to the keeper's reports
-// the evidence that only the agent has, such as the tail of stderr. It runs on the loop's thread.
+// the evidence that only the agent has, such as the first error in the output. It runs on the
+// loop's thread.
 class KeeperLink {
  public:
   // Everything that is given by reference must outlive the link.
-  KeeperLink(int slot, EventLoop& loop, CoreAccess core, HostResources& host, OutputSink& sink);
+  KeeperLink(int slot, EventLoop& loop, CoreAccess core, HostResources& host, OutputSink& sink,
+             const UserPatterns& patterns);
 
   // Sends the order that begins a task, to a new keeper if the slot's last one is gone. `input` is
   // the command's stdin, or -1.
@@ -24,6 +27,8 @@ class KeeperLink {
   void Send(const KeeperOrder& order, int input = -1);
   // Gives the keeper up as lost, unless a report from it is waiting.
   void DropIfSilent();
+  // Tells the core that the command lives on after an uncaught exception of that type.
+  void ReportUncaught(const std::string& type);
   // Ends the task's output, and returns how many of its two streams had any.
   int EndOutput() { return output_.End(); }
 
@@ -45,6 +50,7 @@ class KeeperLink {
   const CoreAccess core_;
   HostResources& host_;
   Keeper& keeper_;
+  const UserPatterns& patterns_;
   TaskOutput output_;
   EventLoop::Subscription readable_;
   EventLoop::Subscription writable_;
@@ -55,6 +61,8 @@ class KeeperLink {
   bool has_exited_ = false;
   pid_t step_pid_ = 0;
   std::string gpu_advice_;
+  // What a task prints once it is told to stop says nothing of why the job failed.
+  std::optional<RecentOutput> output_before_stop_;
 };
 
 }  // namespace muster

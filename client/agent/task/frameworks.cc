@@ -151,6 +151,7 @@ void AddDefaults(const TaskContext& context, Variables& variables) {
     if (!context.host.inherited.contains(name)) variables[name] = std::string(value.Piece());
   };
   offer("PYTHONUNBUFFERED", 1);
+  offer("PYTHONFAULTHANDLER", 1);
   if (!context.host.interface.empty()) offer("GLOO_SOCKET_IFNAME", context.host.interface);
   // NCCL's own choice is left alone unless the user has made one. Without "=" it is a prefix.
   if (!context.plan.iface().empty() && !context.host.interface.empty()) {

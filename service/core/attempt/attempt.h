@@ -26,6 +26,10 @@ struct Task {
     return state.has_exit() && exit.step() == v1::Exit::COMMAND && exit.code() == 0 &&
            !exit.induced();
   }
+  // The first fatal error in its output. The kind is NONE if none is known.
+  const v1::TaskError& error() const {
+    return state.has_exit() ? state.exit().error() : state.uncaught_error();
+  }
 
   // Its role's place in the shape, and its index in that role.
   int role = 0;
@@ -39,8 +43,6 @@ struct Task {
   v1::TaskState state;
   // Its host was lost before it was seen to end.
   bool lost = false;
-  // The end of its stderr blames a peer.
-  bool lost_peer = false;
   absl::Time last_output = absl::InfinitePast();
 };
 
@@ -91,6 +93,15 @@ class Attempt {
   absl::Span<const Task> TasksOfRole(int role) const;
   const TaskList& TasksOn(const Member& member) const;
   TaskList TasksIn(const TaskSpans& spans) const;
+  // Returns the workers and services for which `predicate` holds.
+  template <typename Predicate>
+  TaskList MainTasksWhere(Predicate predicate) const {
+    TaskList found;
+    for (const Task& task : tasks_) {
+      if (!IsSidecar(task) && predicate(task)) found.push_back(&task);
+    }
+    return found;
+  }
   // Returns the tasks that the ranges cover. Fails if one of them covers none.
   absl::StatusOr<TaskSpans> Select(const TaskRanges& ranges) const;
   // These return null if there is no such task, or it is not placed.
@@ -111,6 +122,10 @@ class Attempt {
   // These return text such as "worker:2 on n1" and "ps:0,worker:0-3".
   std::string Describe(const Task& task) const;
   std::string NameTasks(const TaskList& tasks) const;
+  // Returns the first of those for one task, and the second for several.
+  std::string NameWithHost(const TaskList& tasks) const {
+    return tasks.size() == 1 ? Describe(*tasks[0]) : NameTasks(tasks);
+  }
   // The IP address at which peers reach the member, and a task's `host:port`.
   const std::string& HostOf(const Member& member) const;
   std::string AddressOf(const Task& task) const;

@@ -79,6 +79,8 @@ void JobProgress::SetCause(v1::Verdict cause) {
   if (!record_.has_cause()) *Edit().mutable_cause() = std::move(cause);
 }
 
+void JobProgress::ReplaceCause(v1::Verdict cause) { *Edit().mutable_cause() = std::move(cause); }
+
 bool JobProgress::RequestStop(int signal, v1::Assignment::Want force) {
   if (force <= record_.force()) return false;
   Edit().set_force(force);

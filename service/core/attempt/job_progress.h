@@ -34,6 +34,7 @@ class JobProgress {
 
   // Records why the attempt is being stopped, unless it has a cause already.
   void SetCause(v1::Verdict cause);
+  void ReplaceCause(v1::Verdict cause);
   // Records that the whole job is to stop. Returns false if it was told so before, with as much
   // force. The first signal stands.
   bool RequestStop(int signal, v1::Assignment::Want force);

@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "proto/policy.h"
+#include "proto/stacks.h"
 #include "service/core/verdict/verdict.h"
 
 namespace muster {
@@ -120,6 +121,10 @@ void HangWatch::Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& pro
   pause_->next_probe_at = now + interval;
   if (!finding) return;
   finding->waited = CredibleWait(finding->waited);
+  EarlierHang latest = {.summary = finding->summary, .stacks = AbridgeStacks(stacks)};
+  for (const v1::TaskId& id : finding->suspects)
+    latest.awaited.push_back(runner.attempt().Find(id));
+  runner.NoteHang(std::move(latest));
 
   const absl::Duration timeout = absl::Seconds(context_.job.policy().hang_timeout_s());
   if (timeout > absl::ZeroDuration() && finding->waited >= timeout) {

@@ -4,8 +4,8 @@
 
 #include "base/diagnostics.h"
 #include "base/units.h"
+#include "proto/errors/patterns.h"
 #include "service/core/job/job_status.h"
-#include "service/core/verdict/lost_peer.h"
 #include "service/core/verdict/verdict.h"
 
 namespace muster {
@@ -88,6 +88,7 @@ void Job::Step() {
   if (AttemptRunner* runner = live_->lifecycle.runner()) {
     stack_calls_.Step(*runner);
     if (hang_watch_->Step(*runner, *barriers_, live_->progress)) WakeWatchers();
+    runner->Inquire([&] { return AskAboutAll(runner->attempt(), *barriers_, context_.now()); });
   }
   StepOutcome outcome = live_->lifecycle.Step();
 

@@ -5,8 +5,8 @@
 
 #include "base/diagnostics.h"
 #include "base/text.h"
+#include "proto/errors/patterns.h"
 #include "proto/limits.h"
-#include "service/core/verdict/lost_peer.h"
 
 namespace muster {
 namespace {

@@ -74,8 +74,7 @@ void AgentHandler::OnLeaseExpired(const Member& member) {
   const std::string error =
       "it was out of touch with the server for " + HumanDuration(roster_.LeaseDuration(member));
   roster_.Leave(member, error, /*lease_expired=*/true);
-  AttemptRunner* runner = lifecycle_.runner();
-  if (runner != nullptr && runner->Needs(member)) runner->Stop(HostLost(runner->attempt(), member));
+  if (AttemptRunner* runner = lifecycle_.runner()) runner->StopForHost(member);
 }
 
 void AgentHandler::OnSignalToAgent(const Member& member, int signal, bool stop_job) {

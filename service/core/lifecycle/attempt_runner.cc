@@ -5,45 +5,33 @@
 #include <utility>
 
 #include "base/diagnostics.h"
-#include "base/text.h"
 #include "base/units.h"
+#include "proto/errors/first_error.h"
 #include "proto/limits.h"
-#include "service/core/verdict/lost_peer.h"
 #include "service/core/verdict/verdict.h"
 
 namespace muster {
 namespace {
 
-// After a task has reported a lost peer, that peer gets this long to exit with its own error.
-constexpr absl::Duration kWaitForCulprit = absl::Seconds(3);
 // This allows for SIGKILL to take effect, and for clocks that run at different rates.
 constexpr absl::Duration kFenceMargin = absl::Seconds(1);
 
-// Keeps the end of `text`. A report's text goes into the status and to every agent, so the server
-// limits its size.
-void Clip(std::string& text) {
-  if (std::ssize(text) <= kMaxTailBytes) return;
-  size_t start = text.size() - kMaxTailBytes;
-  while (start < text.size() && !StartsCharacter(text[start])) ++start;
-  text = text.substr(start);
-}
-
-void Clip(v1::Exit& exit) {
-  if (static_cast<int64_t>(exit.ByteSizeLong()) <= kMaxTailBytes) return;
-  for (std::string* text : {exit.mutable_detail(), exit.mutable_out_of_memory(),
-                            exit.mutable_stderr_tail(), exit.mutable_error_file()}) {
-    Clip(*text);
+// Gives an exit its error. A task without an agent, and an agent of 0.1.0, send only `stderr_tail`.
+// `uncaught` is what was reported while the command still ran.
+void SettleError(v1::Exit& exit, const v1::TaskError& uncaught) {
+  if (uncaught.kind() != v1::TaskError::NONE) {
+    *exit.mutable_error() = uncaught;
+  } else if (!exit.has_error() && !exit.induced() && !exit.stderr_tail().empty()) {
+    *exit.mutable_error() = FindFirstError(exit.stderr_tail());
   }
 }
 
-void Clip(v1::TaskState& state) {
-  constexpr int kMostProblems = 20;
-  constexpr int kMostPeriods = 64;
-  if (state.has_exit()) Clip(*state.mutable_exit());
-  if (state.has_finalizer()) Clip(*state.mutable_finalizer());
-  while (state.problems_size() > kMostProblems) state.mutable_problems()->RemoveLast();
-  if (state.wait_history().shares_size() > kMostPeriods) state.clear_wait_history();
-  for (std::string& problem : *state.mutable_problems()) Clip(problem);
+// Whether a task that has failed by itself may only have answered what another did.
+bool IsVictim(const Task& task) {
+  const v1::Exit& exit = task.state.exit();
+  // No library answers a lost peer with SIGKILL. A shell passes that signal on as a code.
+  const bool killed = exit.code() == kExitSignalBase + SIGKILL || !exit.out_of_memory().empty();
+  return exit.step() == v1::Exit::COMMAND && !killed && ConcernsPeer(task.error());
 }
 
 }  // namespace
@@ -96,11 +84,20 @@ void AttemptRunner::Apply(const Task& task, v1::TaskState state) {
   const v1::TaskState::Phase before = task.state.phase();
   const v1::TaskState::Phase after = state.phase();
   if (after < before || after > v1::TaskState::ENDED) return;
-  Clip(state);
+  ClipReport(state);
   const bool had_exited = before >= v1::TaskState::FINALIZING;
-  if (had_exited && task.state.has_exit()) *state.mutable_exit() = task.state.exit();
+  const bool had_raised = task.state.has_uncaught_error();
+  if (had_exited && task.state.has_exit()) {
+    *state.mutable_exit() = task.state.exit();
+  } else if (state.has_exit()) {
+    SettleError(*state.mutable_exit(), task.state.uncaught_error());
+  }
+  if (after != v1::TaskState::RUNNING) state.clear_uncaught_error();
   if (state.no_progress() != task.state.no_progress()) context_.RequestStep();
   attempt_.Update(task, [&](Task& changed) { changed.state = std::move(state); });
+  // Nobody waits for the only task of a job, so that one may take its time.
+  const bool holds_up_others = attempt_.size() > 1 && !progress_.stopping();
+  if (task.state.has_uncaught_error() && !had_raised && holds_up_others) OnFailure(task);
   if (after == before) return;
   if (after == v1::TaskState::RUNNING) hints_.TaskStarted(task);
   if (!had_exited && after >= v1::TaskState::FINALIZING) OnExit(task);
@@ -113,29 +110,39 @@ void AttemptRunner::OnExit(const Task& task) {
   const int stop_signal = want == v1::Assignment::STOP ? progress_.StopSignal() : SIGKILL;
   exit_events_.TaskExited(task, want < v1::Assignment::STOP ? 0 : stop_signal);
 
-  const v1::Exit& exit = task.state.exit();
-  attempt_.Update(task, [&](Task& exited) { exited.lost_peer = ReportsLostPeer(exit); });
-  const bool own_doing = task.state.has_exit() && !exit.induced();
-  if (!attempt_.IsSidecar(task) && !task.succeeded() && !task.lost) {
-    // Once the workers have succeeded, it does not matter how a service ends.
-    if (own_doing && !task.lost_peer && !attempt_.Accomplished()) {
-      Stop(TaskFailed(attempt_, task));
-    } else if (own_doing || !progress_.stopping()) {
-      secondary_.push_back(&task);
-      if (!progress_.stopping() && !culprit_timer_.pending()) {
-        culprit_timer_.Set(context_.now() + kWaitForCulprit, [this] { BeginStopping(); });
-      }
-    }
+  if (task.state.has_exit() && !task.state.exit().induced()) {
+    if (!task.succeeded()) OnFailure(task);
+  } else if (!attempt_.IsSidecar(task) && !task.lost && !progress_.stopping()) {
+    inquiry_.NoteUnaskedStop();
   }
-  // A verdict shows only a few tails, and a million would fill the status.
-  int& tails_left = tails_left_[task.lost_peer ? 1 : 0];
-  if (!exit.stderr_tail().empty() && !task.succeeded() && tails_left > 0) {
-    --tails_left;
-  } else if (task.state.has_exit()) {
-    attempt_.Update(task, [](Task& exited) { exited.state.mutable_exit()->clear_stderr_tail(); });
+  if (task.state.has_exit()) {
+    attempt_.Update(task,
+                    [this](Task& exited) { last_words_.Charge(*exited.state.mutable_exit()); });
   }
   hints_.TaskExited(task);
   outcome_.exited.push_back(attempt_.IdOf(task));
+}
+
+void AttemptRunner::OnFailure(const Task& task) {
+  // Once the workers have succeeded, it does not matter how a service ends.
+  if (attempt_.IsSidecar(task) || task.lost || attempt_.Accomplished()) return;
+  if (IsVictim(task)) {
+    inquiry_.AddVictim(task);
+  } else {
+    Stop(TaskFailed(attempt_, task));
+  }
+}
+
+void AttemptRunner::Inquire(const std::function<Prober::Question()>& question) {
+  if (!inquiry_.opened() || progress_.stopping() || !inquiry_.Step(question)) return;
+  v1::Verdict verdict = Judge(attempt_, inquiry_.evidence());
+  if (verdict.result() != v1::Verdict::SUCCEEDED) progress_.SetCause(std::move(verdict));
+  cause_is_judged_ = true;
+  BeginStopping();
+}
+
+void AttemptRunner::StopForHost(const Member& member) {
+  if (Needs(member)) Stop(HostLost(attempt_, roster_, member, context_.now()));
 }
 
 bool AttemptRunner::Needs(const Member& member) const {
@@ -146,7 +153,7 @@ bool AttemptRunner::Needs(const Member& member) const {
 }
 
 void AttemptRunner::MemberLost(const Member& member) {
-  if (Needs(member)) Stop(HostLost(attempt_, member));
+  StopForHost(member);
   for (const Task* task : attempt_.TasksOn(member)) {
     if (!task->closed()) attempt_.Update(*task, [](Task& lost) { lost.lost = true; });
   }
@@ -192,7 +199,7 @@ void AttemptRunner::ArmStallTimer() {
     if (last_output_ + timeout > context_.now()) {
       ArmStallTimer();
     } else if (!progress_.stopping() && counts.unexited > 0 && counts.unsucceeded > 0) {
-      Stop(Stalled(attempt_, timeout));
+      inquiry_.NoteStall(timeout);
     }
   });
 }
@@ -214,7 +221,17 @@ absl::Status AttemptRunner::Signal(const v1::SignalJobRequest& request) {
 }
 
 void AttemptRunner::Stop(v1::Verdict cause) {
-  progress_.SetCause(std::move(cause));
+  // A failure that explains itself is better than a cause that was only inferred, and anything is
+  // better than a cause that names nobody.
+  const v1::Verdict& known = progress_->cause();
+  const bool inferred =
+      known.cause() == v1::Verdict::PEER_LEFT || known.cause() == v1::Verdict::SERVER_LOST;
+  if (inferred && (known.culprits().empty() || cause.cause() == v1::Verdict::TASK_FAILED)) {
+    progress_.ReplaceCause(std::move(cause));
+    cause_is_judged_ = false;
+  } else {
+    progress_.SetCause(std::move(cause));
+  }
   BeginStopping();
 }
 
@@ -225,7 +242,7 @@ void AttemptRunner::StopJob(v1::Verdict cause, int signal, v1::Assignment::Want 
 }
 
 void AttemptRunner::BeginStopping() {
-  culprit_timer_.Clear();
+  inquiry_.Close();
   restart_.reset();
   context_.RequestStep();
   if (progress_.stopping()) return;
@@ -235,9 +252,8 @@ void AttemptRunner::BeginStopping() {
   exit_events_.Flush();
   v1::Event event;
   std::string& reason = *event.mutable_attempt_stopping()->mutable_reason();
-  reason = secondary_.empty() ? "the deciding tasks have finished"
-                              : "a task has lost its peer, or was stopped without an order";
-  if (progress_->has_cause()) reason = progress_->cause().summary();
+  reason =
+      progress_->has_cause() ? progress_->cause().summary() : "the deciding tasks have finished";
   context_.Emit(std::move(event));
 }
 
@@ -253,9 +269,10 @@ StepOutcome AttemptRunner::Step() {
 
 void AttemptRunner::StepWhileRunning() {
   const Attempt::Counts& counts = attempt_.counts();
-  if (secondary_.empty() ? counts.undecided == 0 : counts.unexited == 0) {
+  if (inquiry_.opened()) return;
+  if (counts.undecided == 0) {
     BeginStopping();
-  } else if (!progress_->commands_started() && counts.unready == 0 && secondary_.empty()) {
+  } else if (!progress_->commands_started() && counts.unready == 0) {
     progress_.StartCommands();
     last_output_ = context_.now();
     ArmStallTimer();
@@ -273,7 +290,7 @@ void AttemptRunner::StepWhileStopping() {
   }
   // Tasks that were asked to stop may still need each other, to save a checkpoint.
   const bool orderly = progress_->has_cause() ? progress_->cause().result() == v1::Verdict::STOPPED
-                                              : secondary_.empty();
+                                              : !inquiry_.opened();
   if ((!orderly || counts.unexited == 0) && counts.unsucceeded > 0 && !failure_announced_) {
     failure_announced_ = true;
     outcome_.failure =
@@ -321,7 +338,9 @@ void AttemptRunner::StopSidecars(bool at_once) {
 }
 
 v1::Verdict AttemptRunner::CurrentVerdict() const {
-  return progress_->has_cause() ? progress_->cause() : Judge(attempt_, secondary_);
+  // The tasks that were stopped have since added what they had printed before.
+  if (cause_is_judged_ || !progress_->has_cause()) return Judge(attempt_, inquiry_.evidence());
+  return progress_->cause();
 }
 
 void AttemptRunner::End() {
@@ -341,7 +360,7 @@ void AttemptRunner::CheckInvariants() const {
   attempt_.CheckInvariants();
   for (const auto& [number, timer] : fences_) CHECK(timer.pending()) << "a fence never opens";
   if (progress_->has_cause() || progress_->stop_signal() != 0) CHECK(progress_.stopping());
-  if (!secondary_.empty()) CHECK(progress_.stopping() || culprit_timer_.pending());
+  if (cause_is_judged_) CHECK(progress_.stopping());
   if (context_.step_requested()) return;
   CHECK(!outcome_.all_wants_changed && outcome_.wants_changed.empty() && outcome_.exited.empty());
   for (const Task& task : attempt_.tasks()) {

@@ -1,12 +1,13 @@
 #pragma once
 
-#include <array>
 #include <deque>
 #include <map>
 #include <optional>
 #include <vector>
 
 #include "service/core/lifecycle/exit_events.h"
+#include "service/core/lifecycle/inquiry.h"
+#include "service/core/lifecycle/report_limits.h"
 #include "service/core/lifecycle/restart.h"
 #include "service/core/lifecycle/step_outcome.h"
 #include "service/core/lifecycle/user_hints.h"
@@ -19,7 +20,7 @@ namespace muster {
 //   INITIALIZING → RUNNING → STOPPING: first workers and services, then sidecars
 //
 // It stops the attempt when the deciding tasks have finished, or when there is a cause. A failure
-// that only reports a lost peer is no cause: the task at fault gets a moment to exit by itself.
+// that only reports trouble with a peer is no cause: it opens an inquiry, which is then judged.
 class AttemptRunner {
  public:
   // The runner carries on from the phase in `progress`.
@@ -30,7 +31,7 @@ class AttemptRunner {
   Prober& prober() { return prober_; }
   // Whether the commands run, and none has failed.
   bool healthy() const {
-    return progress_->phase() == v1::JobStatus::RUNNING && secondary_.empty();
+    return progress_->phase() == v1::JobStatus::RUNNING && !inquiry_.opened();
   }
   // What the task's agent is to do with it now.
   v1::Assignment::Want Want(const Task& task) const;
@@ -41,18 +42,24 @@ class AttemptRunner {
   // Ends all the member's tasks with the exit in its record.
   void ApplyRecordedExit(const Member& member);
   void MemberLost(const Member& member);
+  // Stops the attempt if it needs the member, which is out of touch.
+  void StopForHost(const Member& member);
   // Members have come or gone, which may change whether the job restarts.
   void RosterChanged();
   // Gives a slot to an unplaced sidecar. `place` is its place in Attempt::tasks().
   void AssignLate(int place, const Member& member, int slot);
   void NoteOutput(const v1::TaskId& id);
+  void NoteHang(EarlierHang hang) { inquiry_.NoteHang(std::move(hang)); }
   // Fails if the request names a task that the attempt does not have.
   absl::Status Signal(const v1::SignalJobRequest& request);
-  // Stops this attempt, after which the job may restart. The first cause stands.
+  // Stops this attempt, after which the job may restart. The first cause stands, unless it was
+  // only inferred.
   void Stop(v1::Verdict cause);
   // Stops this attempt and the job. `force` is STOP, KILL or ABANDON.
   void StopJob(v1::Verdict cause, int signal, v1::Assignment::Want force);
 
+  // Moves an open inquiry on. Call it before each Step(). `question` asks about all the tasks.
+  void Inquire(const std::function<Prober::Question()>& question);
   // Moves the attempt on, and returns what has happened since the last call.
   StepOutcome Step();
   void CheckInvariants() const;
@@ -60,6 +67,8 @@ class AttemptRunner {
  private:
   void Apply(const Task& task, v1::TaskState state);
   void OnExit(const Task& task);
+  // The task has exited with an error, or lives on after an uncaught exception.
+  void OnFailure(const Task& task);
   void BeginStopping();
   void StepWhileRunning();
   void StepWhileStopping();
@@ -81,10 +90,10 @@ class AttemptRunner {
   Prober prober_{context_, attempt_};
   StepOutcome outcome_;
 
-  // The tasks that failed for want of a peer, or were stopped without an order, as that was heard.
-  std::vector<const Task*> secondary_;
-  // How many more stderr tails to keep: of tasks that blame no peer, and of those that do.
-  std::array<int, 2> tails_left_ = {100, 100};
+  Inquiry inquiry_{context_, attempt_, prober_};
+  // The stored cause comes from `inquiry_`, and not from before a restart of the server.
+  bool cause_is_judged_ = false;
+  LastWordsBudget last_words_;
   // When a worker or service last printed.
   absl::Time last_output_ = context_.now();
   // This is kept between steps, because deciding can cost O(tasks).
@@ -98,7 +107,6 @@ class AttemptRunner {
   bool unmanaged_ended_ = false;
   bool failure_announced_ = false;
   bool fence_announced_ = false;
-  Timer culprit_timer_{context_.timers};
   Timer stall_timer_{context_.timers};
 };
 

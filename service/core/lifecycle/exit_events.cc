@@ -41,6 +41,8 @@ void ExitEvents::Emit(const std::vector<const Task*>& tasks, int ordered_signal)
     // A task's own output belongs in its log, and not in the server's.
     *exited.mutable_exit() = tasks[0]->state.exit();
     exited.mutable_exit()->clear_stderr_tail();
+    exited.mutable_exit()->clear_stdout_tail();
+    exited.mutable_exit()->clear_error();
     exited.mutable_exit()->clear_error_file();
   }
   context_.Emit(std::move(event));

@@ -119,9 +119,8 @@ void Lifecycle::Run(JobPlacement placement) {
 }
 
 void Lifecycle::Restart(v1::Verdict verdict) {
-  const bool by_task =
-      verdict.cause() == v1::Verdict::TASK_FAILED || verdict.cause() == v1::Verdict::HUNG;
-  if (by_task && !verdict.culprits().empty()) {
+  // Suspects do not count against their hosts. A lost host is replaced anyway.
+  if (!verdict.culprits().empty() && verdict.cause() != v1::Verdict::HOST_LOST) {
     roster_.Blame(roster_.members()[verdict.culprits(0).host_index()]);
   }
   progress_.Notify(verdict.cause() == v1::Verdict::RESIZED

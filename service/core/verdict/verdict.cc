@@ -1,51 +1,23 @@
 #include "service/core/verdict/verdict.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "proto/errors/first_error.h"
+#include "proto/exits.h"
 #include "proto/limits.h"
 #include "proto/stacks.h"
 #include "proto/tasks.h"
-#include "service/core/verdict/lost_peer.h"
 
 namespace muster {
 namespace {
 
-constexpr size_t kMostCulprits = 8;
 constexpr int kMostNotes = 20;
-
-// Returns the workers and services for which `predicate` holds.
-template <typename Predicate>
-TaskList MainTasksWhere(const Attempt& attempt, Predicate predicate) {
-  TaskList tasks;
-  for (const Task& task : attempt.tasks()) {
-    if (!attempt.IsSidecar(task) && predicate(task)) tasks.push_back(&task);
-  }
-  return tasks;
-}
-
-std::string NameWithHost(const Attempt& attempt, const TaskList& tasks) {
-  return tasks.size() == 1 ? attempt.Describe(*tasks[0]) : attempt.NameTasks(tasks);
-}
-
-void Blame(const Attempt& attempt, const TaskList& tasks, v1::Verdict& verdict) {
-  for (size_t i = 0; i < std::min(tasks.size(), kMostCulprits); ++i) {
-    *verdict.add_culprits() = attempt.StatusOf(*tasks[i]);
-  }
-}
-
-v1::Verdict Failure(v1::Verdict::Cause cause, int exit_code, std::string summary) {
-  v1::Verdict verdict;
-  verdict.set_result(v1::Verdict::FAILED);
-  verdict.set_cause(cause);
-  // A shell would read 256 as success.
-  verdict.set_exit_code(exit_code > 0 && exit_code < 256 ? exit_code : 1);
-  verdict.set_summary(std::move(summary));
-  return verdict;
-}
 
 std::string DescribeGoneHost(const Member& member) {
   if (member.record.leaving()) return absl::StrCat("the agent on ", member.name(), " has left");
@@ -58,29 +30,45 @@ std::string DescribeFinalizer(const Attempt& attempt, const Task& task) {
                       DescribeExit(task.state.finalizer()));
 }
 
-// Finds whom to blame when `victims` reported a lost peer, and nobody failed in any other way.
-v1::Verdict FindMissingPeer(const Attempt& attempt, const TaskList& victims) {
-  for (const Task* victim : victims) {
-    if (RaisedFirst(victim->state.exit())) return TaskFailed(attempt, *victim);
+std::string EvidenceOfOwnFailure(const Task& task) {
+  const v1::TaskError& error = task.error();
+  if (task.state.exit().step() == v1::Exit::INIT) return "its init failed";
+  if (!error.message().empty() && !error.caught()) {
+    const bool of_peer = ConcernsPeer(error) && error.kind() != v1::TaskError::AFTER_PEER_ERROR;
+    if (!of_peer) return "its own error, " + error.message();
   }
-  const TaskList early = MainTasksWhere(attempt, [](const Task& task) { return task.succeeded(); });
-  TaskList suspects = MainTasksWhere(
-      attempt, [](const Task& task) { return task.state.has_exit() && !task.lost_peer; });
-  if (!early.empty()) suspects = early;
-  if (suspects.empty()) return TaskFailed(attempt, *victims[0]);
-  // One that had begun to die of its own error comes before those that only waited.
-  std::stable_partition(suspects.begin(), suspects.end(), [](const Task* task) {
-    return absl::StrContains(task->state.exit().stderr_tail(), "Traceback");
-  });
-  v1::Verdict verdict = Failure(
-      v1::Verdict::PEER_LEFT, victims[0]->state.exit().code(),
-      early.empty() ? absl::StrCat(attempt.NameTasks(victims), " lost a peer, and only ",
-                                   NameWithHost(attempt, suspects), " reported no such loss")
-                    : absl::StrCat(NameWithHost(attempt, suspects), " exited with code 0 while ",
-                                   attempt.NameTasks(victims), " still needed ",
-                                   suspects.size() == 1 ? "it" : "them"));
-  Blame(attempt, suspects, verdict);
-  return verdict;
+  if (ConcernsPeer(error)) return "no lost peer explains how it ended";
+  return "it ended by itself, and reported no trouble with a peer";
+}
+
+// Returns the number of hosts with tasks that reach the server over the network, if they are
+// several and have all fallen silent along with `lost`. Otherwise it returns 0.
+int CountSilentTogether(const Attempt& attempt, const Roster& roster, const Member& lost,
+                        absl::Time now) {
+  int silent = 0;
+  for (const Member& member : roster.members()) {
+    if (attempt.TasksOn(member).empty() || !member.record.managed()) continue;
+    if (member.record.dead()) return 0;
+    if (&member == &lost || now - member.last_heard > 3 * roster.HeartbeatInterval(member)) {
+      ++silent;
+    } else if (member.offer().host() != member.offer().server_host()) {
+      return 0;
+    }
+  }
+  return silent > 1 ? silent : 0;
+}
+
+// A stop that did not go cleanly may have cost a checkpoint.
+void NoteUncleanStops(const Attempt& attempt, v1::Verdict& verdict) {
+  std::map<std::string, TaskList> by_ending;
+  for (const Task& task : attempt.tasks()) {
+    const std::string ending = DescribeUncleanStop(task.state.exit());
+    if (!ending.empty()) by_ending[ending].push_back(&task);
+  }
+  for (const auto& [ending, tasks] : by_ending) {
+    if (verdict.notes_size() >= kMostNotes / 2) break;
+    verdict.add_notes(absl::StrCat(attempt.NameWithHost(tasks), ": ", ending));
+  }
 }
 
 std::vector<std::string> NotesOn(const Attempt& attempt, const Task& task, bool culprit,
@@ -89,6 +77,14 @@ std::vector<std::string> NotesOn(const Attempt& attempt, const Task& task, bool 
   const v1::Exit& exit = task.state.exit();
   if (attempt.IsSidecar(task) && exit.code() != 0 && !exit.induced()) {
     notes.push_back(absl::StrCat("the sidecar ", attempt.Describe(task), " ", DescribeExit(exit)));
+  }
+  const std::string& error = task.error().excerpt();
+  const bool wants_input =
+      absl::StrContains(error, "BdbQuit") || absl::StrContains(error, "EOF when reading a line");
+  if (culprit && wants_input && &task != attempt.StdinTask()) {
+    const std::string name = TaskName(attempt.IdOf(task));
+    notes.push_back(absl::StrCat(
+        name, " asked for input, and has no stdin; to give it yours, run with --stdin ", name));
   }
   if (task.state.has_finalizer() && !(culprit && cause == v1::Verdict::FINALIZER_FAILED)) {
     notes.push_back(DescribeFinalizer(attempt, task));
@@ -111,7 +107,7 @@ void AddNotes(const Attempt& attempt, const TaskList& culprits, v1::Verdict& ver
     }
   }
   if (!unseen.empty()) {
-    verdict.add_notes(absl::StrCat("the end of ", NameWithHost(attempt, unseen),
+    verdict.add_notes(absl::StrCat("the end of ", attempt.NameWithHost(unseen),
                                    " was not seen, nor that of any finalizer there"));
   }
   for (size_t i = 0; i < notes.size(); ++i) {
@@ -124,6 +120,25 @@ void AddNotes(const Attempt& attempt, const TaskList& culprits, v1::Verdict& ver
 }
 
 }  // namespace
+
+v1::Verdict Failure(v1::Verdict::Cause cause, int exit_code, std::string summary) {
+  v1::Verdict verdict;
+  verdict.set_result(v1::Verdict::FAILED);
+  verdict.set_cause(cause);
+  // A shell would read 256 as success.
+  verdict.set_exit_code(exit_code > 0 && exit_code < 256 ? exit_code : 1);
+  verdict.set_summary(std::move(summary));
+  return verdict;
+}
+
+void Blame(const Attempt& attempt, const TaskList& tasks, const std::string& evidence,
+           v1::Verdict& verdict) {
+  for (const Task* task : tasks) {
+    if (verdict.culprits_size() == kMostNamedInVerdict) break;
+    v1::TaskStatus& culprit = *verdict.add_culprits() = attempt.StatusOf(*task);
+    culprit.set_evidence(evidence);
+  }
+}
 
 std::string DescribeExit(const v1::Exit& exit) {
   std::string text = exit.step() == v1::Exit::INIT ? "failed in init: it " : "";
@@ -192,14 +207,27 @@ std::optional<v1::Verdict> BlameLostHosts(const Roster& roster) {
 }
 
 v1::Verdict TaskFailed(const Attempt& attempt, const Task& task) {
+  const v1::Exit& exit = task.state.exit();
+  // Python exits with 1 after an uncaught exception.
+  const bool lingered = !task.state.has_exit() || exit.induced();
   v1::Verdict verdict =
-      Failure(v1::Verdict::TASK_FAILED, task.state.exit().code(),
-              absl::StrCat(attempt.Describe(task), " ", DescribeExit(task.state.exit())));
-  Blame(attempt, {&task}, verdict);
+      Failure(v1::Verdict::TASK_FAILED, lingered ? 1 : exit.code(),
+              absl::StrCat(attempt.Describe(task), " ",
+                           lingered ? "raised an uncaught exception, and did not exit"
+                                    : DescribeExit(exit)));
+  Blame(attempt, {&task}, EvidenceOfOwnFailure(task), verdict);
   return verdict;
 }
 
-v1::Verdict HostLost(const Attempt& attempt, const Member& member) {
+v1::Verdict HostLost(const Attempt& attempt, const Roster& roster, const Member& member,
+                     absl::Time now) {
+  if (const int silent = CountSilentTogether(attempt, roster, member, now); silent > 0) {
+    return GaveUp(v1::Verdict::HOST_LOST,
+                  absl::StrCat("all ", silent,
+                               " hosts went silent together, so look at the network and at the "
+                               "server's own host first (",
+                               member.name(), ": ", member.record.error(), ")"));
+  }
   TaskList tasks;
   for (const Task* task : attempt.TasksOn(member)) {
     if (!task->closed()) tasks.push_back(task);
@@ -207,23 +235,7 @@ v1::Verdict HostLost(const Attempt& attempt, const Member& member) {
   v1::Verdict verdict = GaveUp(v1::Verdict::HOST_LOST,
                                absl::StrCat("lost host ", member.name(), " with ",
                                             attempt.NameTasks(tasks), ": ", member.record.error()));
-  Blame(attempt, tasks, verdict);
-  return verdict;
-}
-
-v1::Verdict Stalled(const Attempt& attempt, absl::Duration silence) {
-  TaskList tasks = MainTasksWhere(attempt, [](const Task& task) { return !task.exited(); });
-  std::stable_sort(tasks.begin(), tasks.end(),
-                   [](const Task* a, const Task* b) { return a->last_output < b->last_output; });
-  std::erase_if(tasks, [first = tasks[0]->last_output](const Task* task) {
-    return task->last_output != first;
-  });
-  const bool never = tasks[0]->last_output == absl::InfinitePast();
-  v1::Verdict verdict = GaveUp(v1::Verdict::STALLED,
-                               absl::StrCat("no task has printed for ", HumanDuration(silence),
-                                            " (--stall-timeout); ", NameWithHost(attempt, tasks),
-                                            never ? " printed nothing" : " fell silent first"));
-  Blame(attempt, tasks, verdict);
+  Blame(attempt, tasks, "its host was lost while it ran", verdict);
   return verdict;
 }
 
@@ -234,32 +246,20 @@ v1::Verdict Hung(const Attempt& attempt, std::string summary,
   tasks.reserve(suspects.size());
   // The prober has made sure that stacks name only the attempt's tasks.
   for (const v1::TaskId& suspect : suspects) tasks.push_back(attempt.Find(suspect));
-  Blame(attempt, tasks, verdict);
+  Blame(attempt, tasks, "the stacks show the others waiting for it", verdict);
   *verdict.mutable_stacks() = AbridgeStacks(std::move(stacks));
   return verdict;
-}
-
-v1::Verdict Judge(const Attempt& attempt, const TaskList& secondary) {
-  if (attempt.counts().unsucceeded == 0) return Succeeded("succeeded");
-  TaskList victims = secondary;
-  std::erase_if(victims,
-                [](const Task* task) { return !task->lost_peer || task->state.exit().induced(); });
-  // A task that its agent stopped unasked is the peer that the others lost.
-  if (!victims.empty() && victims.size() == secondary.size()) {
-    return FindMissingPeer(attempt, victims);
-  }
-  return GaveUp(v1::Verdict::SERVER_LOST,
-                "the tasks were stopped while the server was out of reach");
 }
 
 void CompleteVerdict(const Attempt& attempt, v1::Verdict& verdict) {
   if (verdict.result() == v1::Verdict::SUCCEEDED) {
     const TaskList failed =
-        MainTasksWhere(attempt, [](const Task& task) { return task.state.has_finalizer(); });
+        attempt.MainTasksWhere([](const Task& task) { return task.state.has_finalizer(); });
     if (!failed.empty()) {
       verdict = Failure(v1::Verdict::FINALIZER_FAILED, failed[0]->state.finalizer().code(),
                         DescribeFinalizer(attempt, *failed[0]));
-      Blame(attempt, {failed[0]}, verdict);
+      Blame(attempt, {failed[0]}, "every command succeeded, and then its finalizer failed",
+            verdict);
     }
   }
   TaskList culprits;
@@ -268,16 +268,20 @@ void CompleteVerdict(const Attempt& attempt, v1::Verdict& verdict) {
     if (task == nullptr) continue;
     culprits.push_back(task);
     // After a restart of the server, the stored culprit may know more.
-    if (task->state.phase() >= culprit.state().phase()) culprit = attempt.StatusOf(*task);
+    if (task->state.phase() < culprit.state().phase()) continue;
+    v1::TaskStatus latest = attempt.StatusOf(*task);
+    latest.set_evidence(culprit.evidence());
+    culprit = std::move(latest);
   }
   if (verdict.result() == v1::Verdict::FAILED && verdict.cause() != v1::Verdict::FINALIZER_FAILED) {
-    const TaskList fallen = MainTasksWhere(attempt, [&](const Task& task) {
+    const TaskList fallen = attempt.MainTasksWhere([&](const Task& task) {
       return !task.succeeded() && !(task.lost && verdict.cause() == v1::Verdict::HOST_LOST) &&
              std::find(culprits.begin(), culprits.end(), &task) == culprits.end();
     });
     verdict.set_fallen(attempt.NameTasks(fallen));
     verdict.set_fallen_count(static_cast<int>(fallen.size()));
   }
+  if (verdict.result() == v1::Verdict::STOPPED) NoteUncleanStops(attempt, verdict);
   AddNotes(attempt, culprits, verdict);
 }
 

@@ -1,4 +1,5 @@
-// Every verdict is made here: the result, the exit status and the words for how an attempt ended.
+// The result, the exit status and the words for how an attempt ended. Where the cause is not plain,
+// judge.h finds it.
 #pragma once
 
 #include <optional>
@@ -7,6 +8,14 @@
 #include "service/core/attempt/attempt.h"
 
 namespace muster {
+
+// A verdict lists at most so many culprits, and so many suspects.
+inline constexpr int kMostNamedInVerdict = 8;
+
+v1::Verdict Failure(v1::Verdict::Cause cause, int exit_code, std::string summary);
+// Calls the first of the tasks at fault. `evidence` says why, of any one of them.
+void Blame(const Attempt& attempt, const TaskList& tasks, const std::string& evidence,
+           v1::Verdict& verdict);
 
 v1::Verdict Succeeded(std::string summary);
 // Muster gives up, for a reason that no task is to blame for.
@@ -17,18 +26,15 @@ v1::Verdict Stopped(int signal, absl::string_view reason);
 v1::Verdict Growing(int from_tasks, int to_tasks);
 // For a job that cannot be placed: blames the members that are gone, if there are any.
 std::optional<v1::Verdict> BlameLostHosts(const Roster& roster);
+// The task has exited by itself, or lives on after an uncaught exception.
 v1::Verdict TaskFailed(const Attempt& attempt, const Task& task);
-// Call it before the member's tasks are marked as lost.
-v1::Verdict HostLost(const Attempt& attempt, const Member& member);
-// No task has printed for `silence`. At least one worker or service must still be running.
-v1::Verdict Stalled(const Attempt& attempt, absl::Duration silence);
+// Call it before the member's tasks are marked as lost. It blames no host if all the hosts that
+// reach the server over the network have fallen silent together.
+v1::Verdict HostLost(const Attempt& attempt, const Roster& roster, const Member& member,
+                     absl::Time now);
 // The tasks have waited for each other for --hang-timeout. The verdict keeps the gist of `stacks`.
 v1::Verdict Hung(const Attempt& attempt, std::string summary,
                  const std::vector<v1::TaskId>& suspects, v1::Stacks stacks);
-
-// Judges an attempt that has stopped with no known cause. `secondary` holds the tasks that failed
-// for want of a peer, or were stopped without an order, in the order in which that was heard.
-v1::Verdict Judge(const Attempt& attempt, const TaskList& secondary);
 
 // Call it once every task is closed. It brings the culprits up to date, adds the notes and the
 // tasks that fell with the culprits, and turns a success into a failure if a finalizer failed.

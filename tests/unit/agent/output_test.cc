@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "client/agent/output/backlog.h"
+#include "client/agent/output/recent_output.h"
 #include "client/agent/output/task_output.h"
 #include "client/agent/task/frameworks.h"
 #include "gmock/gmock.h"

@@ -12,6 +12,9 @@ void AddVerdict(const v1::Verdict& verdict, std::vector<std::string>& lines) {
   lines.push_back(absl::StrCat(v1::Verdict::Result_Name(verdict.result()), " ", verdict.exit_code(),
                                ": ", verdict.summary()));
   if (verdict.fallen_count() > 0) absl::StrAppend(&lines.back(), "; fell: ", verdict.fallen());
+  for (const v1::TaskStatus& suspect : verdict.suspects()) {
+    lines.push_back(absl::StrCat("suspect: ", TaskName(suspect.task()), " ", suspect.evidence()));
+  }
   for (const std::string& note : verdict.notes()) lines.push_back("note: " + note);
 }
 

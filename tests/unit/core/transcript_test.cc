@@ -12,6 +12,7 @@
 //   call C METHOD {request}   any other RPC; C names the call
 //   ticket [JOB]              later calls have a ticket for that job alone, or for all
 //   drop A|C                  the connection breaks
+//   sees A {StackGroup}       from here on, A answers each probe with that for its tasks
 //   pause A                   A sends no more heartbeats
 //   print TASK                the task has printed something
 //   advance DURATION          with heartbeats
@@ -66,6 +67,12 @@ std::string Shift(std::string& text) {
   std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits(' ', 1));
   text = std::move(parts.second);
   return parts.first;
+}
+
+v1::AgentOrder WithOnly(const v1::Wanted& wanted) {
+  v1::AgentOrder order;
+  *order.mutable_wanted() = wanted;
+  return order;
 }
 
 class Transcript {
@@ -130,6 +137,7 @@ class Transcript {
     v1::RegisterRequest request;
     v1::Wanted wanted;
     bool paused = false;
+    std::optional<v1::StackGroup> sees;
   };
   struct Open {
     std::string name;
@@ -172,7 +180,11 @@ class Transcript {
     Begin(name, [&agent](const std::string& bytes) {
       v1::AgentOrder order;
       CHECK(order.ParseFromString(bytes));
-      if (order.has_wanted()) agent.wanted = order.wanted();
+      if (!order.has_wanted()) return Summarize(order);
+      const Lines before = Summarize(WithOnly(agent.wanted));
+      agent.wanted = order.wanted();
+      // An order that only brings a probe is not shown.
+      if (!agent.wanted.probes().empty() && Summarize(order) == before) return Lines();
       return Summarize(order);
     });
     v1::AgentReport report;
@@ -195,6 +207,12 @@ class Transcript {
     v1::AgentReport report;
     if (verb == "pause") {
       agent.paused = true;
+    } else if (verb == "sees") {
+      agent.sees = FromText<v1::StackGroup>(
+          "ranked: true site { frame { file: 'a.py' line: 7 function: 'main' } } " + rest);
+      for (const v1::Assignment& task : agent.wanted.placement().assignments()) {
+        agent.sees->add_members()->set_task(TaskName(task.task()));
+      }
     } else if (verb == "report") {
       report.set_proposal(agent.wanted.proposal());
       report = FromText(rest, report);
@@ -221,7 +239,15 @@ class Transcript {
       server_->SetTime(frozen ? end : std::min({end, beat, server_->core().NextDeadline()}));
       Settle();
       for (const auto& [name, agent] : agents_) {
-        if (!agent.paused) Send(name, FromText<v1::AgentReport>("serial: 1"));
+        if (agent.paused) continue;
+        auto report = FromText<v1::AgentReport>("serial: 1");
+        for (const v1::Probe& probe : agent.wanted.probes()) {
+          if (!agent.sees) break;
+          v1::ProbeAnswer& answer = *report.add_probe_answers();
+          answer.set_id(probe.id());
+          *answer.mutable_stacks()->add_groups() = *agent.sees;
+        }
+        Send(name, report);
       }
       Settle();
     }

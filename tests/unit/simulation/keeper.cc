@@ -56,7 +56,7 @@ void Keeper::Exit(int code, bool induced) {
   if (state_.phase() == v1::TaskState::RUNNING) {
     state_.mutable_exit()->set_code(code);
     state_.mutable_exit()->set_induced(induced || want_ >= v1::Assignment::STOP);
-    if (code == 1) state_.mutable_exit()->set_stderr_tail("Connection closed by peer");
+    if (code == 1) state_.mutable_exit()->set_stderr_tail("Gloo says: Connection closed by peer");
   }
   Enter(world_.Chance(0.5) ? v1::TaskState::FINALIZING : v1::TaskState::ENDED);
   world_.Drop(call_);

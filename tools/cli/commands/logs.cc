@@ -9,6 +9,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
+#include "base/console.h"
 #include "base/diagnostics.h"
 #include "base/text.h"
 #include "base/work_queue.h"
@@ -31,14 +32,9 @@ void ExitWhenStdoutCloses(int cancel_pipe) {
 }
 
 // Shows a hang that is under way, and each new notice, until the job or the connection ends.
-void ShowNotices(const Client& job, Renderer& renderer) {
-  std::optional<int> last_shown;
+void ShowNotices(const Client& job, NoticeFeed& feed, Renderer& renderer) {
   const absl::StatusOr<v1::JobStatus> end = job.AwaitEnd([&](const v1::JobStatus& status) {
-    if (!last_shown && status.has_hang()) renderer.Say(HangLine(status));
-    for (const v1::Notice& notice : status.notices()) {
-      if (last_shown && notice.number() > *last_shown) renderer.Say(notice.text());
-    }
-    last_shown = status.notices().empty() ? 0 : status.notices().rbegin()->number();
+    for (const std::string& line : feed.TakeNew(status)) renderer.Say(line);
   });
   // The viewer meets the same error, and tells the user.
   VLOG_IF(1, !end.ok()) << "no more notices: " << end.status();
@@ -55,7 +51,8 @@ class LogsCommand : public JobCommand {
             "stdout to stdout and their stderr to stderr. With --raw it gives one stream on "
             "stdout, which is the tasks' stdout unless --stream says otherwise.",
         .options = {JobArgument(),
-                    {"-f,--follow", "", "Go on until the job has ended", Store(follow_)},
+                    {"-f,--follow", "", "Go on until the job has ended, and show its verdict",
+                     Store(follow_)},
                     {"-n,--tail", "N", "Start with each task's last N lines (all)",
                      [this](Value value) { return SetTail(value); }},
                     {"--since", "TIME", "Start at a time such as 10m, 14:30 or '2024-05-01 14:30'",
@@ -89,7 +86,9 @@ class LogsCommand : public JobCommand {
     renderer.Finish();
     status.Update(renderer.out_status());
     // It is no error that the reader of stdout has seen enough.
-    if (!absl::IsCancelled(renderer.out_status())) RETURN_IF_ERROR(status);
+    if (absl::IsCancelled(renderer.out_status())) return 0;
+    RETURN_IF_ERROR(status);
+    if (follow_) RETURN_IF_ERROR(ShowEnd());
     return 0;
   }
 
@@ -118,14 +117,15 @@ class LogsCommand : public JobCommand {
     request.set_job(job_);
     for (int servers = 1;; ++servers) {
       ASSIGN_OR_RETURN(const LocatedJob job, locator_.Find(request.job()));
-      request.set_job(job.client.caller().job);
+      job_ = job.client.caller().job;
+      request.set_job(job_);
       Viewer::Options options = {.connect_timeout = job.client.caller().patience,
                                  .stop_with_stdout = true};
       const bool embedded = job.HasEmbeddedServer();
       if (embedded) options.reconnect_timeout = absl::ZeroDuration();
       WorkQueue notices;
       const absl::Cleanup end_notices = [&] { job.client.connection()->Close(); };
-      if (follow_) notices.Post([&] { ShowNotices(job.client, renderer); });
+      if (follow_) notices.Post([&] { ShowNotices(job.client, notices_, renderer); });
       Viewer viewer(*job.client.connection(), renderer, request, options);
       absl::Status status = viewer.Run();
       if (!absl::IsUnavailable(status) || !embedded || servers == kMostServers) return status;
@@ -133,7 +133,19 @@ class LogsCommand : public JobCommand {
     }
   }
 
+  // Shows the last notices and the verdict. With --attempt, the output may end before the job does.
+  absl::Status ShowEnd() {
+    ASSIGN_OR_RETURN(LocatedJob job, locator_.Find(job_));
+    ASSIGN_OR_RETURN(const v1::JobStatus status,
+                     CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
+    for (const std::string& line : notices_.TakeNew(status)) Say(line);
+    if (status.has_verdict()) PrintVerdict(status.verdict(), locator_.Reference(job.client));
+    return absl::OkStatus();
+  }
+
   ViewOptions view_;
+  // It is used on the thread of ShowNotices() while that runs.
+  NoticeFeed notices_;
   bool follow_ = false;
 };
 

@@ -3,10 +3,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <optional>
 #include <string>
 
+#include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
+#include "base/console.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "client/report/allocation.h"
 #include "client/report/live_view.h"
@@ -17,6 +21,28 @@
 namespace muster {
 namespace {
 
+absl::StatusOr<int> ParseAttemptNumber(const std::string& text) {
+  int attempt = 0;
+  if (absl::SimpleAtoi(text, &attempt) && attempt >= 0) return attempt;
+  return InvalidArgument(Quoted(text), " is not an attempt; give a number from 0");
+}
+
+absl::StatusOr<v1::Verdict> VerdictOfAttempt(const v1::JobStatus& job, int attempt) {
+  if (attempt == job.attempt() && job.has_verdict()) return job.verdict();
+  for (const v1::Verdict& verdict : job.earlier_attempts()) {
+    if (verdict.attempt() == attempt) return verdict;
+  }
+  if (attempt == job.attempt())
+    return InvalidArgument("--attempt: attempt ", attempt, " has not ended");
+  if (attempt > job.attempt()) {
+    return InvalidArgument("--attempt: the latest attempt of ", JobTitle(job), " is ",
+                           job.attempt());
+  }
+  return InvalidArgument("--attempt: only the verdicts of the last ", job.earlier_attempts_size(),
+                         " earlier attempts are kept; 'muster logs --attempt ", attempt,
+                         "' has its output");
+}
+
 class StatusCommand : public JobCommand {
  public:
   Syntax Describe() override {
@@ -26,24 +52,26 @@ class StatusCommand : public JobCommand {
             "Shows what a job and each of its tasks is doing, or why it ended. A large "
             "job is summarised, with the odd tasks first: those that failed, lag "
             "behind, or are silent or idle while their peers are not.",
-        .options = {JobArgument(),
-                    {"-w,--watch", "", "Keep it up to date until the job ends", Store(watch_)},
-                    {"--interval", "DURATION", "The time between updates (1s)",
-                     Store(interval_, ParseDuration)},
-                    {"--task", "SELECTOR", "List these tasks, such as worker or worker:0-3",
-                     Store(tasks_, ParseSelector)},
-                    {"-a,--all", "", "List every task or host, however many", Store(all_)},
-                    {"--timeline", "", "Draw how long each host spent in each step",
-                     Store(timeline_)},
-                    {"--devices", "", "List each host's devices, and the task on each",
-                     Store(devices_)},
-                    {"--json", "",
-                     "Print the protocol's JobStatus as JSON; with --watch, one line an update",
-                     Store(json_)},
-                    locator_.TicketOption(),
-                    locator_.StateDirOption()},
+        .options =
+            {JobArgument(),
+             {"-w,--watch", "", "Keep it up to date until the job ends", Store(watch_)},
+             {"--interval", "DURATION", "The time between updates (1s)",
+              Store(interval_, ParseDuration)},
+             {"--task", "SELECTOR", "List these tasks, such as worker or worker:0-3",
+              Store(tasks_, ParseSelector)},
+             {"-a,--all", "", "List every task or host, however many", Store(all_)},
+             {"--attempt", "N", "Show how this attempt ended, with its whole error and stacks",
+              Store(attempt_, ParseAttemptNumber)},
+             {"--timeline", "", "Draw how long each host spent in each step", Store(timeline_)},
+             {"--devices", "", "List each host's devices, and the task on each", Store(devices_)},
+             {"--json", "",
+              "Print the protocol's JobStatus as JSON; with --watch, one line an update",
+              Store(json_)},
+             locator_.TicketOption(),
+             locator_.StateDirOption()},
         .examples = {{"Follow the latest job", "muster status --watch"},
                      {"Which host was slow to start?", "muster status --timeline resnet"},
+                     {"Why was it restarted?", "muster status --attempt 0 resnet"},
                      {"For scripts", "muster status --json resnet | jq -r .phase"}},
     };
   }
@@ -53,8 +81,13 @@ class StatusCommand : public JobCommand {
       return InvalidArgument("give only one of --timeline, --devices and --json");
     }
     if (interval_ < absl::Milliseconds(10)) return InvalidArgument("--interval: the least is 10ms");
+    if (attempt_ && (watch_ || timeline_ || devices_ || all_ || !tasks_.empty())) {
+      return InvalidArgument("--attempt shows a verdict, and goes only with --json");
+    }
     ASSIGN_OR_RETURN(LocatedJob job, locator_.Find(job_));
+    if (attempt_) return ShowAttempt(job);
     LiveView view;
+    NoticeFeed notices;
     while (true) {
       ASSIGN_OR_RETURN(v1::JobStatus status,
                        CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
@@ -63,12 +96,32 @@ class StatusCommand : public JobCommand {
       ASSIGN_OR_RETURN(const std::string text,
                        Format(status, locator_.Reference(job.client), style));
       RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, json_ ? text : view.Replace(text, style, last)));
+      // A terminal's user has these before their eyes already.
+      const bool on_screen = isatty(STDOUT_FILENO) == 1;
+      if (watch_ && !on_screen) {
+        for (const std::string& line : notices.TakeNew(status)) Say(line);
+      }
+      if (watch_ && last && (!on_screen || json_ || timeline_ || devices_)) {
+        PrintVerdict(status.verdict(), locator_.Reference(job.client));
+      }
       if (last) return 0;
       absl::SleepFor(interval_);
     }
   }
 
  private:
+  absl::StatusOr<int> ShowAttempt(LocatedJob& job) const {
+    ASSIGN_OR_RETURN(const v1::JobStatus status,
+                     CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
+    ASSIGN_OR_RETURN(const v1::Verdict verdict, VerdictOfAttempt(status, *attempt_));
+    absl::StatusOr<std::string> text =
+        FormatAttempt(verdict, locator_.Reference(job.client), Style::Of(STDOUT_FILENO));
+    if (json_) text = MessageJson(verdict, /*indented=*/true);
+    RETURN_IF_ERROR(text.status());
+    RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, *text));
+    return 0;
+  }
+
   absl::StatusOr<std::string> Format(v1::JobStatus& status, const JobReference& reference,
                                      const Style& style) const {
     const StatusView view = {.tasks = tasks_, .all = all_, .fit = watch_, .reference = reference};
@@ -88,6 +141,7 @@ class StatusCommand : public JobCommand {
 
   TaskRanges tasks_;
   absl::Duration interval_ = absl::Seconds(1);
+  std::optional<int> attempt_;
   bool watch_ = false;
   bool all_ = false;
   bool timeline_ = false;

@@ -35,29 +35,37 @@ class Device(_message.Message):
     def __init__(self, type: _Optional[str] = ..., id: _Optional[str] = ..., model: _Optional[str] = ..., busy: _Optional[str] = ...) -> None: ...
 
 class Exit(_message.Message):
-    __slots__ = ["code", "detail", "error_file", "induced", "out_of_memory", "signal", "stderr_tail", "step"]
+    __slots__ = ["code", "detail", "error", "error_file", "induced", "killed_after_grace", "out_of_memory", "signal", "signal_relayed", "stderr_tail", "stdout_tail", "step"]
     class Step(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     CODE_FIELD_NUMBER: _ClassVar[int]
     COMMAND: Exit.Step
     DETAIL_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
     ERROR_FILE_FIELD_NUMBER: _ClassVar[int]
     FINALIZER: Exit.Step
     INDUCED_FIELD_NUMBER: _ClassVar[int]
     INIT: Exit.Step
+    KILLED_AFTER_GRACE_FIELD_NUMBER: _ClassVar[int]
     OUT_OF_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_RELAYED_FIELD_NUMBER: _ClassVar[int]
     STDERR_TAIL_FIELD_NUMBER: _ClassVar[int]
+    STDOUT_TAIL_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     code: int
     detail: str
+    error: TaskError
     error_file: str
     induced: bool
+    killed_after_grace: bool
     out_of_memory: str
     signal: int
+    signal_relayed: bool
     stderr_tail: str
+    stdout_tail: str
     step: Exit.Step
-    def __init__(self, step: _Optional[_Union[Exit.Step, str]] = ..., code: _Optional[int] = ..., signal: _Optional[int] = ..., induced: bool = ..., detail: _Optional[str] = ..., out_of_memory: _Optional[str] = ..., stderr_tail: _Optional[str] = ..., error_file: _Optional[str] = ...) -> None: ...
+    def __init__(self, step: _Optional[_Union[Exit.Step, str]] = ..., code: _Optional[int] = ..., signal: _Optional[int] = ..., induced: bool = ..., detail: _Optional[str] = ..., out_of_memory: _Optional[str] = ..., stderr_tail: _Optional[str] = ..., error_file: _Optional[str] = ..., error: _Optional[_Union[TaskError, _Mapping]] = ..., stdout_tail: _Optional[str] = ..., killed_after_grace: bool = ..., signal_relayed: bool = ...) -> None: ...
 
 class HostStatus(_message.Message):
     __slots__ = ["address", "error", "inventory", "last_heard_at", "name", "pid", "registered_at", "slots", "state"]
@@ -254,6 +262,32 @@ class Shape(_message.Message):
     roles: _containers.RepeatedCompositeFieldContainer[Role]
     def __init__(self, roles: _Optional[_Iterable[_Union[Role, _Mapping]]] = ..., min_nodes: _Optional[int] = ..., max_nodes: _Optional[int] = ...) -> None: ...
 
+class TaskError(_message.Message):
+    __slots__ = ["caught", "excerpt", "host_fault", "kind", "message", "named_ranks", "printed_at"]
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    AFTER_PEER_ERROR: TaskError.Kind
+    CAUGHT_FIELD_NUMBER: _ClassVar[int]
+    COMMUNICATION: TaskError.Kind
+    EXCERPT_FIELD_NUMBER: _ClassVar[int]
+    HOST_FAULT_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    LOST_PEER: TaskError.Kind
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    NAMED_RANKS_FIELD_NUMBER: _ClassVar[int]
+    NONE: TaskError.Kind
+    OWN: TaskError.Kind
+    PEER_TIMEOUT: TaskError.Kind
+    PRINTED_AT_FIELD_NUMBER: _ClassVar[int]
+    caught: bool
+    excerpt: str
+    host_fault: str
+    kind: TaskError.Kind
+    message: str
+    named_ranks: _containers.RepeatedScalarFieldContainer[int]
+    printed_at: float
+    def __init__(self, kind: _Optional[_Union[TaskError.Kind, str]] = ..., message: _Optional[str] = ..., excerpt: _Optional[str] = ..., printed_at: _Optional[float] = ..., caught: bool = ..., named_ranks: _Optional[_Iterable[int]] = ..., host_fault: _Optional[str] = ...) -> None: ...
+
 class TaskId(_message.Message):
     __slots__ = ["index", "role"]
     INDEX_FIELD_NUMBER: _ClassVar[int]
@@ -273,7 +307,7 @@ class TaskRange(_message.Message):
     def __init__(self, role: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
 
 class TaskState(_message.Message):
-    __slots__ = ["cpu_percent", "ended_s", "exit", "exited_s", "finalizer", "memory", "no_progress", "phase", "pid", "problems", "ready_s", "running_s", "wait_history"]
+    __slots__ = ["cpu_percent", "ended_s", "exit", "exited_s", "finalizer", "memory", "no_progress", "phase", "pid", "problems", "ready_s", "running_s", "uncaught_error", "wait_history"]
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     CPU_PERCENT_FIELD_NUMBER: _ClassVar[int]
@@ -294,6 +328,7 @@ class TaskState(_message.Message):
     READY_S_FIELD_NUMBER: _ClassVar[int]
     RUNNING: TaskState.Phase
     RUNNING_S_FIELD_NUMBER: _ClassVar[int]
+    UNCAUGHT_ERROR_FIELD_NUMBER: _ClassVar[int]
     WAIT_HISTORY_FIELD_NUMBER: _ClassVar[int]
     cpu_percent: float
     ended_s: float
@@ -307,14 +342,16 @@ class TaskState(_message.Message):
     problems: _containers.RepeatedScalarFieldContainer[str]
     ready_s: float
     running_s: float
+    uncaught_error: TaskError
     wait_history: _watch_pb2.WaitHistory
-    def __init__(self, phase: _Optional[_Union[TaskState.Phase, str]] = ..., pid: _Optional[int] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., finalizer: _Optional[_Union[Exit, _Mapping]] = ..., problems: _Optional[_Iterable[str]] = ..., ready_s: _Optional[float] = ..., running_s: _Optional[float] = ..., exited_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., cpu_percent: _Optional[float] = ..., memory: _Optional[int] = ..., no_progress: bool = ..., wait_history: _Optional[_Union[_watch_pb2.WaitHistory, _Mapping]] = ...) -> None: ...
+    def __init__(self, phase: _Optional[_Union[TaskState.Phase, str]] = ..., pid: _Optional[int] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., finalizer: _Optional[_Union[Exit, _Mapping]] = ..., problems: _Optional[_Iterable[str]] = ..., ready_s: _Optional[float] = ..., running_s: _Optional[float] = ..., exited_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., cpu_percent: _Optional[float] = ..., memory: _Optional[int] = ..., no_progress: bool = ..., wait_history: _Optional[_Union[_watch_pb2.WaitHistory, _Mapping]] = ..., uncaught_error: _Optional[_Union[TaskError, _Mapping]] = ...) -> None: ...
 
 class TaskStatus(_message.Message):
-    __slots__ = ["address", "cpus", "devices", "host", "host_index", "last_output_at", "lost", "rank", "state", "straggler", "task"]
+    __slots__ = ["address", "cpus", "devices", "evidence", "host", "host_index", "last_output_at", "lost", "rank", "state", "straggler", "task"]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     CPUS_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
+    EVIDENCE_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     HOST_INDEX_FIELD_NUMBER: _ClassVar[int]
     LAST_OUTPUT_AT_FIELD_NUMBER: _ClassVar[int]
@@ -326,6 +363,7 @@ class TaskStatus(_message.Message):
     address: str
     cpus: _containers.RepeatedScalarFieldContainer[int]
     devices: _containers.RepeatedScalarFieldContainer[str]
+    evidence: str
     host: str
     host_index: int
     last_output_at: float
@@ -334,10 +372,10 @@ class TaskStatus(_message.Message):
     state: TaskState
     straggler: bool
     task: TaskId
-    def __init__(self, task: _Optional[_Union[TaskId, _Mapping]] = ..., rank: _Optional[int] = ..., host: _Optional[str] = ..., host_index: _Optional[int] = ..., address: _Optional[str] = ..., state: _Optional[_Union[TaskState, _Mapping]] = ..., last_output_at: _Optional[float] = ..., lost: bool = ..., devices: _Optional[_Iterable[str]] = ..., cpus: _Optional[_Iterable[int]] = ..., straggler: bool = ...) -> None: ...
+    def __init__(self, task: _Optional[_Union[TaskId, _Mapping]] = ..., rank: _Optional[int] = ..., host: _Optional[str] = ..., host_index: _Optional[int] = ..., address: _Optional[str] = ..., state: _Optional[_Union[TaskState, _Mapping]] = ..., last_output_at: _Optional[float] = ..., lost: bool = ..., devices: _Optional[_Iterable[str]] = ..., cpus: _Optional[_Iterable[int]] = ..., straggler: bool = ..., evidence: _Optional[str] = ...) -> None: ...
 
 class Verdict(_message.Message):
-    __slots__ = ["attempt", "cause", "culprits", "exit_code", "fallen", "fallen_count", "notes", "result", "stacks", "summary"]
+    __slots__ = ["attempt", "cause", "culprits", "exit_code", "fallen", "fallen_count", "notes", "result", "stacks", "summary", "suspects", "witness"]
     class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class Result(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
@@ -368,7 +406,9 @@ class Verdict(_message.Message):
     STOP_REQUESTED: Verdict.Cause
     SUCCEEDED: Verdict.Result
     SUMMARY_FIELD_NUMBER: _ClassVar[int]
+    SUSPECTS_FIELD_NUMBER: _ClassVar[int]
     TASK_FAILED: Verdict.Cause
+    WITNESS_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     cause: Verdict.Cause
     culprits: _containers.RepeatedCompositeFieldContainer[TaskStatus]
@@ -379,4 +419,6 @@ class Verdict(_message.Message):
     result: Verdict.Result
     stacks: _watch_pb2.Stacks
     summary: str
-    def __init__(self, result: _Optional[_Union[Verdict.Result, str]] = ..., cause: _Optional[_Union[Verdict.Cause, str]] = ..., exit_code: _Optional[int] = ..., attempt: _Optional[int] = ..., summary: _Optional[str] = ..., culprits: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., fallen: _Optional[str] = ..., fallen_count: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ..., stacks: _Optional[_Union[_watch_pb2.Stacks, _Mapping]] = ...) -> None: ...
+    suspects: _containers.RepeatedCompositeFieldContainer[TaskStatus]
+    witness: TaskStatus
+    def __init__(self, result: _Optional[_Union[Verdict.Result, str]] = ..., cause: _Optional[_Union[Verdict.Cause, str]] = ..., exit_code: _Optional[int] = ..., attempt: _Optional[int] = ..., summary: _Optional[str] = ..., culprits: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., fallen: _Optional[str] = ..., fallen_count: _Optional[int] = ..., notes: _Optional[_Iterable[str]] = ..., stacks: _Optional[_Union[_watch_pb2.Stacks, _Mapping]] = ..., suspects: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., witness: _Optional[_Union[TaskStatus, _Mapping]] = ...) -> None: ...

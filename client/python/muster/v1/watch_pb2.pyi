@@ -88,7 +88,7 @@ class Site(_message.Message):
     def __init__(self, frame: _Optional[_Union[_stack_pb2.Frame, _Mapping]] = ..., source: _Optional[str] = ...) -> None: ...
 
 class StackGroup(_message.Message):
-    __slots__ = ["activity", "children", "has_peers", "importing", "least_still_s", "may_wait", "members", "omitted_members", "process", "ranked", "site", "still_s", "suspect", "wrappers"]
+    __slots__ = ["activity", "children", "has_peers", "importing", "in_device_wait", "in_peer_wait", "least_still_s", "may_wait", "members", "omitted_members", "process", "ranked", "site", "still_s", "suspect", "wrappers"]
     class Activity(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class Relative(_message.Message):
@@ -104,6 +104,8 @@ class StackGroup(_message.Message):
     CHILDREN_FIELD_NUMBER: _ClassVar[int]
     HAS_PEERS_FIELD_NUMBER: _ClassVar[int]
     IMPORTING_FIELD_NUMBER: _ClassVar[int]
+    IN_DEVICE_WAIT_FIELD_NUMBER: _ClassVar[int]
+    IN_PEER_WAIT_FIELD_NUMBER: _ClassVar[int]
     LEAST_STILL_S_FIELD_NUMBER: _ClassVar[int]
     MAY_WAIT_FIELD_NUMBER: _ClassVar[int]
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
@@ -123,6 +125,8 @@ class StackGroup(_message.Message):
     children: _containers.RepeatedCompositeFieldContainer[StackGroup.Relative]
     has_peers: bool
     importing: bool
+    in_device_wait: bool
+    in_peer_wait: bool
     least_still_s: float
     may_wait: bool
     members: _containers.RepeatedCompositeFieldContainer[MainProcess]
@@ -133,7 +137,7 @@ class StackGroup(_message.Message):
     still_s: float
     suspect: bool
     wrappers: _containers.RepeatedCompositeFieldContainer[StackGroup.Relative]
-    def __init__(self, members: _Optional[_Iterable[_Union[MainProcess, _Mapping]]] = ..., omitted_members: _Optional[int] = ..., activity: _Optional[_Union[StackGroup.Activity, str]] = ..., still_s: _Optional[float] = ..., least_still_s: _Optional[float] = ..., site: _Optional[_Union[Site, _Mapping]] = ..., suspect: bool = ..., ranked: bool = ..., has_peers: bool = ..., importing: bool = ..., may_wait: bool = ..., process: _Optional[_Union[_stack_pb2.ProcessStack, _Mapping]] = ..., children: _Optional[_Iterable[_Union[StackGroup.Relative, _Mapping]]] = ..., wrappers: _Optional[_Iterable[_Union[StackGroup.Relative, _Mapping]]] = ...) -> None: ...
+    def __init__(self, members: _Optional[_Iterable[_Union[MainProcess, _Mapping]]] = ..., omitted_members: _Optional[int] = ..., activity: _Optional[_Union[StackGroup.Activity, str]] = ..., still_s: _Optional[float] = ..., least_still_s: _Optional[float] = ..., site: _Optional[_Union[Site, _Mapping]] = ..., suspect: bool = ..., ranked: bool = ..., has_peers: bool = ..., importing: bool = ..., may_wait: bool = ..., in_peer_wait: bool = ..., in_device_wait: bool = ..., process: _Optional[_Union[_stack_pb2.ProcessStack, _Mapping]] = ..., children: _Optional[_Iterable[_Union[StackGroup.Relative, _Mapping]]] = ..., wrappers: _Optional[_Iterable[_Union[StackGroup.Relative, _Mapping]]] = ...) -> None: ...
 
 class Stacks(_message.Message):
     __slots__ = ["groups", "profiles", "unread"]
