@@ -1,7 +1,6 @@
 #include "tools/run/await_commands.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "absl/time/clock.h"
 #include "base/status.h"
@@ -34,20 +33,20 @@ bool AllCommandsStarted(const v1::JobStatus& job) {
 
 absl::StatusOr<bool> AwaitCommands(const Client& job) {
   absl::Duration interval = absl::Milliseconds(2);
-  // The attempt whose commands had all started at the last look.
-  std::optional<int> started;
+  // The attempt whose commands had all started at the last look, or -1.
+  int started = -1;
   while (true) {
     ASSIGN_OR_RETURN(const v1::JobStatus status, job.GetJob());
     if (status.has_verdict()) return false;
     if (!AllCommandsStarted(status)) {
-      started.reset();
+      started = -1;
       interval = std::min(2 * interval, kLongestPollInterval);
     } else if (started == status.attempt()) {
       return true;
     } else {
       started = status.attempt();
     }
-    absl::SleepFor(started ? kFailureWindow : interval);
+    absl::SleepFor(started >= 0 ? kFailureWindow : interval);
   }
 }
 

@@ -103,6 +103,10 @@ void JobProgress::Notify(std::string text) {
   for (const v1::Notice& given : record_.notices()) {
     if (given.at() >= record_.attempt_at() && given.text() == text) return;
   }
+  NotifyEvenIfSaid(std::move(text));
+}
+
+void JobProgress::NotifyEvenIfSaid(std::string text) {
   auto& notices = *Edit().mutable_notices();
   v1::Event event;
   v1::Notice& notice = *event.mutable_notice();

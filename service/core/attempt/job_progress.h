@@ -42,6 +42,8 @@ class JobProgress {
   bool AddSignal(v1::SignalOrder order);
   // Tells the user something. It says nothing twice in one attempt, even if the server restarts.
   void Notify(std::string text);
+  // The same for something that can really happen twice.
+  void NotifyEvenIfSaid(std::string text);
 
  private:
   record::Progress& Edit();

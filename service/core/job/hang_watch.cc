@@ -61,7 +61,7 @@ bool HangWatch::Step(AttemptRunner& runner, const Barriers& barriers, JobProgres
   }
 
   if (now >= moves_again_at_) {
-    progress.Notify(moves_again_);
+    progress.NotifyEvenIfSaid(moves_again_);
     moves_again_at_ = absl::InfiniteFuture();
   }
   absl::Time next = barrier_overdue_at;
@@ -133,7 +133,14 @@ void HangWatch::Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& pro
     runner.Stop(Hung(runner.attempt(), summary, finding->suspects, std::move(stacks)));
     return;
   }
-  const absl::Duration quiet = QuietTime(*finding);
+  // A task that comes out of a slow import or a known checkpoint gets the usual time to catch up.
+  const absl::Duration usual = NoProgressAfter(context_.job.policy());
+  absl::Duration quiet = QuietTime(*finding);
+  if (quiet == usual) {
+    quiet += pause_->excused;
+  } else if (finding->waited < quiet && !finding->suspects.empty()) {
+    pause_->excused = finding->waited + interval;
+  }
   for (const absl::Duration threshold : {quiet, timeout}) {
     if (threshold > finding->waited)
       interval = std::min(interval, threshold - finding->waited + kProbeSlack);

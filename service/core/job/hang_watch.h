@@ -39,6 +39,8 @@ class HangWatch {
     // These two are known once a probe has found tasks that wait.
     absl::Time since = absl::InfiniteFuture();
     std::set<std::string> places;
+    // This much of the wait was spent at places that get a longer time.
+    absl::Duration excused;
     // The suspects of each notice so far.
     std::set<std::string> announced;
   };

@@ -144,6 +144,24 @@ TEST_F(HangWatchTest, APlaceIsMentionedAgainOnlyAfterTwiceItsLongestPause) {
   EXPECT_FALSE(Status().has_hang());
 }
 
+TEST_F(HangWatchTest, ATaskThatComesOutOfASlowImportHasTheUsualTimeToCatchUp) {
+  StartJob();
+  alter_ = [this](int rank, v1::StackGroup& group) {
+    group.set_importing(rank == 0 && StillSeconds() < 12);
+  };
+  Pause(17, 40);
+  EXPECT_THAT(Notices(), ::testing::IsEmpty());
+  Pause(24, 50);
+  EXPECT_THAT(Notices(), ::testing::SizeIs(2));
+}
+
+TEST_F(HangWatchTest, TheEndOfEachPauseIsAnnounced) {
+  StartJob();
+  Pause(10, 40);
+  Pause(10, 50);
+  EXPECT_THAT(Notices(), ::testing::Contains("the job moves again after 10s").Times(2));
+}
+
 TEST_F(HangWatchTest, TheTimeoutFailsTheAttemptEvenAtAKnownPlace) {
   StartJob(/*hang_timeout_s=*/30);
   Pause(25, 40);
