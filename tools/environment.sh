@@ -14,6 +14,8 @@ declare -A packages=(
   [kubernetes]='kubernetes-server kubernetes-client etcd'
   [current]='cxx-compiler cmake ninja pkg-config libgrpc libprotobuf libabseil glog gtest gmock
              yaml-cpp sqlite openssl re2 c-ares zlib xxhash elfutils'
+  [mpich]='python=3.12 mpich mpi4py'
+  [openmpi]='openmpi'
   [py-spy]='py-spy'
   [lint]='ruff=0.16 mypy=2.3'
   [python3.9]='python=3.9'

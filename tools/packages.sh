@@ -13,8 +13,8 @@ declare -A groups=(
           procps iproute2 git python3-pip python3-setuptools python3-wheel groff-base zsh fish
           python3-dev'
   [cluster]='nftables openssh-client openssh-server tcsh'
-  [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich systemd openssl pdsh'
-  [bench]='mpich openmpi-bin pdsh clustershell time'
+  [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich libmpich-dev systemd openssl pdsh'
+  [bench]='mpich libmpich-dev openmpi-bin pdsh clustershell time'
   [yama]='qemu-system-x86 busybox-static cpio python3'
   [lint]='clang-format clang-tidy shellcheck git'
   [sanitize]='clang libclang-rt-dev llvm'

@@ -81,6 +81,7 @@ void KeeperContext::Obey(KeeperOrder& order) {
   }
   if (order.want() >= v1::Assignment::STOP) Stop(order.stop_signal(), "the agent ordered a stop");
   requests_.want = std::max(requests_.want, order.want());
+  if (order.abort_code() != 0) requests_.abort_code = order.abort_code();
   requests_.tail_taken |= order.tail_taken();
   if (order.signal() != 0) requests_.signals.push_back(order.signal());
   if (order.has_lease_until_ns()) {

@@ -35,6 +35,8 @@ struct Requests {
   bool terminated = false;
   bool tail_taken = false;
   bool last_task = false;
+  // If this is not 0, the running step is killed and has failed with this code.
+  int abort_code = 0;
   // Whoever acts on these two clears them.
   std::vector<int> signals;
   bool usage_wanted = false;

@@ -182,6 +182,10 @@ class TaskLife {
         AskToStop(-*pid, requests_.stop_signal, requests_.stop_reason);
       }
       induced = Stopping();
+      if (requests_.abort_code != 0) {
+        Kill("its MPI program has aborted");
+        break;
+      }
       out_of_memory = meter_.CheckLimit();
       if (forced || !out_of_memory.empty()) {
         killed_after_grace = forced && requests_.want < v1::Assignment::KILL;
@@ -190,7 +194,8 @@ class TaskLife {
       }
       Wait(std::min(kill_at, meter_.next_check()));
     }
-    v1::Exit exit = Outcome(step);
+    v1::Exit exit =
+        requests_.abort_code != 0 ? MakeExit(step, requests_.abort_code) : Outcome(step);
     exit.set_induced(induced || SharesSigterm(exit));
     exit.set_killed_after_grace(killed_after_grace && exit.signal() == SIGKILL);
     exit.set_signal_relayed(relayed_signals.contains(exit.code() - kExitSignalBase));

@@ -31,7 +31,10 @@ Launcher::Launcher(EventLoop& loop, const Plan& plan, std::string job_id, Server
       job_id_(std::move(job_id)),
       access_(std::move(access)),
       hooks_(std::move(hooks)),
-      children_(loop) {}
+      children_(loop),
+      peer_check_(
+          loop, plan,
+          {.send = std::bind_front(&Launcher::SendToAgent, this), .on_notice = hooks_.on_notice}) {}
 
 void Launcher::Start() {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -52,6 +55,7 @@ LaunchRequest Launcher::MakeLaunchRequest(int node_rank) const {
   plan.set_ticket(FormatTicket(access_.ticket));
   plan.set_embedded_server(access_.embedded);
   if (access_.route && !plan_.hosts[node_rank].local) *request.mutable_route() = *access_.route;
+  request.set_check_peers(plan_.hosts.size() > 1 && !plan_.policy().dry_run());
   return request;
 }
 
@@ -99,11 +103,18 @@ void Launcher::OnRemoteMessage(int node_rank, AgentMessage message) {
     agent.session->Send(answer);
   } else if (message.has_notice()) {
     hooks_.on_notice(message.notice());
+  } else if (message.has_peer_check()) {
+    peer_check_.OnMessage(node_rank, message.peer_check());
   } else if (message.has_needs_tunnel()) {
     StartTunnel(node_rank);
   } else if (message.has_tunnel() && agent.tunnel) {
     agent.tunnel->Receive(std::move(*message.mutable_tunnel()));
   }
+}
+
+void Launcher::SendToAgent(int node_rank, const LauncherMessage& message) {
+  Session& session = *remote_.at(node_rank).session;
+  if (session.stage() == Session::Stage::kRunning) session.Send(message);
 }
 
 void Launcher::StartTunnel(int node_rank) {

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "base/event_loop.h"
+#include "deploy/launch/route/peer_check.h"
 #include "deploy/launch/route/server_access.h"
 #include "deploy/launch/session/child_processes.h"
 #include "deploy/launch/session/session.h"
@@ -63,6 +64,7 @@ class Launcher {
   absl::Status StartLocal(int node_rank);
   absl::Status StartRemote(int node_rank);
   void OnRemoteMessage(int node_rank, AgentMessage message);
+  void SendToAgent(int node_rank, const LauncherMessage& message);
   void StartTunnel(int node_rank);
   void OnRemoteEnd(int node_rank, const Session::End& end);
   void ReportFailure(int node_rank, const std::string& error, bool agent_dead);
@@ -75,6 +77,7 @@ class Launcher {
   const ServerAccess access_;
   const Hooks hooks_;
   ChildProcesses children_;
+  PeerCheck peer_check_;
   // This is made for the first remote host.
   std::unique_ptr<SessionContext> context_;
   // The key of both is the node rank.

@@ -8,7 +8,8 @@
 namespace muster {
 
 // The names that --framework takes, and those that apply without it.
-inline constexpr absl::string_view kFrameworkChoices[] = {"torch", "tf", "jax", "none"};
+inline constexpr absl::string_view kFrameworkChoices[] = {"torch", "tf",     "jax",
+                                                          "mpi",   "no-mpi", "none"};
 inline constexpr const char* kDefaultFrameworks[] = {"torch", "tf"};
 
 // A job that one of these programs starts is named after its script.

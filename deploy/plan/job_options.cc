@@ -5,6 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "deploy/plan/job_file.h"
 #include "deploy/plan/join_plan.h"
+#include "deploy/plan/nested_launchers.h"
 #include "deploy/plan/option_table.h"
 #include "deploy/plan/roles.h"
 #include "deploy/plan/run_plan.h"
@@ -47,8 +48,8 @@ std::vector<Option> JobOptions::RunOptions() { return WithSharedOptions(RunOptio
 std::vector<Option> JobOptions::JoinOptions() { return WithSharedOptions(JoinOptionTable(flags_)); }
 
 std::vector<Option> JobOptions::HostOptions() {
-  constexpr absl::string_view kKeys[] = {"file", "hosts", "hostfile", "exclude",   "ssh-command",
-                                         "cwd",  "env",   "iface",    "port-range"};
+  constexpr absl::string_view kKeys[] = {"file", "hosts", "hostfile", "exclude",    "ssh-command",
+                                         "cwd",  "env",   "iface",    "port-range", "framework"};
   std::vector<Option> options = RunOptions();
   std::erase_if(options, [&](const Option& o) { return !absl::c_linear_search(kKeys, o.Key()); });
   for (Option& option : options) option.group.clear();
@@ -59,12 +60,16 @@ absl::StatusOr<Plan> JobOptions::MakePlan(const LauncherEnv& environment,
                                           bool needs_command) const {
   ASSIGN_OR_RETURN(JobSettings job, MergeFileAndFlags());
   if (job.name.empty()) job.name = DefaultJobName(file_, command_);
-  return PlanRun(std::move(job), environment, needs_command);
+  ASSIGN_OR_RETURN(Plan plan, PlanRun(std::move(job), environment, needs_command));
+  RETURN_IF_ERROR(CheckNestedLaunchers(plan, environment));
+  return plan;
 }
 
 absl::StatusOr<AgentPlan> JobOptions::MakeJoinPlan(const LauncherEnv& environment) const {
   ASSIGN_OR_RETURN(const JobSettings job, MergeFileAndFlags());
-  return PlanJoin(job, environment);
+  ASSIGN_OR_RETURN(AgentPlan plan, PlanJoin(job, environment));
+  RETURN_IF_ERROR(CheckNestedLaunchers(plan, environment));
+  return plan;
 }
 
 }  // namespace muster

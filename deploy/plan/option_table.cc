@@ -152,7 +152,8 @@ std::vector<Option> ResourceOptions(TaskSettings& task) {
 std::vector<Option> TaskStartOptions(JobSettings& job) {
   AgentPlan& agent = job.agent;
   return {
-      {"--framework", "LIST", "Whose variables to set: torch, tf, jax or none (torch,tf)",
+      {"--framework", "LIST",
+       "Whose variables to set: torch, tf, jax, mpi, no-mpi or none (torch,tf)",
        Store(job.frameworks, ParseFrameworks)},
       {"--rpc-layer", "NAME", "The rpc_layer in TF_CONFIG, such as grpc",
        Store(*agent.mutable_rpc_layer(),

@@ -46,7 +46,20 @@ def test_an_open_port_range_is_checked_as_a_job_would_use_it(cluster, muster):
     for host in cluster:
         host.firewall(rule)
     muster("doctor", "-H", cluster.names, code=1)
-    muster("doctor", "-H", cluster.names, "--port-range", "7000-7009")
+    in_range = ("doctor", "-H", cluster.names, "--port-range", "7000-7009")
+    # Gloo and NCCL listen on ephemeral ports, and TensorFlow only on its task's.
+    only_the_range = r"n1, n2, n3: only the ports of --port-range are open.* ports \d+-\d+ "
+    muster(*in_range, code=1).wait_for(f"^fault: {only_the_range}")
+    muster(*in_range, "--framework", "tf").wait_for(f"^warning: {only_the_range}")
+
+
+def test_the_script_is_looked_for_and_not_only_its_interpreter(make_cluster, muster, sandbox):
+    make_cluster(2, isolated=["n2"])
+    (script := sandbox.root / "train.py").touch()
+    for command in (["python3", "-u", script], ["sh", "-c", f"env A=1 python3 {script}"]):
+        report = muster("doctor", "-H", "n1,n2", "--", *command, code=1)
+        report.wait_for("^fault: n2: cannot read '.*train.py': No such file.*copy it there")
+    muster("doctor", "-H", "n1,n2", "--", "python3", "-m", "venv", script)
 
 
 def test_a_tunnel_and_a_low_limit_are_only_warnings(cluster, muster):

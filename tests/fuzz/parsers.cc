@@ -1,12 +1,14 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "base/address.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/agent/host/inventory.h"
+#include "client/agent/mpi/pmi_host.h"
 #include "client/agent/output/recent_output.h"
 #include "client/agent/task/frameworks.h"
 #include "client/agent/task/placeholders.h"
@@ -15,6 +17,7 @@
 #include "deploy/launch/session/bootstrap.h"
 #include "deploy/launch/transport/frames.h"
 #include "deploy/plan/allocation.h"
+#include "deploy/plan/command_words.h"
 #include "deploy/plan/host_list.h"
 #include "deploy/plan/job_file.h"
 #include "glog/logging.h"
@@ -197,16 +200,48 @@ void Errors(const std::string& input) {
   }
 }
 
+// Two ranks take turns with the lines.
+void PmiLines(const std::string& input) {
+  PmiHost host("world", 2, {{0, {MakeTaskId("worker", 0), 0}}, {1, {MakeTaskId("worker", 1), 1}}});
+  CHECK(host.Connected(0) && host.Connected(1));
+  int slot = 0;
+  for (const absl::string_view line : absl::StrSplit(input, '\n')) {
+    slot = 1 - slot;
+    host.LineReceived(slot, line);
+    const PmiEffects effects = host.TakeEffects();
+    for (const auto& [to, text] : effects.replies) CHECK_LT(text.size(), kPmiMaxLineBytes);
+    if (effects.puts) host.BarrierEnded(*effects.puts);
+  }
+  v1::Exit exit;
+  host.Exited(0, exit);
+  CheckFitForMessages(exit.detail());
+}
+
+void ShellCommands(const std::string& input) {
+  for (const CommandWords& all_words : UnconditionalCommands(input)) {
+    const CommandWords words = WithoutWrappers(all_words);
+    CHECK(!ShellTextOf(words) || !LauncherCommand::Parse(words));
+    CHECK(!ScriptOf(words) || words.size() > 1);
+  }
+}
+
 }  // namespace
 
 const std::map<std::string, Target>& Parsers() {
-  static const std::map<std::string, Target> parsers = {
-      {"values", Values},     {"hosts", Hosts},
-      {"job_file", JobFile},  {"slurm", SlurmVariables},
-      {"scontrol", Scontrol}, {"ticket", TicketLine},
-      {"frames", Frames},     {"placeholders", Placeholders},
-      {"gpus", Gpus},         {"log_file", DamagedLog},
-      {"errors", Errors},     {"output", Output}};
+  static const std::map<std::string, Target> parsers = {{"values", Values},
+                                                        {"hosts", Hosts},
+                                                        {"job_file", JobFile},
+                                                        {"slurm", SlurmVariables},
+                                                        {"scontrol", Scontrol},
+                                                        {"ticket", TicketLine},
+                                                        {"frames", Frames},
+                                                        {"placeholders", Placeholders},
+                                                        {"gpus", Gpus},
+                                                        {"log_file", DamagedLog},
+                                                        {"errors", Errors},
+                                                        {"pmi", PmiLines},
+                                                        {"shell_commands", ShellCommands},
+                                                        {"output", Output}};
   return parsers;
 }
 

@@ -37,3 +37,16 @@ def test_nested_accelerate_forms_one_world(make_cluster, muster, torch_env):
         --num_machines {num_nodes} --machine_rank {node_rank}
         --main_process_ip {master_addr} --main_process_port {master_port} train_accelerate.py"""
     assert_one_world(muster("run", "-H", hosts, "--", *command.split()).out, 4)
+
+
+def test_two_torchruns_on_each_host_form_one_world(make_cluster, muster, torch_env):
+    hosts = make_cluster(2).names
+    run = muster("run", "-H", hosts, "--per-host", 2, "--", "torchrun", "train.py")
+    assert_one_world(run.out, 4)
+
+
+def test_a_launcher_for_one_host_is_refused_with_the_tested_command(make_cluster, muster):
+    hosts = make_cluster(2).names
+    command = ("torchrun", "--standalone", "--nnodes=1", "--nproc-per-node", 2, "train.py")
+    run = muster("run", "-H", hosts, "--", *command, code=2)
+    assert "use: --per-host 1 -- torchrun --nproc-per-node 2 train.py\n" in run.err

@@ -73,6 +73,10 @@ AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
       devices_(loop_, core_access_, *host_,
                [this](const std::string& text) { console_.Call(options_.on_notice, text); }),
       input_(loop_, core_access_, options_.own_stdin),
+      pmi_(loop_, connection_,
+           {.abort_task = [this](const PmiAbort& abort) { keepers_[abort.slot].Abort(abort); },
+            .on_notice =
+                [this](const std::string& text) { console_.Call(options_.on_notice, text); }}),
       watcher_(loop_, {.on_progress =
                            [this](int slot, bool no_progress, const v1::WaitHistory& history) {
                              CoreForEvent().ProgressChanged(slot, no_progress, history);
@@ -86,7 +90,7 @@ AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
                              keepers_[slot].ReportUncaught(type);
                            }}) {
   for (int slot = 0; slot < host_->offer.slots_size(); ++slot) {
-    keepers_.emplace_back(slot, loop_, core_access_, *host_, sink_, plan_.error_patterns());
+    keepers_.emplace_back(slot, loop_, core_access_, *host_, sink_, plan_.error_patterns(), pmi_);
   }
 }
 
@@ -101,6 +105,7 @@ absl::StatusOr<v1::Verdict> AgentShell::Run() {
   });
   absl::StatusOr<v1::Verdict> result = core_.Result();
   devices_.Stop();
+  pmi_.EndWorld();
   keepers_.clear();
   console_.EndEcho();
   host_->Release();
@@ -176,7 +181,8 @@ void AgentShell::OnRegistered() {
 absl::Status AgentShell::StartTask(const v1::Assignment& assignment, KeeperOrder order) {
   RETURN_IF_ERROR(host_->CheckAllGpus());
   host_->SetAdvertisedAddress(core_.wanted().placement().host());
-  const TaskContext context = {plan_, host_->facts, core_.job(), core_.wanted(), assignment};
+  TaskContext context = {plan_, host_->facts, core_.job(), core_.wanted(), assignment};
+  context.pmi = pmi_.Admit(context);
   ASSIGN_OR_RETURN(PreparedTask task, PrepareTask(context));
   KeeperLink& keeper = keepers_[assignment.slot()];
   RETURN_IF_ERROR(keeper.Start(std::move(order), std::move(task), context,

@@ -8,6 +8,7 @@
 #include "client/agent/agent.h"
 #include "client/agent/core/agent_core.h"
 #include "client/agent/host/host_resources.h"
+#include "client/agent/mpi/pmi_server.h"
 #include "client/agent/output/task_output.h"
 #include "client/agent/shell/control_stream.h"
 #include "client/agent/shell/device_watch.h"
@@ -61,6 +62,7 @@ class AgentShell {
   OutputSink sink_{uploader_, console_};
   DeviceWatch devices_;
   InputFeed input_;
+  PmiServer pmi_;
   TaskWatcher watcher_;
   // There is one for each slot.
   std::deque<KeeperLink> keepers_;

@@ -12,11 +12,12 @@
 namespace muster {
 
 KeeperLink::KeeperLink(int slot, EventLoop& loop, CoreAccess core, HostResources& host,
-                       OutputSink& sink, const UserPatterns& patterns)
+                       OutputSink& sink, const UserPatterns& patterns, PmiServer& pmi)
     : slot_(slot),
       loop_(loop),
       core_(std::move(core)),
       host_(host),
+      pmi_(pmi),
       keeper_(host.keepers[slot]),
       patterns_(patterns),
       output_(loop, sink, [this] { core_().TaskPrinted(slot_); }) {
@@ -69,6 +70,13 @@ void KeeperLink::ReportUncaught(const std::string& type) {
   }
   error.set_caught(false);
   core_().TaskLingers(slot_, std::move(error));
+}
+
+void KeeperLink::Abort(const PmiAbort& abort) {
+  if (has_task_ && !abort.remark.empty()) output_.Remark(abort.remark);
+  KeeperOrder order;
+  order.set_abort_code(abort.code);
+  Send(order);
 }
 
 void KeeperLink::WatchSocket() {
@@ -128,6 +136,7 @@ void KeeperLink::AddEvidence(KeeperReport& report) {
   if (state.has_exit() && !has_exited_) {
     has_exited_ = true;
     AddEvidence(report.error_file(), *state.mutable_exit());
+    pmi_.ReviewExit(slot_, *state.mutable_exit());
   }
   if (state.has_finalizer() && state.phase() == v1::TaskState::ENDED) {
     state.mutable_finalizer()->set_stderr_tail(output_.TakeRecent().Tail(v1::LogChunk::STDERR));

@@ -5,6 +5,7 @@
 
 #include "base/event_loop.h"
 #include "client/agent/host/host_resources.h"
+#include "client/agent/mpi/pmi_server.h"
 #include "client/agent/output/task_output.h"
 #include "client/agent/shell/core_access.h"
 #include "client/agent/task/task_spec.h"
@@ -18,13 +19,15 @@ class KeeperLink {
  public:
   // Everything that is given by reference must outlive the link.
   KeeperLink(int slot, EventLoop& loop, CoreAccess core, HostResources& host, OutputSink& sink,
-             const UserPatterns& patterns);
+             const UserPatterns& patterns, PmiServer& pmi);
 
   // Sends the order that begins a task, to a new keeper if the slot's last one is gone. `input` is
   // the command's stdin, or -1.
   absl::Status Start(KeeperOrder order, PreparedTask task, const TaskContext& context, int input);
   // Does nothing unless the keeper has a task.
   void Send(const KeeperOrder& order, int input = -1);
+  // Has the keeper kill the running step, and report that it failed with that code.
+  void Abort(const PmiAbort& abort);
   // Gives the keeper up as lost, unless a report from it is waiting.
   void DropIfSilent();
   // Tells the core that the command lives on after an uncaught exception of that type.
@@ -49,6 +52,7 @@ class KeeperLink {
   EventLoop& loop_;
   const CoreAccess core_;
   HostResources& host_;
+  PmiServer& pmi_;
   Keeper& keeper_;
   const UserPatterns& patterns_;
   TaskOutput output_;

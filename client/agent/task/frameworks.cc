@@ -18,6 +18,7 @@
 #include "base/text.h"
 #include "client/agent/task/launcher_variables.h"
 #include "client/agent/task/placeholders.h"
+#include "client/agent/task/programs.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 
@@ -38,6 +39,13 @@ bool RanksAskForDevices(const v1::Shape& shape) {
   return std::ranges::any_of(shape.roles(), [](const v1::Role& role) {
     return IsRanked(role) && role.resources().devices() > 0;
   });
+}
+
+bool SaysStandalone(const TaskContext& context) {
+  const Program* program = FindProgram(context.plan, context.task().role());
+  const auto says = [](const std::string& text) { return absl::StrContains(text, "--standalone"); };
+  return program != nullptr &&
+         (std::ranges::any_of(program->argv(), says) || says(program->shell_command()));
 }
 
 void AddTorch(const TaskContext& context, const std::string& error_file, Variables& variables) {
@@ -64,10 +72,15 @@ void AddTorch(const TaskContext& context, const std::string& error_file, Variabl
   set("TORCHELASTIC_RESTART_COUNT", context.wanted.restarts());
   set("TORCHELASTIC_MAX_RESTARTS", context.job.policy().max_restarts());
   set("TORCHELASTIC_ERROR_FILE", error_file);
-  if (!placement.one_task_a_node() && !RanksAskForDevices(context.job.shape())) return;
-  // Without these a nested torchrun trains a separate copy on each host.
-  set("PET_NNODES", place.num_nodes);
-  set("PET_NODE_RANK", place.node_rank);
+  // Several torchruns on a job's only host stay apart, as they would if they were started by hand,
+  // unless each has its own devices and is not told to stand alone.
+  if (!placement.one_task_a_node() && placement.num_nodes() == 1 &&
+      (!RanksAskForDevices(context.job.shape()) || SaysStandalone(context))) {
+    return;
+  }
+  // Without these a nested torchrun trains a separate copy in each task. To it, a task is a node.
+  set("PET_NNODES", placement.world_size());
+  set("PET_NODE_RANK", context.assignment.rank());
   set("PET_MASTER_ADDR", placement.master_host());
   set("PET_MASTER_PORT", placement.master_port());
 }
@@ -303,7 +316,9 @@ bool IsPlacementVariable(absl::string_view name, const AgentPlan& plan) {
                                                                    "PET_MASTER_ADDR",
                                                                    "PET_MASTER_PORT",
                                                                    "TF_CONFIG",
-                                                                   "JAX_COORDINATOR_ADDRESS"});
+                                                                   "JAX_COORDINATOR_ADDRESS",
+                                                                   "PMI_PORT",
+                                                                   "PMI_ID"});
   // A real mpirun's variables stay, unless Muster speaks in its name.
   const bool mpi = name == "OMPI_MCA_orte_hnp_uri" || absl::StartsWith(name, "OMPI_COMM_WORLD_");
   return std::ranges::find(kNames, name) != kNames.end() || absl::StartsWith(name, "TFMESOS_") ||

@@ -32,12 +32,20 @@ struct HostFacts {
   std::string ticket_path() const { return scratch_root + "/ticket"; }
 };
 
+// How a task's MPI library reaches the agent: the values of PMI_PORT and PMI_ID.
+struct PmiContact {
+  std::string address;
+  int id = 0;
+};
+
 struct TaskContext {
   const AgentPlan& plan;
   const HostFacts& host;
   const v1::RegisterResponse& job;
   const v1::Wanted& wanted;
   const v1::Assignment& assignment;
+  // This is unset if the task takes no part in MPI.
+  std::optional<PmiContact> pmi = std::nullopt;
 
   const v1::Placement& placement() const { return wanted.placement(); }
   const v1::TaskId& task() const { return assignment.task(); }

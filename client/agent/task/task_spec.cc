@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/agent/mpi/mpi_variables.h"
 #include "client/agent/task/frameworks.h"
 #include "client/agent/task/launcher_variables.h"
 #include "client/agent/task/placeholders.h"
@@ -56,6 +57,7 @@ void SetEnvironment(const TaskContext& context, const Variables& own, TaskSpec& 
   };
   for (const auto& [name, value] : context.host.inherited) {
     if (IsStaleLauncherVariable(name, context)) continue;
+    if (IsOuterMpiVariable(name, context)) continue;
     if (!own.contains(name) && !IsPlacementVariable(name, context.plan)) add(name, value);
   }
   for (const auto& [name, value] : own) add(name, value);
@@ -99,6 +101,7 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
   spec.set_error_file(absl::StrCat(spec.scratch(), "/", kErrorFileName));
   prepared.remark = AddFrameworkVariables(context, spec.error_file(), own);
   AddLauncherVariables(context, own);
+  AddMpiVariables(context, own);
   for (const Variable& variable : program->env()) own[variable.name()] = variable.value();
   // The mask was chosen within the user's own, so it has the last word.
   AddDeviceMask(context, own);

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "base/address.h"
 #include "base/clock.h"
@@ -17,6 +18,7 @@
 #include "deploy/launch/agent/launcher_link.h"
 #include "deploy/launch/doctor/probe.h"
 #include "deploy/launch/route/choose_route.h"
+#include "deploy/launch/route/peer_endpoint.h"
 #include "proto/limits.h"
 #include "proto/ticket.h"
 
@@ -31,9 +33,8 @@ absl::Status SetTicket(AgentPlan& plan, const std::string& line, const std::stri
 }
 
 // Points the plan's ticket at the server if this host can connect to it, and else at a tunnel.
-absl::Status ApplyRoute(const ServerRoute& route, absl::Duration round_trip, LauncherLink& link,
+absl::Status ApplyRoute(const ServerRoute& route, const ChosenRoute& chosen, LauncherLink& link,
                         AgentPlan& plan) {
-  const ChosenRoute chosen = ChooseRoute(route, round_trip);
   if (chosen.direct) {
     return SetTicket(plan, route.direct_ticket(), JoinHostPort(chosen.server_host, route.port()));
   }
@@ -42,8 +43,17 @@ absl::Status ApplyRoute(const ServerRoute& route, absl::Duration round_trip, Lau
   link.Send(message);
   plan.set_advertise_host(chosen.advertise_host);
   plan.set_server_host(chosen.server_host);
-  ASSIGN_OR_RETURN(const std::string address, link.StartTunnel());
+  ASSIGN_OR_RETURN(const std::string address, link.OpenTunnel());
   return SetTicket(plan, route.tunnel_ticket(), address);
+}
+
+absl::Status OfferPeerCheck(const LaunchRequest& request, const ChosenRoute& chosen,
+                            LauncherLink& link) {
+  PeerEndpoint endpoint;
+  ASSIGN_OR_RETURN(*endpoint.mutable_host(),
+                   AdvertisedHost(request.plan().iface(), chosen, request.route().port()));
+  endpoint.set_server_host(chosen.server_host);
+  return Annotate(link.JoinPeerCheck(std::move(endpoint)), "cannot listen for peers");
 }
 
 // Returns the status to exit with.
@@ -58,8 +68,12 @@ int RunLaunchedAgent(const LaunchRequest& request, absl::Duration round_trip, La
     link.Send(message);
   };
   if (request.has_route()) {
-    options.gate = [&](AgentPlan& plan) {
-      return ApplyRoute(request.route(), round_trip, link, plan);
+    options.gate = [&](AgentPlan& plan) -> absl::Status {
+      const ChosenRoute chosen = ChooseRoute(request.route(), round_trip);
+      RETURN_IF_ERROR(ApplyRoute(request.route(), chosen, link, plan));
+      if (request.check_peers()) LOG_IF_ERROR(OfferPeerCheck(request, chosen, link));
+      link.Serve();
+      return absl::OkStatus();
     };
   }
   const absl::StatusOr<v1::Verdict> result = RunAgent(request.plan(), options);

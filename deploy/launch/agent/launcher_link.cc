@@ -11,6 +11,8 @@
 #include "base/random_id.h"
 #include "base/socket.h"
 #include "base/status.h"
+#include "deploy/launch/route/peer_endpoint.h"
+#include "deploy/launch/route/probe_ports.h"
 #include "deploy/launch/transport/byte_streams.h"
 #include "deploy/launch/transport/tunnel.h"
 
@@ -28,7 +30,7 @@ bool IsOwnUser(const Fd& socket) {
 }  // namespace
 
 LauncherLink::~LauncherLink() {
-  if (tunnel_loop_) tunnel_loop_->Post([this] { tunnel_over_ = true; });
+  if (loop_) loop_->Post([this] { over_ = true; });
 }
 
 void LauncherLink::Send(const AgentMessage& message) {
@@ -51,17 +53,29 @@ std::optional<LauncherMessage> LauncherLink::Receive() {
   return message;
 }
 
-absl::StatusOr<std::string> LauncherLink::StartTunnel() {
+absl::StatusOr<std::string> LauncherLink::OpenTunnel() {
   const std::string name = absl::StrCat("unix-abstract:muster-tunnel-", RandomId());
   ASSIGN_OR_RETURN(const SocketAddress address, SocketAddress::Parse(name));
   ASSIGN_OR_RETURN(tunnel_listener_, Listen(Bind(address, /*reuse_address=*/true)));
-  tunnel_loop_.emplace();
-  tunnel_thread_.Post([this] { RunTunnel(); });
   return name;
 }
 
-void LauncherLink::RunTunnel() {
-  EventLoop& loop = *tunnel_loop_;
+absl::Status LauncherLink::JoinPeerCheck(PeerEndpoint endpoint) {
+  ASSIGN_OR_RETURN(peer_listener_, ListenForPeers(endpoint));
+  AgentMessage message;
+  *message.mutable_peer_check()->mutable_listening() = std::move(endpoint);
+  Send(message);
+  return absl::OkStatus();
+}
+
+void LauncherLink::Serve() {
+  if (!tunnel_listener_.valid() && !peer_listener_.valid()) return;
+  loop_.emplace();
+  thread_.Post([this] { RunLoop(); });
+}
+
+void LauncherLink::RunLoop() {
+  EventLoop& loop = *loop_;
   // Closing it on return tells the agent that the launcher has gone: its connections are refused.
   const Fd listener = std::move(tunnel_listener_);
   Tunnel tunnel(loop, [this](TunnelMessage step) {
@@ -69,18 +83,39 @@ void LauncherLink::RunTunnel() {
     *message.mutable_tunnel() = std::move(step);
     Send(message);
   });
-  const EventLoop::Subscription accepting = loop.OnReadable(listener.get(), [&] {
-    Fd socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (IsOwnUser(socket)) tunnel.Carry(std::move(socket));
-  });
+  EventLoop::Subscription accepting;
+  if (listener.valid()) {
+    accepting = loop.OnReadable(listener.get(), [&] {
+      Fd socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+      if (IsOwnUser(socket)) tunnel.Carry(std::move(socket));
+    });
+  }
+  std::optional<PortProbe> probe;
+  const auto answer_check = [&](const PeerCheckMessage& request) {
+    if (request.has_try_peer()) {
+      probe.emplace(loop, request.try_peer(), kPeerTimeout, [this](bool open) {
+        AgentMessage message;
+        message.mutable_peer_check()->set_reached(open);
+        Send(message);
+      });
+      return;
+    }
+    peer_listener_.Reset();
+    AgentMessage message;
+    message.mutable_peer_check()->set_closed(true);
+    Send(message);
+  };
   const ByteSource source(loop, Fd(fcntl(in_, F_DUPFD_CLOEXEC, 0)), [&](absl::string_view bytes) {
-    tunnel_over_ |= bytes.empty();
+    over_ |= bytes.empty();
     for (const std::string& payload : frames_.Feed(bytes)) {
-      tunnel.Receive(std::move(*ParseFrame<LauncherMessage>(payload).mutable_tunnel()));
+      auto message = ParseFrame<LauncherMessage>(payload);
+      if (message.has_tunnel()) tunnel.Receive(std::move(*message.mutable_tunnel()));
+      if (message.has_peer_check()) answer_check(message.peer_check());
     }
   });
-  loop.RunUntil([this] { return tunnel_over_; });
-  VLOG(1) << "the tunnel has ended";
+  loop.RunUntil([this] { return over_; });
+  peer_listener_.Reset();
+  VLOG(1) << "the link to the launcher has ended";
 }
 
 }  // namespace muster

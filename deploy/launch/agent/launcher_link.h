@@ -19,7 +19,7 @@ class LauncherLink {
  public:
   // The descriptors stay the caller's. `in` is -1 for a link that only sends.
   LauncherLink(int in, int out) : in_(in), out_(out) {}
-  // Ends the tunnel, and joins its thread.
+  // Ends what Serve() began, and joins its thread.
   ~LauncherLink();
 
   // The message is dropped if the launcher has gone, which an agent outlives.
@@ -27,12 +27,16 @@ class LauncherLink {
   // Returns the next message, or nothing once the launcher has gone.
   std::optional<LauncherMessage> Receive();
 
-  // Starts a thread that carries connections to the launcher's server until the launcher has gone,
-  // and returns the address at which it accepts them. Receive() must not be called afterwards.
-  absl::StatusOr<std::string> StartTunnel();
+  // Returns the address at which Serve() will accept connections for the launcher's server.
+  absl::StatusOr<std::string> OpenTunnel();
+  // Listens for the launcher's PeerCheck, and tells it so. `endpoint` has its two hosts.
+  absl::Status JoinPeerCheck(PeerEndpoint endpoint);
+  // If either of those two was called, this starts a thread that carries the tunnel and answers the
+  // check until the launcher has gone. Only Send() may be called afterwards.
+  void Serve();
 
  private:
-  void RunTunnel();
+  void RunLoop();
 
   const int in_;
   // The lock keeps the frames of two threads apart.
@@ -42,11 +46,12 @@ class LauncherLink {
   // The payloads that have been read, and that Receive() has yet to return.
   std::deque<std::string> received_;
 
-  // Once the tunnel has started, these belong to its thread, as `frames_` does.
+  // After Serve(), these belong to its thread, as `frames_` does.
   Fd tunnel_listener_;
-  std::optional<EventLoop> tunnel_loop_;
-  bool tunnel_over_ = false;
-  WorkQueue tunnel_thread_;
+  Fd peer_listener_;
+  std::optional<EventLoop> loop_;
+  bool over_ = false;
+  WorkQueue thread_;
 };
 
 }  // namespace muster

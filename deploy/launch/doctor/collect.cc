@@ -1,9 +1,12 @@
 #include "deploy/launch/doctor/collect.h"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <csignal>
 #include <deque>
 #include <functional>
+#include <set>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -21,7 +24,7 @@ namespace muster {
 namespace {
 
 // Each host tries only this many of the hosts after it in the list, so the work stays linear.
-constexpr int kMostPeersTried = 32;
+constexpr size_t kMostPeersTried = 32;
 // This leaves time for the copy of the binary, and for a slow nvidia-smi.
 constexpr absl::Duration kProbeTimeout = absl::Minutes(3);
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(30);
@@ -29,7 +32,23 @@ constexpr absl::Duration kNoticeDelay = absl::Seconds(5);
 
 // The launcher's own host may also have been reached through ssh or srun.
 bool IsLaunchersHost(const HostResult& host) {
-  return host.local || (host.findings && IsLoopback(host.findings->host()));
+  return host.local || (host.findings && IsLoopback(host.findings->endpoint().host()));
+}
+
+// The hosts' connections to the stand-in server still wait in its queue, with their sources.
+void MarkHostsBehindNat(const Fd& server, std::vector<HostResult>& hosts) {
+  std::set<std::string> sources;
+  while (true) {
+    sockaddr_storage peer{};
+    socklen_t size = sizeof(peer);
+    auto* const address = reinterpret_cast<sockaddr*>(&peer);
+    if (!Fd(accept4(server.get(), address, &size, SOCK_CLOEXEC)).valid()) break;
+    sources.insert(SocketAddress(address, size).ToHostPort().host);
+  }
+  for (HostResult& host : hosts) {
+    host.behind_nat = host.findings && !host.local && !host.findings->tunnelled() &&
+                      !sources.contains(host.findings->endpoint().host());
+  }
 }
 
 class HostResultCollector {
@@ -118,9 +137,16 @@ class HostResultCollector {
       result.findings = probe.findings();
     } else if (probe.has_unreachable_peers()) {
       host.probing_peers = false;
+      const auto closed = [&](const std::string& address) {
+        return absl::c_linear_search(probe.unreachable_peers().addresses(), address);
+      };
       for (const int peer : result.tried) {
-        if (absl::c_linear_search(probe.unreachable_peers().addresses(), Address(peer))) {
+        const std::vector<std::string> addresses = Addresses(peer);
+        if (addresses.empty()) continue;
+        if (closed(addresses.front())) {
           result.unreached.push_back(peer);
+        } else if (closed(addresses.back())) {
+          result.unreached_ephemeral.push_back(peer);
         }
       }
     }
@@ -133,24 +159,26 @@ class HostResultCollector {
     result.logged_in = end.stage != Session::Stage::kConnecting;
   }
 
-  // Returns the IP:PORT at which the host listens for its peers, or nothing if it does not.
-  std::string Address(int index) const {
+  // Returns the IP:PORT of the host's task port and then of its ephemeral one, if it listens.
+  std::vector<std::string> Addresses(int index) const {
     const std::optional<HostFindings>& findings = hosts_[index].result.findings;
-    return findings && findings->port() != 0 ? JoinHostPort(findings->host(), findings->port())
-                                             : "";
+    if (!findings || findings->task_port() == 0) return {};
+    const PeerEndpoint& endpoint = findings->endpoint();
+    return {JoinHostPort(endpoint.host(), findings->task_port()),
+            JoinHostPort(endpoint.host(), endpoint.port())};
   }
 
   // As in a job, this host advertises the address by which the others know it.
   void NameLocalHosts() {
     const auto other = absl::c_find_if(hosts_, [](const HostState& host) {
       return !IsLaunchersHost(host.result) && host.result.findings &&
-             !host.result.findings->server_host().empty();
+             !host.result.findings->endpoint().server_host().empty();
     });
     if (other == hosts_.end() || !plan_.common.iface().empty()) return;
     for (HostState& host : hosts_) {
       std::optional<HostFindings>& findings = host.result.findings;
       if (findings && IsLaunchersHost(host.result)) {
-        findings->set_host(other->result.findings->server_host());
+        findings->mutable_endpoint()->set_host(other->result.findings->endpoint().server_host());
       }
     }
   }
@@ -163,10 +191,11 @@ class HostResultCollector {
       if (!host.result.findings) continue;
       LauncherMessage message;
       PeerAddresses& peers = *message.mutable_probe_peers();
-      for (int step = 1; step < count && peers.addresses_size() < kMostPeersTried; ++step) {
+      for (int step = 1; step < count && host.result.tried.size() < kMostPeersTried; ++step) {
         const int peer = (i + step) % count;
-        if (Address(peer).empty()) continue;
-        peers.add_addresses(Address(peer));
+        const std::vector<std::string> addresses = Addresses(peer);
+        if (addresses.empty()) continue;
+        peers.mutable_addresses()->Add(addresses.begin(), addresses.end());
         host.result.tried.push_back(peer);
       }
       host.probing_peers = true;
@@ -192,7 +221,11 @@ absl::StatusOr<std::vector<HostResult>> CollectHostResults(const Plan& plan,
   // This socket stands in for a job's server. The kernel answers, so nothing need accept.
   ASSIGN_OR_RETURN(const Fd server, Listen(BindEveryAddress(0, /*reuse_address=*/true)));
   const int port = SocketAddress::Of(server).ToHostPort().port;
-  return HostResultCollector(plan, std::move(binary), port).Run(login_timeout);
+  std::vector<HostResult> hosts =
+      HostResultCollector(plan, std::move(binary), port).Run(login_timeout);
+  // With --iface, a host advertises another address than the one that it connects from.
+  if (plan.common.iface().empty()) MarkHostsBehindNat(server, hosts);
+  return hosts;
 }
 
 }  // namespace muster

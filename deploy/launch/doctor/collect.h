@@ -25,6 +25,10 @@ struct HostResult {
   // The indices of the other hosts whose ports it tried, and of those that it could not reach.
   std::vector<int> tried;
   std::vector<int> unreached;
+  // Those at which it reached the task's port, but not an ephemeral one.
+  std::vector<int> unreached_ephemeral;
+  // Whether its connection to the launcher came from another address than its own.
+  bool behind_nat = false;
 };
 
 // `muster doctor` names at most this many hosts in one line.

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <optional>
@@ -13,43 +14,41 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "base/address.h"
 #include "base/getenv.h"
 #include "base/socket.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/agent/host/inventory.h"
-#include "client/agent/host/network.h"
 #include "client/agent/host/ports.h"
 #include "deploy/launch/route/choose_route.h"
+#include "deploy/launch/route/peer_endpoint.h"
 #include "deploy/launch/route/probe_ports.h"
+#include "deploy/plan/command_words.h"
 
 namespace muster {
 namespace {
 
-constexpr absl::Duration kPeerTimeout = absl::Seconds(3);
-
-// A port that is reserved as a task's is, and that listens so that the peers can try it.
-struct OpenPort {
+// The ports that the peers try: one that is reserved as a task's is, and an ephemeral one.
+struct OpenPorts {
   HeldPort held;
-  Fd listener;
+  Fd task_listener;
+  Fd ephemeral_listener;
 };
 
-absl::StatusOr<OpenPort> ProbeNetwork(const LaunchRequest& request, absl::Duration round_trip,
-                                      HostFindings& findings) {
+absl::StatusOr<OpenPorts> ProbeNetwork(const LaunchRequest& request, absl::Duration round_trip,
+                                       HostFindings& findings) {
   const AgentPlan& plan = request.plan();
   const ChosenRoute route = ChooseRoute(request.route(), round_trip);
   findings.set_tunnelled(!route.direct);
-  findings.set_server_host(route.server_host);
-  const std::string server = JoinHostPort(route.server_host, request.route().port());
-  findings.set_host(route.direct ? RouteToServer(server).source : route.advertise_host);
-  if (!plan.iface().empty()) {
-    ASSIGN_OR_RETURN(*findings.mutable_host(), PickAddress(InterfaceAddresses(), plan.iface()));
-  }
+  PeerEndpoint& endpoint = *findings.mutable_endpoint();
+  endpoint.set_server_host(route.server_host);
+  ASSIGN_OR_RETURN(*endpoint.mutable_host(),
+                   AdvertisedHost(plan.iface(), route, request.route().port()));
   ASSIGN_OR_RETURN(HeldPort held, HeldPort::Reserve(plan.first_port(), plan.last_port()));
   ASSIGN_OR_RETURN(Fd listener, Listen(BindEveryAddress(held.port(), /*reuse_address=*/true)));
-  findings.set_port(held.port());
-  return OpenPort{std::move(held), std::move(listener)};
+  ASSIGN_OR_RETURN(Fd ephemeral, ListenForPeers(endpoint));
+  findings.set_task_port(held.port());
+  return OpenPorts{std::move(held), std::move(listener), std::move(ephemeral)};
 }
 
 void SetVariables(const google::protobuf::RepeatedPtrField<Variable>& variables) {
@@ -70,6 +69,29 @@ absl::Status FindProgram(const std::string& name) {
   return absl::NotFoundError(absl::StrCat(Quoted(name), " is not on the PATH"));
 }
 
+// Looks for the script that an interpreter or a launcher is given.
+absl::Status FindScript(const CommandWords& all_words) {
+  const auto moves = [](const std::string& word) {
+    return word == "-C" || absl::StartsWith(word, "--chdir") ||
+           absl::StartsWith(word, "--directory") || absl::StartsWith(word, "--cwd");
+  };
+  if (std::ranges::any_of(all_words, moves)) return absl::OkStatus();
+  const CommandWords words = WithoutWrappers(all_words);
+  if (const std::optional<std::string> text = ShellTextOf(words)) {
+    // Any earlier command may make a later one's script.
+    const std::vector<CommandWords> commands = UnconditionalCommands(*text);
+    const bool begins_the_text = !commands.empty() && absl::StartsWith(*text, commands[0][0]);
+    return begins_the_text ? FindScript(commands[0]) : absl::OkStatus();
+  }
+  const std::optional<std::string> script = ScriptOf(words);
+  // A placeholder, or what a shell would expand, is not yet a file's name.
+  if (!script || script->find_first_of("{$`~*?<>(") != std::string::npos) return absl::OkStatus();
+  if (access(script->c_str(), R_OK) == 0) return absl::OkStatus();
+  const absl::Status missing = ErrnoError("cannot read ", Quoted(*script));
+  // A shell also looks for its script on the PATH.
+  return absl::EndsWith(words[0], "sh") && FindProgram(*script).ok() ? absl::OkStatus() : missing;
+}
+
 void ProbeProgram(const Program& program, HostFindings& findings) {
   SetVariables(program.env());
   if (!program.cwd().empty() && chdir(program.cwd().c_str()) != 0) {
@@ -78,7 +100,12 @@ void ProbeProgram(const Program& program, HostFindings& findings) {
     return;
   }
   // Init commands may make the program, or change the PATH.
-  if (program.argv().empty() || !program.init().empty()) return;
+  if (!program.init().empty()) return;
+  const absl::Status script = FindScript(
+      program.argv().empty() ? CommandWords{"sh", "-c", program.shell_command()}
+                             : CommandWords(program.argv().begin(), program.argv().end()));
+  if (!script.ok()) findings.set_script_error(std::string(script.message()));
+  if (program.argv().empty()) return;
   findings.set_has_command(true);
   const absl::Status found = FindProgram(program.argv(0));
   if (!found.ok()) findings.set_command_error(std::string(found.message()));
@@ -127,7 +154,7 @@ int ProbeHost(const LaunchRequest& request, absl::Duration round_trip, LauncherL
   link.Send(message);
 
   HostFindings& findings = *probe.mutable_findings();
-  const absl::StatusOr<OpenPort> port = ProbeNetwork(request, round_trip, findings);
+  const absl::StatusOr<OpenPorts> port = ProbeNetwork(request, round_trip, findings);
   findings.set_network_error(Printable(port.status().message()));
   SetVariables(request.plan().inherited_env());
   for (const Program& program : request.plan().programs()) ProbeProgram(program, findings);

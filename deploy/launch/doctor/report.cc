@@ -1,6 +1,7 @@
 #include "deploy/launch/doctor/report.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -9,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "client/report/table.h"
+#include "deploy/launch/route/peer_endpoint.h"
 
 namespace muster {
 namespace {
@@ -18,11 +20,27 @@ constexpr absl::Duration kTolerableSkew = absl::Seconds(1);
 
 class DoctorReportBuilder {
  public:
-  explicit DoctorReportBuilder(const std::vector<HostResult>& hosts)
-      : hosts_(hosts), tries_(hosts.size()), failures_(hosts.size()) {
+  DoctorReportBuilder(const std::vector<HostResult>& hosts, bool needs_ephemeral_ports)
+      : hosts_(hosts),
+        needs_ephemeral_ports_(needs_ephemeral_ports),
+        tries_(hosts.size()),
+        failures_(hosts.size()),
+        ephemeral_closed_(hosts.size()),
+        address_collides_(hosts.size()) {
+    std::map<std::string, size_t> advertisers;
+    for (size_t i = 0; i < hosts.size(); ++i) {
+      if (!hosts[i].findings) continue;
+      const PeerEndpoint& endpoint = hosts[i].findings->endpoint();
+      const size_t first = advertisers.try_emplace(endpoint.host(), i).first->second;
+      if (AddressesCollide(hosts[first].findings->endpoint(), endpoint)) {
+        address_collides_[first] = true;
+        address_collides_[i] = true;
+      }
+    }
     for (const HostResult& host : hosts) {
       for (const int peer : host.tried) ++tries_[peer];
       for (const int peer : host.unreached) ++failures_[peer];
+      for (const int peer : host.unreached_ephemeral) ephemeral_closed_[peer] = true;
       if (host.findings) most_gpus_ = std::max(most_gpus_, host.findings->gpus_size());
     }
   }
@@ -87,7 +105,11 @@ class DoctorReportBuilder {
   }
 
   Cell Address(const HostFindings& found) {
-    if (found.network_error().empty()) return found.host();
+    const std::string& address = found.endpoint().host();
+    if (address_collides_[current_]) {
+      return Fault(address, absl::StrCat("each advertises ", address, "; ", kNatAdvice));
+    }
+    if (found.network_error().empty()) return address;
     return Fault("none", found.network_error() + "; check --iface and --port-range");
   }
 
@@ -105,23 +127,29 @@ class DoctorReportBuilder {
   }
 
   Cell PeersCell(const HostResult& host, const HostFindings& found) {
-    constexpr char kStep[] =
-        "; open a range of ports in the firewall and pass it as --port-range, "
-        "or pick another network with --iface";
+    const PeerEndpoint& endpoint = found.endpoint();
+    const std::string step = "; " + EphemeralPortAdvice(endpoint);
+    // The fault is named with the address.
+    if (address_collides_[current_]) return "";
     if (IsUnreachable(current_)) {
       return Fault("closed", absl::StrCat("no other host reaches it at ",
-                                          JoinHostPort(found.host(), found.port()), kStep));
+                                          JoinHostPort(endpoint.host(), found.task_port()),
+                                          host.behind_nat ? absl::StrCat("; ", kNatAdvice) : step));
+    }
+    if (ephemeral_closed_[current_]) {
+      return AddProblem(needs_ephemeral_ports_ ? Tone::kBad : Tone::kWarning, "range only",
+                        "only the ports of --port-range are open" + step);
     }
     if (host.tried.empty()) return "";
     std::vector<std::string> names;
     for (const int peer : host.unreached) {
-      if (!IsUnreachable(peer)) names.push_back(hosts_[peer].name);
+      if (!IsUnreachable(peer) && !address_collides_[peer]) names.push_back(hosts_[peer].name);
     }
     std::string cell =
         absl::StrCat(host.tried.size() - host.unreached.size(), "/", host.tried.size());
     if (names.empty()) return cell;
     return Fault(cell,
-                 absl::StrCat("cannot reach ", OneLine(ListSome(names, kMaxHostsListed)), kStep));
+                 absl::StrCat("cannot reach ", OneLine(ListSome(names, kMaxHostsListed)), step));
   }
 
   Cell Directory(const HostFindings& found) {
@@ -130,6 +158,9 @@ class DoctorReportBuilder {
   }
 
   Cell Command(const HostFindings& found) {
+    if (found.command_error().empty() && !found.script_error().empty()) {
+      return Fault("no script", found.script_error() + "; copy it there, or pass --cwd");
+    }
     if (found.command_error().empty()) return found.has_command() ? "ok" : "";
     return Fault("missing",
                  found.command_error() + "; install it there, or set the PATH with --init");
@@ -176,9 +207,14 @@ class DoctorReportBuilder {
   }
 
   const std::vector<HostResult>& hosts_;
+  const bool needs_ephemeral_ports_;
   // For each host: how many others tried its port, and how many of them failed.
   std::vector<int> tries_;
   std::vector<int> failures_;
+  // For each host: whether another reached its task's port but not its ephemeral one, and whether
+  // another has the same address.
+  std::vector<bool> ephemeral_closed_;
+  std::vector<bool> address_collides_;
   int most_gpus_ = 0;
   // The index of the host whose row is being made.
   size_t current_ = 0;
@@ -187,8 +223,12 @@ class DoctorReportBuilder {
 
 }  // namespace
 
-DoctorReport MakeDoctorReport(const std::vector<HostResult>& hosts, const Style& style) {
-  return DoctorReportBuilder(hosts).Run(style);
+DoctorReport MakeDoctorReport(const std::vector<HostResult>& hosts, const Style& style,
+                              const std::vector<std::string>& frameworks) {
+  // TensorFlow's servers listen on their tasks' ports.
+  const bool needs_ephemeral_ports = absl::c_any_of(
+      frameworks, [](const std::string& name) { return name != "tf" && name != "no-mpi"; });
+  return DoctorReportBuilder(hosts, needs_ephemeral_ports).Run(style);
 }
 
 }  // namespace muster

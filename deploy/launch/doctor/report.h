@@ -17,6 +17,8 @@ struct DoctorReport {
   bool has_fault = false;
 };
 
-DoctorReport MakeDoctorReport(const std::vector<HostResult>& hosts, const Style& style);
+// The job's `frameworks` decide whether closed ephemeral ports are a fault or a warning.
+DoctorReport MakeDoctorReport(const std::vector<HostResult>& hosts, const Style& style,
+                              const std::vector<std::string>& frameworks = {});
 
 }  // namespace muster

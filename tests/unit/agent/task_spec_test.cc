@@ -97,10 +97,12 @@ TEST_F(TaskSpecTest, TorchGetsWhatTorchrunGives) {
                                             {"GLOO_SOCKET_IFNAME", "eth0"}}));
 }
 
-TEST_F(TaskSpecTest, NestedTorchrunIsToldOfTheOthersOnlyWithOneTaskAHost) {
+TEST_F(TaskSpecTest, NestedTorchrunsAreOneWorldUnlessTheyShareTheOnlyHost) {
+  placement_.set_world_size(4);
+  assignment_.set_rank(3);
+  EXPECT_THAT(Env(), IsSupersetOf({Pair("PET_NNODES", "4"), Pair("PET_NODE_RANK", "3")}));
+  placement_.set_num_nodes(1);
   EXPECT_THAT(Env(), Not(Contains(Key("PET_NNODES"))));
-  placement_.set_one_task_a_node(true);
-  EXPECT_THAT(Env(), IsSupersetOf({Pair("PET_NNODES", "2"), Pair("PET_NODE_RANK", "1")}));
 }
 
 TEST_F(TaskSpecTest, AnotherJobsVariablesNeverReachATask) {

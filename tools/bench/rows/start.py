@@ -1,8 +1,9 @@
-"""Starting and ending a job whose tasks do nothing."""
+"""Starting and ending a job whose tasks do next to nothing."""
 
 from functools import partial
 
-from contest import Contest, Measure, Sample, Target, faster, within
+from contest import Contest, Measure, Sample, Target, expect, faster, within
+from harness import REPOSITORY
 from lab import Lab, Row
 from launchers import LAUNCHERS, Job, where
 
@@ -44,9 +45,28 @@ def _ssh_8(lab: Lab) -> Contest:
     return _contest(lab, 8, ["Hydra", "torchrun"], [faster("Muster", 25, "torchrun")])
 
 
+def _mpi_16(lab: Lab) -> Contest:
+    program = lab.sandbox.cwd / "all_reduce"
+    lab.head.run(
+        "mpicc.mpich", "-O2", REPOSITORY / "tools/bench/workers/all_reduce.c", "-o", program
+    )
+    job = Job([program], 4 * len(lab.hosts))
+
+    def launch(name: str) -> Sample:
+        seconds = lab.time(LAUNCHERS[name](lab, job), timeout=120).seconds
+        wanted = [str(job.tasks), str(sum(range(job.tasks)))]
+        expect("the world's size and sum", lab.output.read_text().split()[-2:], wanted)
+        return {"time": seconds}
+
+    title = f"start and end {job.tasks} ranks of MPICH with one all-reduce {where(lab)}"
+    contestants: dict[str, Measure] = {name: partial(launch, name) for name in ("Muster", "Hydra")}
+    return Contest(title, contestants, [within("Muster", 1.25, "Hydra")], budget=60)
+
+
 ROWS = {
     "start-8": Row("start and end 8 local tasks", _start_8),
     "start-64": Row("start and end 64 local tasks", _start_64),
     "ssh-16": Row("start and end 8 tasks on each of 16 ssh hosts", _ssh_16, hosts=16),
     "ssh-8": Row("start and end 8 tasks on each of 8 ssh hosts", _ssh_8, hosts=8),
+    "mpi-16": Row("an MPI program with 4 ranks on each of 16 ssh hosts", _mpi_16, hosts=16),
 }

@@ -19,7 +19,8 @@ class DoctorCommand : public Command {
     Syntax syntax = {
         .usage = "[OPTIONS] [--] [COMMAND...]",
         .description =
-            "Logs in to each host as 'muster run' would, and checks the directory, the command, "
+            "Logs in to each host as 'muster run' would, and checks the directory, the command and "
+            "its script, "
             "limits, the clock, GPUs, and whether the hosts reach each other's ports. It runs no "
             "task. It prints a next step for each fault, and then exits with 1.",
         .options = job_.HostOptions(),
@@ -37,7 +38,9 @@ class DoctorCommand : public Command {
   absl::StatusOr<int> Run() override {
     ASSIGN_OR_RETURN(const Plan plan, job_.MakePlan(LauncherEnv::Own(), /*needs_command=*/false));
     ASSIGN_OR_RETURN(const std::vector<HostResult> hosts, CollectHostResults(plan, timeout_));
-    const DoctorReport report = MakeDoctorReport(hosts, Style::Of(STDOUT_FILENO));
+    const auto& frameworks = plan.common.frameworks();
+    const DoctorReport report =
+        MakeDoctorReport(hosts, Style::Of(STDOUT_FILENO), {frameworks.begin(), frameworks.end()});
     RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, report.text));
     return report.has_fault ? 1 : 0;
   }
