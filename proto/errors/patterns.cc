@@ -43,6 +43,7 @@ constexpr ErrorPattern kErrorPatterns[] = {
     {"stopped sending heartbeats", kLost, 0, "/job:jax_worker/replica:0/task:"},
     {"heartbeat timeout. This indicates that the remote task", kLost},
     {"Barrier timed out. Id: ", kTimeout},
+    {"DEADLINE_EXCEEDED", kTimeout, kGeneric | kEcho},
     {"Barrier failed because", kLost},
     {"Failed to send RPC to coordination service", kEitherSide},
     {"Terminating process because the JAX distributed service", kLost, kEcho},
@@ -124,9 +125,16 @@ constexpr ErrorPattern kErrorPatterns[] = {
     {"terminate called after throwing", kOwn, kFatal},
 };
 
-constexpr absl::string_view kMarksOfCollectiveLibraries[] = {
-    "gloo/transport/",  "Gloo ",     "c10d", "TCPStore", "DistNetworkError", "DistStoreError",
-    "DistBackendError", "NCCL error"};
+constexpr absl::string_view kMarksOfCollectiveLibraries[] = {"gloo/transport/",
+                                                             "Gloo ",
+                                                             "c10d",
+                                                             "TCPStore",
+                                                             "DistNetworkError",
+                                                             "DistStoreError",
+                                                             "DistBackendError",
+                                                             "NCCL error",
+                                                             "JAX distributed service",
+                                                             "CoordinationService"};
 
 // This is several times faster on a long text than string_view::find().
 bool Occurs(absl::string_view text, absl::string_view output) {
@@ -139,7 +147,7 @@ bool Occurs(absl::string_view text, absl::string_view output) {
 std::vector<ErrorPattern> PatternsIn(absl::string_view output, const UserPatterns& user_patterns) {
   std::vector<ErrorPattern> found;
   for (const auto& [text, kind] : user_patterns) {
-    if (Occurs(text, output)) found.push_back({text, kind, kind == kOwn ? kFatal : 0});
+    if (Occurs(text, output)) found.push_back({text, kind, kind == kOwn ? int{kFatal} : 0});
   }
   std::ranges::sort(found, std::greater(), [](const ErrorPattern& pattern) {
     return std::pair(pattern.text.size(), pattern.text);
@@ -152,6 +160,7 @@ std::vector<ErrorPattern> PatternsIn(absl::string_view output, const UserPattern
 
 bool IsFromCollectiveLibrary(absl::string_view message, absl::string_view innermost_frame) {
   return absl::StrContains(innermost_frame, "/torch/distributed/distributed_c10d.py") ||
+         absl::StrContains(innermost_frame, "/jax/_src/distributed.py") ||
          std::ranges::any_of(kMarksOfCollectiveLibraries, [&](absl::string_view mark) {
            return absl::StrContains(message, mark);
          });

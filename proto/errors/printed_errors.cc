@@ -183,7 +183,9 @@ class ErrorReader {
       found.error.set_kind(pattern.kind);
       found.traits = pattern.traits;
       AddNamedRanks(text, pattern.before_rank, found.error);
-      return *line;
+      // The reason may stand at the end of a line that is too long to quote.
+      const size_t at = line->find(pattern.text);
+      return at > kLongestErrorLine * 2 / 3 ? line->substr(at) : *line;
     }
     return {};
   }
