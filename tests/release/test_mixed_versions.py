@@ -45,6 +45,14 @@ def test_a_failure_is_restarted_and_judged(mixed):
     assert "bad 1" in client.status("j")["verdict"]["culprits"][0]["state"]["exit"]["stderr_tail"]
 
 
+def test_a_task_that_lost_its_peer_is_not_blamed(mixed):
+    _, client = mixed
+    lost = "echo '[gloo/transport/tcp/pair.cc:554] Connection closed by peer' >&2; exit 1"
+    task = f'if [ "$RANK" = 0 ]; then {lost}; fi; muster barrier never 2>/dev/null; exit 7'
+    join = client.join("j", "-n", 2, "--per-host", 2, "sh", "-c", task)
+    assert "at fault: worker:1" in join.wait(7).err
+
+
 def test_a_job_outlives_a_restart_of_the_server_and_can_be_stopped(mixed):
     server, client = mixed
     join = client.join("j", "-n", 1, "sh", "-c", "echo up; muster wait go; exec sleep 600")
