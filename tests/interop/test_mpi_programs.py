@@ -155,3 +155,17 @@ def test_open_mpi_works_in_joins_that_its_mpirun_starts(open_mpi, cluster, muste
 def test_open_mpis_mpirun_inside_tasks_on_one_host_keeps_working(open_mpi, muster):
     job = muster("run", "-n", 2, "--", "sh", "-c", "[ $RANK = 1 ] || mpirun -n 2 ./world")
     assert job.out.count("of 2, sum 1") == 2
+
+
+def test_under_slurm_mpich_forms_one_world_and_open_mpi_is_refused(slurm, build, sandbox):
+    def run(name):
+        program = shutil.copy(build(name), sandbox.cwd)
+        job = slurm.submit("--nodes=2", REPOSITORY / "deploy/slurm/run.sbatch", "--", program)
+        return slurm.wait_end(job)[0], slurm.output(job)
+
+    state, output = run("mpich4")
+    assert state == "COMPLETED"
+    assert all(line in output for line in world(1, 1))
+    state, output = run("openmpi4")
+    assert state == "FAILED"
+    assert "it uses Open MPI" in output

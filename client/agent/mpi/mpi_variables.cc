@@ -63,7 +63,9 @@ bool IsOuterMpiVariable(absl::string_view name, const TaskContext& context) {
 }
 
 bool TellsOfOpenMpi(absl::string_view errors) {
+  // Version 4 says the second where it sees Slurm's variables, and version 5 says the third.
   return absl::StrContains(errors, kNoOpenMpiServer) ||
+         absl::StrContains(errors, "appears to have been direct launched using") ||
          absl::StrContains(errors, "Open MPI requires access to a local PMIx server");
 }
 

@@ -122,5 +122,26 @@ TEST_F(PmiHostTest, WhatCannotBeServedFailsTheTaskByName) {
   EXPECT_THAT(ExitWith(1, 1).detail(), HasSubstr("a second process"));
 }
 
+TEST(PmiHostProperty, AnyLineGetsOneBoundedReplyOrWaitsOrFailsItsTask) {
+  const std::vector<std::string> parts = absl::StrSplit(
+      "cmd=put |cmd=get |cmd=barrier_in |cmd=init |cmd=abort |cmd=lookup_name |key=k |key= |value=|"
+      "pmi_version=1 |exitcode=99999999999 |=|\t|\xff|x",
+      '|');
+  std::mt19937 random(2);
+  for (int round = 0; round < 5000; ++round) {
+    PmiHost host("world", 2, {{0, {MakeTaskId("worker", 0), 0}}});
+    ASSERT_TRUE(host.Connected(0));
+    host.TakeEffects();
+    std::string line;
+    for (size_t count = random() % 5; count > 0; --count) line += parts[random() % parts.size()];
+    if (random() % 10 == 0) line.append(random() % (2 * kPmiMaxLineBytes), 'x');
+    host.LineReceived(0, line);
+    const PmiEffects effects = host.TakeEffects();
+    EXPECT_EQ(effects.replies.size() + effects.aborts.size() + (effects.puts ? 1 : 0), 1U) << line;
+    for (const auto& [slot, text] : effects.replies) EXPECT_EQ(text.find('\n'), text.size() - 1);
+    for (const PmiAbort& abort : effects.aborts) EXPECT_NE(abort.code, 0);
+  }
+}
+
 }  // namespace
 }  // namespace muster
