@@ -271,6 +271,9 @@ class Trial {
       return {1, absl::StrCat(DescribePeerError(error.kind()), ": ", error.message())};
     }
     if (ConcernsPeer(error)) return {kNoSign, DescribePeerError(error.kind())};
+    if (error.kind() == v1::TaskError::OWN && !error.caught()) {
+      return {0, "may have been ending with an error of its own: " + error.message()};
+    }
     if (task.lost) return {0, "was on a host that is lost"};
     if (task.succeeded()) return {kNoSign, "had exited with code 0"};
     if (!Survived(task)) return {1, DescribeExit(task.state.exit())};

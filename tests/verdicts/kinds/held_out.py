@@ -26,7 +26,8 @@ KINDS = [
     trainer("more_frameworks_job.lightning_stuck", [LINE]),
     trainer(
         "more_frameworks_job.hugging_face_stops_alone",
-        ["Timed out waiting"],
+        # A backward pass has several collectives under way, and raises either of these.
+        ["Timed out waiting|Application timeout caused pair closure"],
         naming=Naming.OPTIONAL,
     ),
     jax("more_frameworks_job.jax_late", [LINE], quick=False),
@@ -41,7 +42,14 @@ KINDS = [
         sizes=SEVERAL,
     ),
     Kind("more_nccl_job.endless_retries", [LINE]),
-    Kind("more_nccl_job.two_stuck", [LINE], guilty=culprit_and_next, sizes=SEVERAL),
+    # Two of three look just like two busy ranks whose third has entered a collective alone.
+    Kind(
+        "more_nccl_job.two_stuck",
+        [LINE],
+        guilty=culprit_and_next,
+        naming=Naming.HOPED,
+        sizes=SEVERAL,
+    ),
     Kind("more_nccl_job.wrong_interface", ["No route to host|ncclRemoteError"], guilty=nobody),
     Kind(
         "more_nccl_job.switch_down_during_save",
