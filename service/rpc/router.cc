@@ -110,7 +110,7 @@ absl::StatusOr<std::unique_ptr<CallHandler>> Router::Route(const CallStart& star
         absl::StrCat("the ticket is read-only, and ", route->name, " needs one that is not"));
   }
   call.read_only = scope.read_only;
-  call.only_job = std::move(scope.job);
+  call.only_job = scope.job.empty() ? options_.only_job : scope.job;
   return route->make(driver_, std::move(call));
 }
 

@@ -20,6 +20,8 @@ class Router final : public CallLoop::Service {
     bool allow_anonymous = false;
     // Gets the peer of each TCP call that has passed the check of its secret.
     std::function<void(const HostPort& peer)> on_authenticated;
+    // If this is set, even the root secret covers only the job with this id.
+    std::string only_job;
   };
 
   Router(CoreDriver& driver, Options options) : driver_(driver), options_(std::move(options)) {}

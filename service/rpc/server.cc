@@ -141,8 +141,8 @@ absl::Status Server::Start(const std::function<void(const std::string&)>& warn) 
   const auto on_authenticated = [this](const HostPort& peer) {
     acceptor_->MarkAuthenticated(peer);
   };
-  router_ = std::make_unique<Router>(*driver_,
-                                     Router::Options{secret_, allow_anonymous_, on_authenticated});
+  router_ = std::make_unique<Router>(
+      *driver_, Router::Options{secret_, allow_anonymous_, on_authenticated, embedded_job_.id()});
   LOG(INFO) << "the server has started at " << ticket_.address << ", on " << state_.path();
   loop_->Start(*router_);
   return absl::OkStatus();

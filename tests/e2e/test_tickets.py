@@ -195,3 +195,9 @@ def test_insecure_needs_neither_tls_nor_a_secret(muster, api):
     raw = Raw(api, server.ticket)
     raw.secret = ""
     assert raw.register("j").job_name == "j"
+
+
+def test_the_ticket_of_a_task_under_run_starts_no_other_job(muster):
+    run = muster("run", "-n", 1, "muster", "join", "--job", "other", "-n", 1, "true", code=ANY)
+    assert "this ticket is only for job" in run.err
+    assert len(muster.jobs()) == 1

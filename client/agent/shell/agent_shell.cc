@@ -41,12 +41,9 @@ v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources&
   return request;
 }
 
-absl::Status WriteTaskTicket(const std::string& path, const Ticket& ticket,
-                             const std::string& job) {
-  // A ticket that cannot be narrowed names the job already.
-  const Ticket narrow = Narrow(ticket, {.job = job}).value_or(ticket);
+absl::Status WriteTaskTicket(const std::string& path, const Ticket& ticket) {
   ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_EXCL));
-  return Annotate(WriteAll(file.get(), FormatTicket(narrow) + "\n"), path);
+  return Annotate(WriteAll(file.get(), FormatTicket(ticket) + "\n"), path);
 }
 
 }  // namespace
@@ -170,7 +167,12 @@ void AgentShell::OnRegistered() {
   const HostFacts& host = host_->facts;
   devices_.Start();
   uploader_.SetJob(core_.job().job_id());
-  const absl::Status written = WriteTaskTicket(host.ticket_path(), ticket_, core_.job().job_id());
+  // Tasks get a ticket for their job alone. That of an embedded server is one already, which spares
+  // a local job the milliseconds that OpenSSL takes to start. So is one that cannot be narrowed.
+  const Ticket narrow = plan_.embedded_server()
+                            ? ticket_
+                            : Narrow(ticket_, {.job = core_.job().job_id()}).value_or(ticket_);
+  const absl::Status written = WriteTaskTicket(host.ticket_path(), narrow);
   if (!written.ok()) {
     console_.Call(options_.on_notice,
                   absl::StrCat("tasks on ", host.name, " have no ticket: ", written.message()));
