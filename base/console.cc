@@ -8,6 +8,7 @@
 namespace muster {
 
 void Say(absl::string_view text) {
+  // There is nowhere left to report that this failed.
   WriteAll(STDERR_FILENO, absl::StrCat("muster: ", text, "\n")).IgnoreError();
 }
 

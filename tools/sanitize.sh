@@ -8,7 +8,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # ThreadSanitizer cannot see into the prebuilt gRPC, and reports races that are not there.
-without_grpc=(base logs server agent launch)
+without_grpc=(base logs server agent launch watch)
 
 # build SANITIZER TARGET...: builds in build-SANITIZER, and makes that the build to test.
 build() {

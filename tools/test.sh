@@ -17,7 +17,8 @@ esac
 
 if $all; then
   tools/packages.sh build test cluster interop
-  tools/environment.sh torch tensorflow kubernetes mpich openmpi py-spy python3.{9,10,11,12,13,14,14t} >/dev/null
+  tools/environment.sh torch tensorflow kubernetes mpich openmpi py-spy \
+    python3.{9,10,11,12,13,14,14t} >/dev/null
 else
   tools/packages.sh build test
 fi
@@ -39,7 +40,7 @@ suite e2e "${pytest[@]}" -n 4 tests/e2e
 if $all; then
   ((EUID == 0)) || pytest=(sudo --preserve-env "HOME=$HOME" "${pytest[@]}")
   suite cluster "${pytest[@]}" -n 4 tests/cluster
-  suite interop "${pytest[@]}" -n 2 tests/interop
+  suite interop "${pytest[@]}" -n 4 tests/interop
   suite verdict "${pytest[@]}" -n 4 tests/verdicts
 fi
 

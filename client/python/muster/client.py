@@ -172,7 +172,7 @@ class Client:
     def stacks(
         self, tasks: Iterable[job_pb2.TaskRange] = (), native: bool = False, sample: float = 0
     ) -> watch_pb2.Stacks:
-        """Reads the running tasks' stacks. With `sample`, it first profiles them for those seconds."""
+        """Reads the tasks' stacks. With `sample`, it first profiles them for so many seconds."""
         request = control_pb2.GetStacksRequest(tasks=tasks, native=native, sample_s=sample)
         return self._ask("GetStacks", request)
 
