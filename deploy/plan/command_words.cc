@@ -33,7 +33,7 @@ bool IsAssignment(absl::string_view word) {
   return end != word.begin() && end != word.end() && *end == '=';
 }
 
-// Splits shell text into simple commands.
+// Splits shell text into simple commands, and leaves out their redirections.
 std::vector<CommandWords> SplitShellText(absl::string_view text) {
   std::vector<CommandWords> commands(1);
   std::optional<std::string> word;
@@ -41,8 +41,11 @@ std::vector<CommandWords> SplitShellText(absl::string_view text) {
     if (!word) word.emplace();
     word->append(part.data(), part.size());
   };
+  bool awaits_file = false;
   const auto end_word = [&] {
-    if (word) commands.back().push_back(*std::move(word));
+    if (!word) return;
+    if (!awaits_file) commands.back().push_back(*std::move(word));
+    awaits_file = false;
     word.reset();
   };
   char quote = '\0';
@@ -55,6 +58,12 @@ std::vector<CommandWords> SplitShellText(absl::string_view text) {
       add("");
     } else if (quote == '\0' && c == '#' && !word) {
       i = std::min(text.find('\n', i), text.size()) - 1;
+    } else if (quote == '\0' && (c == '<' || c == '>') && text.substr(i + 1, 1) != "(") {
+      // Digits just before it are a descriptor, as in 2>&1.
+      if (word && absl::c_all_of(*word, absl::ascii_isdigit)) word.reset();
+      end_word();
+      i = std::min(text.find_first_not_of(">&|", i + 1), text.size()) - 1;
+      awaits_file = true;
     } else if (quote == '\0' && absl::StrContains(" \t\r;&|\n", c)) {
       end_word();
       if (absl::StrContains(";&|\n", c)) commands.emplace_back();
@@ -109,6 +118,28 @@ size_t CountOfValues(LauncherCommand::Kind kind, absl::string_view name) {
              : 0;
 }
 
+// Whether the script may end well at this command, as at `exit 0` or `exec PROGRAM`.
+bool MayEndScript(const CommandWords& words) {
+  const auto word = absl::c_find_if(words, [](auto& w) { return w == "exit" || w == "exec"; });
+  if (word == words.end()) return false;
+  const bool is_last = word + 1 == words.end();
+  return *word == "exec" ? !is_last : is_last || IsOneOf(word[1], {"0", "$?"});
+}
+
+// Returns how many words at `word` name a wrapper, which may be none.
+int WrapperLength(CommandWords::const_iterator word, CommandWords::const_iterator end) {
+  if (end - word < 2) return 0;
+  const absl::string_view name = ProgramName(*word);
+  if (name == "nsys") return 2;
+  if (IsOneOf(name, {"uv", "conda", "mamba", "micromamba", "pixi", "poetry"})) {
+    return word[1] == "run" ? 2 : 0;
+  }
+  return IsOneOf(name, {"env", "exec", "time", "nice", "nohup", "numactl", "taskset", "stdbuf",
+                        "timeout", "setsid", "ionice"})
+             ? 1
+             : 0;
+}
+
 }  // namespace
 
 std::vector<CommandWords> UnconditionalCommands(absl::string_view shell_text) {
@@ -124,7 +155,11 @@ std::vector<CommandWords> UnconditionalCommands(absl::string_view shell_text) {
     if (absl::c_linear_search(words, "{") || absl::EndsWith(words[0], "(){")) ++depth;
     if (IsOneOf(words[0], {"fi", "esac", "done", "}"})) --depth;
     const bool is_test = IsOneOf(words[0], {"[", "[[", "test"});
-    if (depth == 0 && !after_test) found.push_back(std::move(words));
+    if (depth == 0 && !after_test) {
+      found.push_back(std::move(words));
+    } else if (MayEndScript(words)) {
+      break;
+    }
     after_test = is_test;
   }
   return found;
@@ -132,25 +167,26 @@ std::vector<CommandWords> UnconditionalCommands(absl::string_view shell_text) {
 
 CommandWords WithoutWrappers(CommandWords words) {
   words.erase(words.begin(), absl::c_find_if_not(words, IsAssignment));
-  if (words.size() < 2) return words;
-  const absl::string_view name = ProgramName(words[0]);
-  const bool runs_the_rest =
-      IsOneOf(name, {"env", "exec", "time", "nice", "nohup", "numactl", "taskset", "stdbuf",
-                     "timeout", "setsid", "ionice", "nsys"}) ||
-      (IsOneOf(name, {"uv", "conda", "mamba", "micromamba", "pixi", "poetry"}) &&
-       words[1] == "run");
-  if (!runs_the_rest) return words;
+  if (WrapperLength(words.begin(), words.end()) == 0) return words;
   // The wrapper's own options are not known, so this looks for a program that is.
-  for (auto word = words.begin() + 1; word != words.end(); ++word) {
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (const int length = WrapperLength(word, words.end()); length > 0) {
+      word += length - 1;
+      continue;
+    }
     // The word may be an option's value, as in `conda run -n deepspeed`.
     const std::string& before = *(word - 1);
-    if (IsOneOf(before,
-                {"-n", "--name", "-p", "--prefix", "--python", "--with", "--extra", "-e"})) {
+    if (IsOneOf(before, {"-n", "--name", "-p", "--prefix", "--python", "--with", "--extra",
+                         "--group", "--package", "-e", "--environment", "-o", "--output"})) {
       continue;
     }
     CommandWords rest(word, words.end());
     if (IsPythonProgram(*word) || IsShellProgram(*word) || FindLauncher(rest)) return rest;
     if (absl::EndsWith(*word, ".py") || absl::EndsWith(*word, ".sh")) break;
+    // Any other word is a program, and a launcher's name after it is only an argument.
+    const bool may_be_wrappers = absl::StartsWith(before, "-") || IsAssignment(*word) ||
+                                 word->find_first_of("-$0123456789") == 0;
+    if (!may_be_wrappers) break;
   }
   return words;
 }

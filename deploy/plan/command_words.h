@@ -12,8 +12,9 @@ namespace muster {
 
 using CommandWords = std::vector<std::string>;
 
-// Returns the commands of shell text that stand outside any conditional, loop or function. Quotes
-// are removed, and nothing is expanded. Text with a here-document gives none.
+// Returns the commands of shell text that stand outside any conditional, loop or function, up to
+// one of those that may end the script well. Quotes and redirections are removed, and nothing is
+// expanded. Text with a here-document gives none.
 std::vector<CommandWords> UnconditionalCommands(absl::string_view shell_text);
 
 // Drops leading assignments, and wrappers such as `env`, `numactl` and `uv run` with their options.

@@ -53,7 +53,9 @@ TEST_F(NestedLaunchers, WhatIsSetUpRightlyOrIsNoLauncherIsAccepted) {
            "-- accelerate launch --config_file " + config + " t.py", "-- accelerate env",
            "-- deepspeed --no_ssh --node_rank {node_rank} t.py", "-- mpirun --version",
            "-- pip install deepspeed", "-- conda run -n deepspeed python t.py",
-           "-- python t.py --launcher deepspeed x"}) {
+           "-- python t.py --launcher deepspeed x", "-- timeout 600 pip install deepspeed peft",
+           "-- uv run --group deepspeed python t.py",
+           "-- uv run fabric run --strategy deepspeed t.py"}) {
     EXPECT_EQ(Advice("-H a,b " + words), "") << words;
   }
 }
@@ -64,10 +66,16 @@ TEST_F(NestedLaunchers, ScriptsAreReadButTheirConditionsAreNotGuessed) {
   };
   EXPECT_EQ(advice("if true; then\n x\nfi\nA=1 torchrun \\\n --standalone 't 1.py' # go\r\n"),
             "--per-host 1 -- torchrun 't 1.py'");
+  EXPECT_EQ(advice("exec >log\n[ -d x ] || exit 1\ncd x || exit\n"
+                   "timeout 1h nsys profile -t cuda mpirun -n 2 ./a.out 2 '>' <in 2>&1 >out"),
+            "--per-host 2 -- ./a.out 2 '>'");
   for (const char* text :
        {"# torchrun --standalone t.py", "echo 'a; mpirun x'", "[ -e x ] && mpirun ./a.out",
         "if x; then\ntorchrun --standalone t.py\nfi", "f() {\nmpirun ./a.out\n}",
-        "[ $RANK = 0 ] || exit\nmpirun ./a.out", "accelerate launch $OPTIONS t.py"}) {
+        "[ $RANK = 0 ] || exit\nmpirun ./a.out", "accelerate launch $OPTIONS t.py",
+        "mpirun --version >/dev/null 2>&1 || exit 1", "mpiexec -V 2>&1 | head -1",
+        "deepspeed --help >> log", "if x; then exec torchrun t.py; fi\ntorchrun --standalone t.py",
+        "[ $(hostname) = a ] || exit 0\nmpirun ./a.out"}) {
     EXPECT_EQ(advice(text), "") << text;
   }
 }
