@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "client/agent/task/launcher_variables.h"
 #include "client/agent/task/programs.h"
 
 namespace muster {
@@ -23,7 +24,9 @@ bool HasOuterPmixWorld(const TaskContext& context) {
   auto size = inherited.find("OMPI_COMM_WORLD_SIZE");
   if (size == inherited.end()) size = inherited.find("SLURM_STEP_NUM_TASKS");
   return inherited.contains("PMIX_RANK") && context.placement().assignments_size() == 1 &&
-         size != inherited.end() && size->second == absl::StrCat(context.placement().world_size());
+         size != inherited.end() &&
+         size->second == absl::StrCat(context.placement().world_size()) &&
+         HasAgentsMpiPlace(context);
 }
 
 }  // namespace
@@ -56,10 +59,12 @@ void AddMpiVariables(const TaskContext& context, Variables& variables) {
 }
 
 bool IsOuterMpiVariable(absl::string_view name, const TaskContext& context) {
-  if (!context.pmi) return false;
   // PMIX_MCA_ variables are the user's settings, and name no server.
-  const bool pmix = absl::StartsWith(name, "PMIX_") && !absl::StartsWith(name, "PMIX_MCA_");
-  return pmix && !HasOuterPmixWorld(context);
+  if (!absl::StartsWith(name, "PMIX_") || absl::StartsWith(name, "PMIX_MCA_")) return false;
+  // This one says where a relocated library, such as HPC-X, is installed.
+  if (name == "PMIX_INSTALL_PREFIX") return false;
+  // With the rest an MPI library would register under the agent's rank.
+  return context.pmi ? !HasOuterPmixWorld(context) : !HasAgentsMpiPlace(context);
 }
 
 bool TellsOfOpenMpi(absl::string_view errors) {

@@ -20,9 +20,10 @@ inline constexpr char kHowToKeepMpiApart[] =
 // Whether the task's MPI_Init is to join it to the job's other ranks.
 bool TakesPartInMpi(const TaskContext& context);
 
-// These two do nothing unless the context has a PmiContact. The second says whether an inherited
-// variable would send MPI to whatever started the agent, so that the task must not get it.
+// This does nothing unless the context has a PmiContact.
 void AddMpiVariables(const TaskContext& context, Variables& variables);
+// Whether an inherited variable would wrongly send MPI to whatever started the agent, so that the
+// task must not get it.
 bool IsOuterMpiVariable(absl::string_view name, const TaskContext& context);
 
 // The first says whether a task's stderr shows that Open MPI failed on those settings, and the

@@ -105,21 +105,20 @@ std::string ValueOfFact(PlaceFact fact, const TaskContext& context) {
   return "";
 }
 
-// Whether the task has the very place that an MPI launcher gave to its agent.
-bool HasAgentsMpiPlace(const TaskContext& context) {
-  return std::ranges::all_of(kPlaceVariables, [&](const PlaceVariable& variable) {
-    const auto inherited = context.host.inherited.find(std::string(variable.name));
-    return absl::StartsWith(variable.name, "SLURM_") || inherited == context.host.inherited.end() ||
-           inherited->second == ValueOfFact(variable.fact, context);
-  });
-}
-
 }  // namespace
 
 bool IsUnderSlurm(const Variables& inherited) { return inherited.contains("SLURM_JOB_ID"); }
 
 bool HasLauncherVariables(const Variables& inherited) {
   return IsUnderSlurm(inherited) || inherited.contains("OMPI_COMM_WORLD_RANK");
+}
+
+bool HasAgentsMpiPlace(const TaskContext& context) {
+  return std::ranges::all_of(kPlaceVariables, [&](const PlaceVariable& variable) {
+    const auto inherited = context.host.inherited.find(std::string(variable.name));
+    return absl::StartsWith(variable.name, "SLURM_") || inherited == context.host.inherited.end() ||
+           inherited->second == ValueOfFact(variable.fact, context);
+  });
 }
 
 void AddLauncherVariables(const TaskContext& context, Variables& variables) {
@@ -134,13 +133,9 @@ void AddLauncherVariables(const TaskContext& context, Variables& variables) {
   }
 }
 
-bool IsStaleLauncherVariable(absl::string_view name, const TaskContext& context) {
+bool IsStaleLauncherVariable(absl::string_view name) {
   // Muster passes the agent's descriptors to no task.
   if (name == "PMI_FD") return true;
-  // With these an MPI library would register under the agent's rank.
-  if (absl::StartsWith(name, "PMIX_") && !absl::StartsWith(name, "PMIX_MCA_")) {
-    return !HasAgentsMpiPlace(context);
-  }
   const auto* variable = std::ranges::find(kPlaceVariables, name, &PlaceVariable::name);
   if (variable == std::end(kPlaceVariables)) return false;
   // A server that sends no list leaves the allocation's own, which is true of the allocation.

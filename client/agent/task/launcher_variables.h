@@ -12,11 +12,13 @@ namespace muster {
 bool IsUnderSlurm(const Variables& inherited);
 // Whether its tasks will find a place in Slurm's or Open MPI's variables.
 bool HasLauncherVariables(const Variables& inherited);
+// Whether the task has the very place that an MPI launcher gave to its agent, if one did.
+bool HasAgentsMpiPlace(const TaskContext& context);
 
 // Adds the task's own place under the names of each launcher that started the agent. It replaces
 // nothing that is in `variables` already.
 void AddLauncherVariables(const TaskContext& context, Variables& variables);
 // Whether an inherited variable of this name would be false of the task.
-bool IsStaleLauncherVariable(absl::string_view name, const TaskContext& context);
+bool IsStaleLauncherVariable(absl::string_view name);
 
 }  // namespace muster

@@ -56,7 +56,7 @@ void SetEnvironment(const TaskContext& context, const Variables& own, TaskSpec& 
     AppendVariable(*spec.mutable_env(), name, value);
   };
   for (const auto& [name, value] : context.host.inherited) {
-    if (IsStaleLauncherVariable(name, context)) continue;
+    if (IsStaleLauncherVariable(name)) continue;
     if (IsOuterMpiVariable(name, context)) continue;
     if (!own.contains(name) && !IsPlacementVariable(name, context.plan)) add(name, value);
   }

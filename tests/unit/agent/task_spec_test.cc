@@ -57,7 +57,11 @@ class TaskSpecTest : public testing::Test {
     variable.set_value(value);
   }
 
-  TaskContext Context() const { return {plan_, host_, job_, wanted_, assignment_}; }
+  TaskContext Context() const {
+    TaskContext context = {plan_, host_, job_, wanted_, assignment_};
+    context.pmi = pmi_;
+    return context;
+  }
   Variables Env() const {
     Variables variables;
     const PreparedTask task = PrepareTask(Context()).value();
@@ -79,6 +83,7 @@ class TaskSpecTest : public testing::Test {
   v1::Wanted wanted_;
   v1::Placement& placement_ = *wanted_.mutable_placement();
   v1::Assignment& assignment_ = *placement_.add_assignments();
+  std::optional<PmiContact> pmi_;
 };
 
 TEST_F(TaskSpecTest, TorchGetsWhatTorchrunGives) {
@@ -103,6 +108,22 @@ TEST_F(TaskSpecTest, NestedTorchrunsAreOneWorldUnlessTheyShareTheOnlyHost) {
   EXPECT_THAT(Env(), IsSupersetOf({Pair("PET_NNODES", "4"), Pair("PET_NODE_RANK", "3")}));
   placement_.set_num_nodes(1);
   EXPECT_THAT(Env(), Not(Contains(Key("PET_NNODES"))));
+}
+
+TEST_F(TaskSpecTest, OpenMpiIsRefusedWheneverTheAgentsPmixServerIsWithheld) {
+  pmi_ = PmiContact{"127.0.0.1:1", 7};
+  host_.inherited = {{"OMPI_COMM_WORLD_SIZE", "2"},
+                     {"OMPI_COMM_WORLD_RANK", "1"},
+                     {"PMIX_RANK", "1"},
+                     {"PMIX_NAMESPACE", "outer"},
+                     {"PMIX_INSTALL_PREFIX", "/opt/hpcx"}};
+  EXPECT_THAT(Env(), IsSupersetOf({Pair("PMIX_RANK", "1"), Pair("PMIX_NAMESPACE", "outer")}));
+  assignment_.set_rank(0);
+  EXPECT_THAT(Env(), Not(Contains(Key("PMIX_RANK"))));
+  EXPECT_THAT(Env(), IsSupersetOf({Pair("PMIX_NAMESPACE", "muster"),
+                                   Pair("PMIX_INSTALL_PREFIX", "/opt/hpcx")}));
+  pmi_.reset();
+  EXPECT_THAT(Env(), Not(Contains(Key("PMIX_NAMESPACE"))));
 }
 
 TEST_F(TaskSpecTest, AnotherJobsVariablesNeverReachATask) {
