@@ -284,7 +284,8 @@ void AgentCore::CheckInvariants() const {
   slots_.CheckInvariants();
   CHECK(registered_ || (!connected_at_ && !slots_.busy()));
   CHECK(!job_ended_ || result_.has_value());
-  CHECK_LE(lease_.until(), context_.now + absl::Seconds(job_.window_s()));
+  // The greeting of a job that has ended gives no window.
+  CHECK(job_ended_ || lease_.until() <= context_.now + absl::Seconds(job_.window_s()));
   // A task may run only under a lease, and only while the agent means to stay.
   const bool may_run = !result_ && context_.now < lease_.until();
   for (const Slot& slot : slots_.slots()) {
