@@ -29,6 +29,7 @@ struct Launch {
   const char* cwd;
   const cpu_set_t* cpus;
   int input;
+  bool ignore_sigterm;
   volatile bool entered_cwd = false;
   volatile int error = 0;
 };
@@ -43,6 +44,8 @@ struct Launch {
   if (launch.cpus != nullptr) sched_setaffinity(0, sizeof *launch.cpus, launch.cpus);
   if (launch.cwd[0] == '\0' || chdir(launch.cwd) == 0) {
     launch.entered_cwd = true;
+    // Signals are still blocked, so this also discards one that has come since the fork.
+    if (launch.ignore_sigterm) signal(SIGTERM, SIG_IGN);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -130,7 +133,8 @@ absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const SpawnOpt
   Launch launch{.argv = arguments.data(),
                 .cwd = options.cwd.c_str(),
                 .cpus = options.cpus.empty() ? nullptr : &cpus,
-                .input = input};
+                .input = input,
+                .ignore_sigterm = options.ignore_sigterm};
 
   // execvp() takes both PATH and the new environment from here.
   char** const own_variables = std::exchange(environ, variables.data());

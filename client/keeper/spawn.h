@@ -21,6 +21,8 @@ struct SpawnOptions {
   std::vector<int> cpus;
   // This appears in error messages.
   std::string host_name;
+  // The program ignores SIGTERM from its first instruction on.
+  bool ignore_sigterm = false;
 };
 
 // Appends to SpawnOptions::env. As in exec(), a zero byte would end the variable.

@@ -283,6 +283,7 @@ class TaskLife {
                    stopped     ? "stopped"
                    : code == 0 ? "succeeded"
                                : "failed");
+    options_.ignore_sigterm = spec_.finalizer_ignores_sigterm();
     v1::Exit exit = RunFinalizer();
     if (exit.code() != 0) *state_.mutable_finalizer() = std::move(exit);
     stopped_group_ = 0;

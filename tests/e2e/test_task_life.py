@@ -208,3 +208,10 @@ def test_sigterm_to_every_process_is_a_stop_and_no_failure(server, sandbox, tmp_
     task.kill(signal.SIGTERM)
     join.wait(143)
     assert endings(tmp_path) == {"worker-0": ["stopped 143"]}
+
+
+def test_under_slurm_a_finalizer_ignores_sigterm_before_its_shell_has_read_a_line(server):
+    # A shell cannot undo the ignoring of a signal that it was started with.
+    finalizer = "trap - TERM; kill -TERM $$; echo survived"
+    join = server.join("j", "-n", 1, "--finalizer", finalizer, "true", env={"SLURM_JOB_ID": 1})
+    assert join.wait().tasks == {"worker:0": ["survived"]}

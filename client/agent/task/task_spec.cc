@@ -78,9 +78,7 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
   RETURN_IF_ERROR(FillCommands(*program, context, spec));
   // Slurm sends SIGTERM to every process of a cancelled job, on each node in its own time, so it
   // may find the finalizer running already.
-  if (!spec.finalizer().empty() && IsUnderSlurm(context.host.inherited)) {
-    spec.mutable_finalizer()->insert(0, "trap '' TERM; ");
-  }
+  spec.set_finalizer_ignores_sigterm(IsUnderSlurm(context.host.inherited));
   spec.set_cwd(program->cwd());
   spec.set_scratch(absl::StrCat(context.host.scratch_root, "/", task.role(), "-", task.index(), ".",
                                 context.wanted.attempt()));
