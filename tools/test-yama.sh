@@ -41,5 +41,5 @@ chmod -R a+rX "$root"
 
 timeout --foreground 900 qemu-system-x86_64 -accel tcg -cpu max -m 1G -nodefaults -nic none \
   -display none -serial stdio -no-reboot -kernel "$kernel" -initrd "$work/initramfs" \
-  -append 'console=ttyS0 quiet panic=-1' </dev/null | tee "$work/console"
+  -append 'console=ttyS0 no_timer_check quiet panic=-1' </dev/null | tee "$work/console"
 grep -q '^All passed' "$work/console" || fail "not all checks passed"
