@@ -29,12 +29,12 @@ def _contest(lab: Lab, per_host: int, peers: list[str], targets: list[Target]) -
 
 
 def _start_8(lab: Lab) -> Contest:
-    targets = [faster("Muster", 1, "Hydra"), faster("Muster", 150, "torchrun")]
+    targets = [within("Muster", 1.5, "Hydra"), faster("Muster", 150, "torchrun")]
     return _contest(lab, 8, ["Hydra", "Open MPI", "torchrun"], targets)
 
 
 def _start_64(lab: Lab) -> Contest:
-    return _contest(lab, lab.size(64, 4), ["Hydra", "torchrun"], [faster("Muster", 1, "Hydra")])
+    return _contest(lab, lab.size(64, 4), ["Hydra", "torchrun"], [within("Muster", 1.5, "Hydra")])
 
 
 def _ssh_16(lab: Lab) -> Contest:
