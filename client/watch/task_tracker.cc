@@ -20,7 +20,9 @@ constexpr absl::Duration kLongestGap = absl::Seconds(3);
 constexpr absl::Duration kLookForPeersEvery = absl::Seconds(2);
 // WaitHistory covers so many periods of this length.
 constexpr size_t kPeriodsKept = 6;
-constexpr absl::Duration kPeriod = absl::Seconds(4);
+constexpr absl::Duration kPeriod = absl::Seconds(3);
+// A task that stands still for this long is in a pause, such as a checkpoint, and not in a step.
+constexpr absl::Duration kLongestStep = absl::Seconds(6);
 // A stack is worth more than the text of its line, so it waits only this long for the file.
 constexpr absl::Duration kSourceTimeout = absl::Milliseconds(100);
 constexpr int kMostRelatives = 16;
@@ -153,7 +155,13 @@ void TaskTracker::ChooseMainProcesses() {
 }
 
 void TaskTracker::CountSample(pid_t pid, Process& process) {
-  if (process.has_peers) {
+  // Who waits for whom during start-up or a pause says nothing of the steps, so the history begins
+  // anew after one. It leaves a period's time for the peers to come out of theirs.
+  if (!process.has_peers || IsImporting(process.thread) ||
+      now_ - process.progressed_at >= kLongestStep) {
+    process.periods.clear();
+    process.steady_from = now_ + kPeriod;
+  } else if (now_ >= process.steady_from) {
     std::deque<Period>& periods = process.periods;
     if (periods.empty() || now_ - periods.back().began >= kPeriod)
       periods.push_back({.began = now_});

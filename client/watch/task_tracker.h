@@ -78,6 +78,8 @@ class TaskTracker {
     // As in ProcessStack, and when it was first seen.
     std::string uncaught_exception;
     absl::Time uncaught_at = absl::InfiniteFuture();
+    // No period begins before this.
+    absl::Time steady_from;
     // The last one is not complete.
     std::deque<Period> periods;
 

@@ -7,7 +7,7 @@
 namespace muster {
 namespace {
 
-constexpr int kFewestPeriods = 3;
+constexpr int kFewestPeriods = 4;
 // A task that costs the others less than this share of their time is not worth a note.
 constexpr double kSmallestGap = 0.12;
 // The chance that sampling noise alone names some task of an even job, at one look.

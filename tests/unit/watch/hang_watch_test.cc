@@ -248,7 +248,7 @@ TEST_F(HangWatchTest, StatusNotesTheTaskThatWaitsLeast) {
   StartJob();
   for (int rank = 0; rank < 2; ++rank) {
     histories_[rank].set_samples(150);
-    histories_[rank].mutable_shares()->Resize(3, rank == 0 ? 0.5F : 0.02F);
+    histories_[rank].mutable_shares()->Resize(4, rank == 0 ? 0.5F : 0.02F);
   }
   Pass(1);
   const std::string text = FormatStatus(Status(), {});
