@@ -17,13 +17,14 @@
 #include "glog/logging.h"
 
 // Logs an error that the caller can do nothing about. The message names what was tried.
-#define LOG_IF_ERROR(expression)                                     \
-  do {                                                               \
-    const absl::Status logged_status = (expression);                 \
-    LOG_IF(WARNING, !logged_status.ok()) << logged_status.message(); \
-  } while (false)
+#define LOG_IF_ERROR(status) ::muster::LogIfError(status, __FILE__, __LINE__)
 
 namespace muster {
+
+inline void LogIfError(const absl::Status& status, const char* file, int line) {
+  if (!status.ok())
+    google::LogMessage(file, line, google::GLOG_WARNING).stream() << status.message();
+}
 
 enum class Verbosity { kQuiet, kOperator, kDebug };
 

@@ -67,8 +67,8 @@ void RenameToKeeper(size_t argv_bytes) {
   prctl(PR_SET_NAME, kKeeperName);
   if (argv_bytes == 0) return;
   std::memset(program_invocation_name, 0, argv_bytes);
-  std::memcpy(program_invocation_name, kKeeperName,
-              std::min(std::strlen(kKeeperName), argv_bytes - 1));
+  std::copy_n(kKeeperName, std::min(std::strlen(kKeeperName), argv_bytes - 1),
+              program_invocation_name);
 }
 
 // Gives the descriptors the numbers of KeeperFd, and closes all others.

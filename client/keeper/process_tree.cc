@@ -60,6 +60,7 @@ void KillProcesses(const std::vector<Process>& processes, absl::string_view why)
 std::string DescribeSurvivors(const std::vector<Process>& processes) {
   constexpr size_t kMostNamed = 8;
   std::vector<std::string> names;
+  names.reserve(processes.size());
   for (const Process& process : processes) {
     names.push_back(absl::StrCat("pid ", process.pid, " (", Printable(process.name), ", state ",
                                  absl::string_view(&process.state, 1), ")"));

@@ -44,7 +44,7 @@ std::vector<CommandWords> SplitShellText(absl::string_view text) {
   bool awaits_file = false;
   const auto end_word = [&] {
     if (!word) return;
-    if (!awaits_file) commands.back().push_back(*std::move(word));
+    if (!awaits_file) commands.back().push_back(std::move(*word));
     awaits_file = false;
     word.reset();
   };

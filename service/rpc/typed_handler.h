@@ -35,7 +35,7 @@ class TypedHandler : public CallHandler {
   void Send(const typename Method::Response& response, bool last) {
     loop().Send({.call = call_.id, .message = response.SerializeAsString(), .last = last});
   }
-  void Finish(absl::Status status) { loop().Send({.call = call_.id, .status = std::move(status)}); }
+  void Finish(const absl::Status& status) { loop().Send({.call = call_.id, .status = status}); }
 
   CoreDriver& driver() const { return driver_; }
   CallLoop& loop() const { return driver_.loop(); }

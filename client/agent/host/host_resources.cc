@@ -142,7 +142,7 @@ absl::Status HostResources::ChooseSlots(const AgentPlan& plan) {
 }
 
 absl::Status HostResources::CheckAllGpus() {
-  const absl::Status held = takes_all_gpus ? devices.HoldAllGpus() : absl::OkStatus();
+  absl::Status held = takes_all_gpus ? devices.HoldAllGpus() : absl::OkStatus();
   if (held.ok()) return held;
   return absl::UnavailableError(
       absl::StrCat("--per-host gpu needs every GPU of ", facts.name, ", but ", held.message(),

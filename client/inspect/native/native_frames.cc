@@ -22,7 +22,7 @@ namespace {
 std::string Demangle(absl::string_view symbol) {
   constexpr size_t kLongest = 1024;
   // A symbol may end with its version, as in "read@@GLIBC_2.2.5".
-  const std::string name(symbol.substr(0, std::min(symbol.find('@'), kLongest)));
+  std::string name(symbol.substr(0, std::min(symbol.find('@'), kLongest)));
   if (!absl::StartsWith(name, "_Z")) return name;
   const std::unique_ptr<char, void (*)(void*)> plain(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);

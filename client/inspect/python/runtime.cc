@@ -76,7 +76,7 @@ std::optional<Version> ReadVersion(Memory& memory, const LoadedElf& elf) {
 // Takes the process's own word for the offsets that it publishes, since a patch release may move
 // a field. A field that it does not publish is taken to move with its neighbour.
 absl::Status AdoptPublishedOffsets(Memory& memory, Address runtime, Layout& layout) {
-  const absl::Status corrupt = absl::DataLossError("Python's table of offsets is not valid");
+  absl::Status corrupt = absl::DataLossError("Python's table of offsets is not valid");
   struct {
     char cookie[8];
     uint64_t version;

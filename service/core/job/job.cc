@@ -111,7 +111,7 @@ void Job::Step() {
   if (outcome.restart) {
     Restart(*std::move(outcome.verdict));
   } else if (outcome.verdict) {
-    End(*std::move(outcome.verdict));
+    End(*outcome.verdict);
   }
 }
 
@@ -138,7 +138,7 @@ void Job::Restart(v1::Verdict verdict) {
   NewAttempt(live_->progress->attempt());
 }
 
-void Job::End(v1::Verdict verdict) {
+void Job::End(const v1::Verdict& verdict) {
   v1::JobStatus status = Status(/*brief=*/false);
   MarkEnded(verdict, status);
   for (std::string& id : AgentIds()) end_.add_agent_ids(std::move(id));

@@ -66,7 +66,7 @@ class Job {
   void NewAttempt(int attempt);
   void FailAttempt(absl::string_view why);
   void Restart(v1::Verdict verdict);
-  void End(v1::Verdict verdict);
+  void End(const v1::Verdict& verdict);
   void SetFinalStatus(v1::JobStatus status);
 
   JobContext context_;

@@ -148,7 +148,7 @@ std::string PlaceOf(const Group& suspect, const Group& waiter) {
   const auto [frame, unused] = std::mismatch(
       own.rbegin(), own.rend(), other.rbegin(), other.rend(),
       [](const v1::Frame& a, const v1::Frame& b) { return FileAndLine(a) == FileAndLine(b); });
-  const std::string site = FileAndLine(suspect.site().frame());
+  std::string site = FileAndLine(suspect.site().frame());
   if (frame == own.rend()) return site;
   // A loop that stands right in that function is seen on another of its lines each time.
   if (suspect.activity() == Group::RUNNING && FileAndLine(*frame) == site) {

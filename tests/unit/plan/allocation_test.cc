@@ -83,7 +83,7 @@ TEST_F(Allocations, TheJobsOwnChoiceBeatsSlurmsBinding) {
 TEST_F(Allocations, AnAllocationThatCannotBeUsedWholeIsRefused) {
   const std::string node = "\n JobState=RUNNING\n Nodes=n1 CPU_IDs=0 GRES=\n";
   for (const auto& [text, reason] : std::vector<std::pair<std::string, std::string>>{
-           {"JobId=7 HetJobId=7" + node + "JobId=8 HetJobId=7" + node, "share n1"},
+           {absl::StrCat("JobId=7 HetJobId=7", node, "JobId=8 HetJobId=7", node), "share n1"},
            {"JobId=7" + node + " NumNodes=2", "does not list all"},
            {"JobId=7" + node + " TresPerJob=gres/gpu:2", "does not list all"},
            {"JobId=7\n JobState=TIMEOUT", "is TIMEOUT"},

@@ -35,7 +35,8 @@ class ThreadShortage {
 TEST(TaskWatcher, DoesWithoutThreadsUntilItCanHaveThem) {
   EventLoop loop;
   std::optional<v1::ProbeAnswer> answer;
-  TaskWatcher watcher(loop, {.on_answer = [&](v1::ProbeAnswer given) { answer = given; }});
+  TaskWatcher watcher(loop,
+                      {.on_answer = [&](v1::ProbeAnswer given) { answer = std::move(given); }});
   watcher.Watch({.name = "worker:0", .keeper = getpid()}, absl::Seconds(7));
   const auto ask = [&](int id) {
     v1::Probe probe;
