@@ -51,8 +51,9 @@ REQUESTS = [
     "-n6 --gpus-per-task=1 --exclusive",
     "-N2 --gpus=4 --ntasks-per-gpu=1",
     "-N1 --gpus=2 --ntasks-per-gpu=2",
-    "-N1 -n1 -c2 --gpus=3 : -N1 -n3 --gpus=2",
-    "-N1 -n2 : -N1 --gpus-per-node=2",
+    # srun's variables agree with its own ranks only if the components are in the nodes' order.
+    "-w n1 -N1 -n1 -c2 --gpus=3 : -w n2 -N1 -n3 --gpus=2",
+    "-w n1 -N1 -n2 : -w n2 -N1 --gpus-per-node=2",
 ]
 
 
@@ -103,6 +104,21 @@ def test_each_request_gets_the_tasks_that_srun_starts_and_all_its_gpus(gpu_slurm
         uses = [line.split() for line in said(output, "uses")]
         used = {(host, gpus.split(",")[int(local_rank)]) for host, local_rank, gpus in uses}
         assert len(uses) == len(used) == owned, (request, output)
+
+
+def test_the_nodes_of_a_heterogeneous_job_are_listed_in_the_order_of_their_ranks(
+    gpu_slurm, sandbox
+):
+    """srun sorts this list, so that JAX would look for rank 0 on the wrong node."""
+    sandbox.write("probe", PROBE)
+    script = sandbox.write("batch", "#!/bin/sh\nmuster run ./probe muster\n")
+    job = gpu_slurm.submit("-wn2", "-N1", "-n2", ":", "-wn1", "-N1", script)
+    places = [line.split(" job ")[0] for line in said(succeed(gpu_slurm, job), "muster")]
+    assert places == [
+        "n1 task 2/3 local 0 node 1/2 of n[2,1] n[2,1] 2,1",
+        "n2 task 0/3 local 0 node 0/2 of n[2,1] n[2,1] 2,1",
+        "n2 task 1/3 local 1 node 0/2 of n[2,1] n[2,1] 2,1",
+    ]
 
 
 def test_a_node_may_have_more_gpus_than_one_before_it(gpu_slurm):
