@@ -183,7 +183,7 @@ class Placement(_message.Message):
     def __init__(self, host: _Optional[str] = ..., assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ..., master_host: _Optional[str] = ..., master_port: _Optional[int] = ..., world_size: _Optional[int] = ..., local_world_size: _Optional[int] = ..., node_rank: _Optional[int] = ..., num_nodes: _Optional[int] = ..., one_task_a_node: bool = ..., node_list: _Optional[str] = ..., tasks_per_node: _Optional[str] = ...) -> None: ...
 
 class RegisterRequest(_message.Message):
-    __slots__ = ["agent_id", "has_init", "job", "lease_s", "offer", "pid", "policy", "protocol", "run_id", "shape", "wants_node_list", "wants_spec", "window_s"]
+    __slots__ = ["agent_id", "has_init", "job", "lease_s", "offer", "pid", "policy", "protocol", "run_id", "shape", "user", "wants_node_list", "wants_spec", "window_s"]
     AGENT_ID_FIELD_NUMBER: _ClassVar[int]
     HAS_INIT_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
@@ -194,6 +194,7 @@ class RegisterRequest(_message.Message):
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     WANTS_NODE_LIST_FIELD_NUMBER: _ClassVar[int]
     WANTS_SPEC_FIELD_NUMBER: _ClassVar[int]
     WINDOW_S_FIELD_NUMBER: _ClassVar[int]
@@ -207,10 +208,11 @@ class RegisterRequest(_message.Message):
     protocol: int
     run_id: str
     shape: _job_pb2.Shape
+    user: str
     wants_node_list: bool
     wants_spec: bool
     window_s: float
-    def __init__(self, protocol: _Optional[int] = ..., job: _Optional[str] = ..., run_id: _Optional[str] = ..., agent_id: _Optional[str] = ..., shape: _Optional[_Union[_job_pb2.Shape, _Mapping]] = ..., policy: _Optional[_Union[_job_pb2.Policy, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., lease_s: _Optional[float] = ..., window_s: _Optional[float] = ..., has_init: bool = ..., wants_spec: bool = ..., pid: _Optional[int] = ..., wants_node_list: bool = ...) -> None: ...
+    def __init__(self, protocol: _Optional[int] = ..., job: _Optional[str] = ..., run_id: _Optional[str] = ..., agent_id: _Optional[str] = ..., shape: _Optional[_Union[_job_pb2.Shape, _Mapping]] = ..., policy: _Optional[_Union[_job_pb2.Policy, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., user: _Optional[str] = ..., lease_s: _Optional[float] = ..., window_s: _Optional[float] = ..., has_init: bool = ..., wants_spec: bool = ..., pid: _Optional[int] = ..., wants_node_list: bool = ...) -> None: ...
 
 class RegisterResponse(_message.Message):
     __slots__ = ["attempt", "durable", "heartbeat_s", "job_id", "job_name", "policy", "shape", "verdict", "window_s"]

@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class CreateJobRequest(_message.Message):
-    __slots__ = ["hosts", "id", "launcher_id", "name", "policy", "run_id", "shape"]
+    __slots__ = ["hosts", "id", "launcher_id", "name", "policy", "run_id", "shape", "user"]
     HOSTS_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     LAUNCHER_ID_FIELD_NUMBER: _ClassVar[int]
@@ -17,6 +17,7 @@ class CreateJobRequest(_message.Message):
     POLICY_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     hosts: _containers.RepeatedCompositeFieldContainer[ExpectedHost]
     id: str
     launcher_id: str
@@ -24,7 +25,8 @@ class CreateJobRequest(_message.Message):
     policy: _job_pb2.Policy
     run_id: str
     shape: _job_pb2.Shape
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., launcher_id: _Optional[str] = ..., shape: _Optional[_Union[_job_pb2.Shape, _Mapping]] = ..., policy: _Optional[_Union[_job_pb2.Policy, _Mapping]] = ..., hosts: _Optional[_Iterable[_Union[ExpectedHost, _Mapping]]] = ...) -> None: ...
+    user: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., launcher_id: _Optional[str] = ..., shape: _Optional[_Union[_job_pb2.Shape, _Mapping]] = ..., policy: _Optional[_Union[_job_pb2.Policy, _Mapping]] = ..., hosts: _Optional[_Iterable[_Union[ExpectedHost, _Mapping]]] = ..., user: _Optional[str] = ...) -> None: ...
 
 class CreateJobResponse(_message.Message):
     __slots__ = []

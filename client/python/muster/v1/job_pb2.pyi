@@ -23,16 +23,18 @@ class ClusterSpec(_message.Message):
     def __init__(self, roles: _Optional[_Iterable[_Union[ClusterSpec.Entry, _Mapping]]] = ...) -> None: ...
 
 class Device(_message.Message):
-    __slots__ = ["busy", "id", "model", "type"]
+    __slots__ = ["busy", "id", "model", "type", "unusable"]
     BUSY_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
+    UNUSABLE_FIELD_NUMBER: _ClassVar[int]
     busy: str
     id: str
     model: str
     type: str
-    def __init__(self, type: _Optional[str] = ..., id: _Optional[str] = ..., model: _Optional[str] = ..., busy: _Optional[str] = ...) -> None: ...
+    unusable: bool
+    def __init__(self, type: _Optional[str] = ..., id: _Optional[str] = ..., model: _Optional[str] = ..., busy: _Optional[str] = ..., unusable: bool = ...) -> None: ...
 
 class Exit(_message.Message):
     __slots__ = ["code", "detail", "error", "error_file", "induced", "killed_after_grace", "out_of_memory", "signal", "signal_relayed", "stderr_tail", "stdout_tail", "step"]
@@ -98,17 +100,21 @@ class HostStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[HostStatus.State, str]] = ..., address: _Optional[str] = ..., slots: _Optional[int] = ..., pid: _Optional[int] = ..., registered_at: _Optional[float] = ..., last_heard_at: _Optional[float] = ..., inventory: _Optional[_Union[Inventory, _Mapping]] = ..., error: _Optional[str] = ...) -> None: ...
 
 class Inventory(_message.Message):
-    __slots__ = ["cpus", "devices", "memory"]
+    __slots__ = ["all_or_none", "busy_cpus", "cpus", "devices", "memory"]
+    ALL_OR_NONE_FIELD_NUMBER: _ClassVar[int]
+    BUSY_CPUS_FIELD_NUMBER: _ClassVar[int]
     CPUS_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     MEMORY_FIELD_NUMBER: _ClassVar[int]
+    all_or_none: bool
+    busy_cpus: _containers.RepeatedScalarFieldContainer[int]
     cpus: _containers.RepeatedScalarFieldContainer[int]
     devices: _containers.RepeatedCompositeFieldContainer[Device]
     memory: int
-    def __init__(self, cpus: _Optional[_Iterable[int]] = ..., memory: _Optional[int] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ...) -> None: ...
+    def __init__(self, cpus: _Optional[_Iterable[int]] = ..., memory: _Optional[int] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., busy_cpus: _Optional[_Iterable[int]] = ..., all_or_none: bool = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ["attempt", "attempt_at", "created_at", "earlier_attempts", "ended_at", "hang", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restarts", "run_id", "shape", "stragglers", "tasks", "tasks_registered", "tasks_wanted", "urls", "verdict", "waiting_for"]
+    __slots__ = ["attempt", "attempt_at", "created_at", "earlier_attempts", "ended_at", "hang", "host_list", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restarts", "run_id", "shape", "stragglers", "tasks", "tasks_registered", "tasks_wanted", "urls", "user", "verdict", "waiting_for", "waits_for_resources"]
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class UrlsEntry(_message.Message):
@@ -127,6 +133,7 @@ class JobStatus(_message.Message):
     GATHERING: JobStatus.Phase
     HANG_FIELD_NUMBER: _ClassVar[int]
     HOSTS_FIELD_NUMBER: _ClassVar[int]
+    HOST_LIST_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     INITIALIZING: JobStatus.Phase
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -145,14 +152,17 @@ class JobStatus(_message.Message):
     TASKS_REGISTERED_FIELD_NUMBER: _ClassVar[int]
     TASKS_WANTED_FIELD_NUMBER: _ClassVar[int]
     URLS_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
+    WAITS_FOR_RESOURCES_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     attempt_at: float
     created_at: float
     earlier_attempts: _containers.RepeatedCompositeFieldContainer[Verdict]
     ended_at: float
     hang: _watch_pb2.Hang
+    host_list: str
     hosts: _containers.RepeatedCompositeFieldContainer[HostStatus]
     id: str
     name: str
@@ -169,9 +179,11 @@ class JobStatus(_message.Message):
     tasks_registered: int
     tasks_wanted: int
     urls: _containers.ScalarMap[str, str]
+    user: str
     verdict: Verdict
     waiting_for: str
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ..., hang: _Optional[_Union[_watch_pb2.Hang, _Mapping]] = ..., stragglers: _Optional[str] = ...) -> None: ...
+    waits_for_resources: bool
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ..., hang: _Optional[_Union[_watch_pb2.Hang, _Mapping]] = ..., stragglers: _Optional[str] = ..., user: _Optional[str] = ..., host_list: _Optional[str] = ..., waits_for_resources: bool = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ["at", "number", "text"]
@@ -184,7 +196,7 @@ class Notice(_message.Message):
     def __init__(self, number: _Optional[int] = ..., at: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Policy(_message.Message):
-    __slots__ = ["dry_run", "grace_s", "hang_timeout_s", "heartbeat_timeout_s", "log_limit", "max_restarts", "register_timeout_s", "settle_s", "stall_timeout_s", "stdin_task"]
+    __slots__ = ["dry_run", "grace_s", "hang_timeout_s", "heartbeat_timeout_s", "log_limit", "max_restarts", "register_timeout_s", "settle_s", "stall_timeout_s", "stdin_task", "wait_free_s"]
     DRY_RUN_FIELD_NUMBER: _ClassVar[int]
     GRACE_S_FIELD_NUMBER: _ClassVar[int]
     HANG_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
@@ -195,6 +207,7 @@ class Policy(_message.Message):
     SETTLE_S_FIELD_NUMBER: _ClassVar[int]
     STALL_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
     STDIN_TASK_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FREE_S_FIELD_NUMBER: _ClassVar[int]
     dry_run: bool
     grace_s: float
     hang_timeout_s: float
@@ -205,7 +218,8 @@ class Policy(_message.Message):
     settle_s: float
     stall_timeout_s: float
     stdin_task: TaskId
-    def __init__(self, max_restarts: _Optional[int] = ..., grace_s: _Optional[float] = ..., register_timeout_s: _Optional[float] = ..., heartbeat_timeout_s: _Optional[float] = ..., stall_timeout_s: _Optional[float] = ..., settle_s: _Optional[float] = ..., log_limit: _Optional[int] = ..., dry_run: bool = ..., stdin_task: _Optional[_Union[TaskId, _Mapping]] = ..., hang_timeout_s: _Optional[float] = ...) -> None: ...
+    wait_free_s: float
+    def __init__(self, max_restarts: _Optional[int] = ..., grace_s: _Optional[float] = ..., register_timeout_s: _Optional[float] = ..., heartbeat_timeout_s: _Optional[float] = ..., stall_timeout_s: _Optional[float] = ..., settle_s: _Optional[float] = ..., log_limit: _Optional[int] = ..., dry_run: bool = ..., stdin_task: _Optional[_Union[TaskId, _Mapping]] = ..., hang_timeout_s: _Optional[float] = ..., wait_free_s: _Optional[float] = ...) -> None: ...
 
 class Resources(_message.Message):
     __slots__ = ["cpus", "device_types", "devices", "memory", "shared_types"]
