@@ -9,8 +9,9 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class AgentOrder(_message.Message):
-    __slots__ = ["acknowledged", "input", "notices", "registered", "verdict", "waiting_for", "wanted"]
+    __slots__ = ["acknowledged", "health_check", "input", "notices", "registered", "verdict", "waiting_for", "wanted"]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    HEALTH_CHECK_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     NOTICES_FIELD_NUMBER: _ClassVar[int]
     REGISTERED_FIELD_NUMBER: _ClassVar[int]
@@ -18,17 +19,19 @@ class AgentOrder(_message.Message):
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
     WANTED_FIELD_NUMBER: _ClassVar[int]
     acknowledged: int
+    health_check: int
     input: Input
     notices: _containers.RepeatedCompositeFieldContainer[_job_pb2.Notice]
     registered: RegisterResponse
     verdict: _job_pb2.Verdict
     waiting_for: str
     wanted: Wanted
-    def __init__(self, registered: _Optional[_Union[RegisterResponse, _Mapping]] = ..., acknowledged: _Optional[int] = ..., wanted: _Optional[_Union[Wanted, _Mapping]] = ..., waiting_for: _Optional[str] = ..., notices: _Optional[_Iterable[_Union[_job_pb2.Notice, _Mapping]]] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., verdict: _Optional[_Union[_job_pb2.Verdict, _Mapping]] = ...) -> None: ...
+    def __init__(self, registered: _Optional[_Union[RegisterResponse, _Mapping]] = ..., acknowledged: _Optional[int] = ..., wanted: _Optional[_Union[Wanted, _Mapping]] = ..., waiting_for: _Optional[str] = ..., notices: _Optional[_Iterable[_Union[_job_pb2.Notice, _Mapping]]] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., verdict: _Optional[_Union[_job_pb2.Verdict, _Mapping]] = ..., health_check: _Optional[int] = ...) -> None: ...
 
 class AgentReport(_message.Message):
-    __slots__ = ["attempt", "input_offset", "inventory", "leaving_signal", "probe_answers", "proposal", "register", "serial", "slots", "stop_job"]
+    __slots__ = ["attempt", "health", "input_offset", "inventory", "leaving_signal", "probe_answers", "proposal", "register", "serial", "slots", "stop_job"]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    HEALTH_FIELD_NUMBER: _ClassVar[int]
     INPUT_OFFSET_FIELD_NUMBER: _ClassVar[int]
     INVENTORY_FIELD_NUMBER: _ClassVar[int]
     LEAVING_SIGNAL_FIELD_NUMBER: _ClassVar[int]
@@ -39,6 +42,7 @@ class AgentReport(_message.Message):
     SLOTS_FIELD_NUMBER: _ClassVar[int]
     STOP_JOB_FIELD_NUMBER: _ClassVar[int]
     attempt: int
+    health: Health
     input_offset: int
     inventory: _job_pb2.Inventory
     leaving_signal: int
@@ -48,7 +52,7 @@ class AgentReport(_message.Message):
     serial: int
     slots: _containers.RepeatedCompositeFieldContainer[SlotReport]
     stop_job: bool
-    def __init__(self, register: _Optional[_Union[RegisterRequest, _Mapping]] = ..., serial: _Optional[int] = ..., attempt: _Optional[int] = ..., slots: _Optional[_Iterable[_Union[SlotReport, _Mapping]]] = ..., proposal: _Optional[int] = ..., inventory: _Optional[_Union[_job_pb2.Inventory, _Mapping]] = ..., leaving_signal: _Optional[int] = ..., stop_job: bool = ..., input_offset: _Optional[int] = ..., probe_answers: _Optional[_Iterable[_Union[_watch_pb2.ProbeAnswer, _Mapping]]] = ...) -> None: ...
+    def __init__(self, register: _Optional[_Union[RegisterRequest, _Mapping]] = ..., serial: _Optional[int] = ..., attempt: _Optional[int] = ..., slots: _Optional[_Iterable[_Union[SlotReport, _Mapping]]] = ..., proposal: _Optional[int] = ..., inventory: _Optional[_Union[_job_pb2.Inventory, _Mapping]] = ..., leaving_signal: _Optional[int] = ..., stop_job: bool = ..., input_offset: _Optional[int] = ..., probe_answers: _Optional[_Iterable[_Union[_watch_pb2.ProbeAnswer, _Mapping]]] = ..., health: _Optional[_Union[Health, _Mapping]] = ...) -> None: ...
 
 class Assignment(_message.Message):
     __slots__ = ["address", "cpus", "device_type", "devices", "local_rank", "rank", "reads_stdin", "role_size", "slot", "task", "want"]
@@ -109,6 +113,16 @@ class GetClusterSpecResponse(_message.Message):
     placement: Placement
     spec: _job_pb2.ClusterSpec
     def __init__(self, job_id: _Optional[str] = ..., attempt: _Optional[int] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., spec: _Optional[_Union[_job_pb2.ClusterSpec, _Mapping]] = ...) -> None: ...
+
+class Health(_message.Message):
+    __slots__ = ["check", "fault", "unfit"]
+    CHECK_FIELD_NUMBER: _ClassVar[int]
+    FAULT_FIELD_NUMBER: _ClassVar[int]
+    UNFIT_FIELD_NUMBER: _ClassVar[int]
+    check: int
+    fault: str
+    unfit: bool
+    def __init__(self, check: _Optional[int] = ..., fault: _Optional[str] = ..., unfit: bool = ...) -> None: ...
 
 class Input(_message.Message):
     __slots__ = ["data", "end", "offset"]
@@ -183,11 +197,14 @@ class Placement(_message.Message):
     def __init__(self, host: _Optional[str] = ..., assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ..., master_host: _Optional[str] = ..., master_port: _Optional[int] = ..., world_size: _Optional[int] = ..., local_world_size: _Optional[int] = ..., node_rank: _Optional[int] = ..., num_nodes: _Optional[int] = ..., one_task_a_node: bool = ..., node_list: _Optional[str] = ..., tasks_per_node: _Optional[str] = ...) -> None: ...
 
 class RegisterRequest(_message.Message):
-    __slots__ = ["agent_id", "has_init", "job", "lease_s", "offer", "pid", "policy", "protocol", "run_id", "shape", "user", "wants_node_list", "wants_spec", "window_s"]
+    __slots__ = ["agent_id", "has_health_command", "has_init", "health_timeout_s", "job", "lease_s", "login", "offer", "pid", "policy", "protocol", "run_id", "shape", "user", "wants_node_list", "wants_spec", "window_s"]
     AGENT_ID_FIELD_NUMBER: _ClassVar[int]
+    HAS_HEALTH_COMMAND_FIELD_NUMBER: _ClassVar[int]
     HAS_INIT_FIELD_NUMBER: _ClassVar[int]
+    HEALTH_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     LEASE_S_FIELD_NUMBER: _ClassVar[int]
+    LOGIN_FIELD_NUMBER: _ClassVar[int]
     OFFER_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
@@ -199,9 +216,12 @@ class RegisterRequest(_message.Message):
     WANTS_SPEC_FIELD_NUMBER: _ClassVar[int]
     WINDOW_S_FIELD_NUMBER: _ClassVar[int]
     agent_id: str
+    has_health_command: bool
     has_init: bool
+    health_timeout_s: float
     job: str
     lease_s: float
+    login: int
     offer: Offer
     pid: int
     policy: _job_pb2.Policy
@@ -212,7 +232,7 @@ class RegisterRequest(_message.Message):
     wants_node_list: bool
     wants_spec: bool
     window_s: float
-    def __init__(self, protocol: _Optional[int] = ..., job: _Optional[str] = ..., run_id: _Optional[str] = ..., agent_id: _Optional[str] = ..., shape: _Optional[_Union[_job_pb2.Shape, _Mapping]] = ..., policy: _Optional[_Union[_job_pb2.Policy, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., user: _Optional[str] = ..., lease_s: _Optional[float] = ..., window_s: _Optional[float] = ..., has_init: bool = ..., wants_spec: bool = ..., pid: _Optional[int] = ..., wants_node_list: bool = ...) -> None: ...
+    def __init__(self, protocol: _Optional[int] = ..., job: _Optional[str] = ..., run_id: _Optional[str] = ..., agent_id: _Optional[str] = ..., shape: _Optional[_Union[_job_pb2.Shape, _Mapping]] = ..., policy: _Optional[_Union[_job_pb2.Policy, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., user: _Optional[str] = ..., lease_s: _Optional[float] = ..., window_s: _Optional[float] = ..., has_init: bool = ..., wants_spec: bool = ..., pid: _Optional[int] = ..., wants_node_list: bool = ..., health_timeout_s: _Optional[float] = ..., has_health_command: bool = ..., login: _Optional[int] = ...) -> None: ...
 
 class RegisterResponse(_message.Message):
     __slots__ = ["attempt", "durable", "heartbeat_s", "job_id", "job_name", "policy", "shape", "verdict", "window_s"]

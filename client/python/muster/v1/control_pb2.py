@@ -15,7 +15,7 @@ from muster.v1 import agent_pb2 as muster_dot_v1_dot_agent__pb2
 from muster.v1 import job_pb2 as muster_dot_v1_dot_job__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17muster/v1/control.proto\x12\tmuster.v1\x1a\x15muster/v1/agent.proto\x1a\x13muster/v1/job.proto\":\n\x0c\x45xpectedHost\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05slots\x18\x02 \x01(\x05\x12\r\n\x05spare\x18\x03 \x01(\x08\"\xcb\x01\n\x10\x43reateJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x13\n\x0blauncher_id\x18\x04 \x01(\t\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.muster.v1.Shape\x12!\n\x06policy\x18\x06 \x01(\x0b\x32\x11.muster.v1.Policy\x12&\n\x05hosts\x18\x07 \x03(\x0b\x32\x17.muster.v1.ExpectedHost\x12\x0c\n\x04user\x18\x46 \x01(\t\"\x13\n\x11\x43reateJobResponse\"V\n\x11ReportHostRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x11\n\tnode_rank\x18\x02 \x01(\x05\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x12\n\nagent_dead\x18\x04 \x01(\x08\"\x14\n\x12ReportHostResponse\"U\n\x10SendInputRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x13\n\x0blauncher_id\x18\x02 \x01(\t\x12\x1f\n\x05input\x18\x03 \x01(\x0b\x32\x10.muster.v1.Input\"\x13\n\x11SendInputResponse\"+\n\rGetJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\r\n\x05\x62rief\x18\x02 \x01(\x08\"\x1e\n\x0fWatchJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x7f\n\x10GetStacksRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12#\n\x05tasks\x18\x02 \x03(\x0b\x32\x14.muster.v1.TaskRange\x12\x0e\n\x06native\x18\x03 \x01(\x08\x12\x10\n\x08sample_s\x18\x04 \x01(\x01\x12\x17\n\x0f\x61nswer_within_s\x18\x05 \x01(\x01\"\x11\n\x0fListJobsRequest\"6\n\x10ListJobsResponse\x12\"\n\x04jobs\x18\x01 \x03(\x0b\x32\x14.muster.v1.JobStatus\"\x9b\x01\n\x0eStopJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0e\n\x06signal\x18\x02 \x01(\x05\x12.\n\x05\x66orce\x18\x03 \x01(\x0e\x32\x1f.muster.v1.StopJobRequest.Force\x12\x0e\n\x06reason\x18\x04 \x01(\t\",\n\x05\x46orce\x12\x0c\n\x08GRACEFUL\x10\x00\x12\x08\n\x04KILL\x10\x01\x12\x0b\n\x07\x41\x42\x41NDON\x10\x02\"!\n\x0fStopJobResponse\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"h\n\x10SignalJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0e\n\x06signal\x18\x03 \x01(\x05\x12#\n\x05tasks\x18\x04 \x03(\x0b\x32\x14.muster.v1.TaskRange\"\x13\n\x11SignalJobResponse\"\x1f\n\x10RemoveJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x13\n\x11RemoveJobResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17muster/v1/control.proto\x12\tmuster.v1\x1a\x15muster/v1/agent.proto\x1a\x13muster/v1/job.proto\":\n\x0c\x45xpectedHost\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05slots\x18\x02 \x01(\x05\x12\r\n\x05spare\x18\x03 \x01(\x08\"\xcb\x01\n\x10\x43reateJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x13\n\x0blauncher_id\x18\x04 \x01(\t\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.muster.v1.Shape\x12!\n\x06policy\x18\x06 \x01(\x0b\x32\x11.muster.v1.Policy\x12&\n\x05hosts\x18\x07 \x03(\x0b\x32\x17.muster.v1.ExpectedHost\x12\x0c\n\x04user\x18\x46 \x01(\t\"\x13\n\x11\x43reateJobResponse\"e\n\x11ReportHostRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x11\n\tnode_rank\x18\x02 \x01(\x05\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x12\n\nagent_dead\x18\x04 \x01(\x08\x12\r\n\x05login\x18< \x01(\x05\"\x14\n\x12ReportHostResponse\"U\n\x10SendInputRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x13\n\x0blauncher_id\x18\x02 \x01(\t\x12\x1f\n\x05input\x18\x03 \x01(\x0b\x32\x10.muster.v1.Input\"\x13\n\x11SendInputResponse\"+\n\rGetJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\r\n\x05\x62rief\x18\x02 \x01(\x08\"\x1e\n\x0fWatchJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x7f\n\x10GetStacksRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12#\n\x05tasks\x18\x02 \x03(\x0b\x32\x14.muster.v1.TaskRange\x12\x0e\n\x06native\x18\x03 \x01(\x08\x12\x10\n\x08sample_s\x18\x04 \x01(\x01\x12\x17\n\x0f\x61nswer_within_s\x18\x05 \x01(\x01\"\x11\n\x0fListJobsRequest\"6\n\x10ListJobsResponse\x12\"\n\x04jobs\x18\x01 \x03(\x0b\x32\x14.muster.v1.JobStatus\"\x9b\x01\n\x0eStopJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0e\n\x06signal\x18\x02 \x01(\x05\x12.\n\x05\x66orce\x18\x03 \x01(\x0e\x32\x1f.muster.v1.StopJobRequest.Force\x12\x0e\n\x06reason\x18\x04 \x01(\t\",\n\x05\x46orce\x12\x0c\n\x08GRACEFUL\x10\x00\x12\x08\n\x04KILL\x10\x01\x12\x0b\n\x07\x41\x42\x41NDON\x10\x02\"!\n\x0fStopJobResponse\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"h\n\x10SignalJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0e\n\x06signal\x18\x03 \x01(\x05\x12#\n\x05tasks\x18\x04 \x03(\x0b\x32\x14.muster.v1.TaskRange\"\x13\n\x11SignalJobResponse\"\x1f\n\x10RemoveJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x13\n\x11RemoveJobResponseb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'muster.v1.control_pb2', globals())
@@ -29,35 +29,35 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _CREATEJOBRESPONSE._serialized_start=348
   _CREATEJOBRESPONSE._serialized_end=367
   _REPORTHOSTREQUEST._serialized_start=369
-  _REPORTHOSTREQUEST._serialized_end=455
-  _REPORTHOSTRESPONSE._serialized_start=457
-  _REPORTHOSTRESPONSE._serialized_end=477
-  _SENDINPUTREQUEST._serialized_start=479
-  _SENDINPUTREQUEST._serialized_end=564
-  _SENDINPUTRESPONSE._serialized_start=566
-  _SENDINPUTRESPONSE._serialized_end=585
-  _GETJOBREQUEST._serialized_start=587
-  _GETJOBREQUEST._serialized_end=630
-  _WATCHJOBREQUEST._serialized_start=632
-  _WATCHJOBREQUEST._serialized_end=662
-  _GETSTACKSREQUEST._serialized_start=664
-  _GETSTACKSREQUEST._serialized_end=791
-  _LISTJOBSREQUEST._serialized_start=793
-  _LISTJOBSREQUEST._serialized_end=810
-  _LISTJOBSRESPONSE._serialized_start=812
-  _LISTJOBSRESPONSE._serialized_end=866
-  _STOPJOBREQUEST._serialized_start=869
-  _STOPJOBREQUEST._serialized_end=1024
-  _STOPJOBREQUEST_FORCE._serialized_start=980
-  _STOPJOBREQUEST_FORCE._serialized_end=1024
-  _STOPJOBRESPONSE._serialized_start=1026
-  _STOPJOBRESPONSE._serialized_end=1059
-  _SIGNALJOBREQUEST._serialized_start=1061
-  _SIGNALJOBREQUEST._serialized_end=1165
-  _SIGNALJOBRESPONSE._serialized_start=1167
-  _SIGNALJOBRESPONSE._serialized_end=1186
-  _REMOVEJOBREQUEST._serialized_start=1188
-  _REMOVEJOBREQUEST._serialized_end=1219
-  _REMOVEJOBRESPONSE._serialized_start=1221
-  _REMOVEJOBRESPONSE._serialized_end=1240
+  _REPORTHOSTREQUEST._serialized_end=470
+  _REPORTHOSTRESPONSE._serialized_start=472
+  _REPORTHOSTRESPONSE._serialized_end=492
+  _SENDINPUTREQUEST._serialized_start=494
+  _SENDINPUTREQUEST._serialized_end=579
+  _SENDINPUTRESPONSE._serialized_start=581
+  _SENDINPUTRESPONSE._serialized_end=600
+  _GETJOBREQUEST._serialized_start=602
+  _GETJOBREQUEST._serialized_end=645
+  _WATCHJOBREQUEST._serialized_start=647
+  _WATCHJOBREQUEST._serialized_end=677
+  _GETSTACKSREQUEST._serialized_start=679
+  _GETSTACKSREQUEST._serialized_end=806
+  _LISTJOBSREQUEST._serialized_start=808
+  _LISTJOBSREQUEST._serialized_end=825
+  _LISTJOBSRESPONSE._serialized_start=827
+  _LISTJOBSRESPONSE._serialized_end=881
+  _STOPJOBREQUEST._serialized_start=884
+  _STOPJOBREQUEST._serialized_end=1039
+  _STOPJOBREQUEST_FORCE._serialized_start=995
+  _STOPJOBREQUEST_FORCE._serialized_end=1039
+  _STOPJOBRESPONSE._serialized_start=1041
+  _STOPJOBRESPONSE._serialized_end=1074
+  _SIGNALJOBREQUEST._serialized_start=1076
+  _SIGNALJOBREQUEST._serialized_end=1180
+  _SIGNALJOBRESPONSE._serialized_start=1182
+  _SIGNALJOBRESPONSE._serialized_end=1201
+  _REMOVEJOBREQUEST._serialized_start=1203
+  _REMOVEJOBREQUEST._serialized_end=1234
+  _REMOVEJOBRESPONSE._serialized_start=1236
+  _REMOVEJOBRESPONSE._serialized_end=1255
 # @@protoc_insertion_point(module_scope)

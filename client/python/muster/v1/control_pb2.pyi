@@ -85,16 +85,18 @@ class RemoveJobResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class ReportHostRequest(_message.Message):
-    __slots__ = ["agent_dead", "error", "job", "node_rank"]
+    __slots__ = ["agent_dead", "error", "job", "login", "node_rank"]
     AGENT_DEAD_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
+    LOGIN_FIELD_NUMBER: _ClassVar[int]
     NODE_RANK_FIELD_NUMBER: _ClassVar[int]
     agent_dead: bool
     error: str
     job: str
+    login: int
     node_rank: int
-    def __init__(self, job: _Optional[str] = ..., node_rank: _Optional[int] = ..., error: _Optional[str] = ..., agent_dead: bool = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., node_rank: _Optional[int] = ..., error: _Optional[str] = ..., agent_dead: bool = ..., login: _Optional[int] = ...) -> None: ...
 
 class ReportHostResponse(_message.Message):
     __slots__ = []

@@ -7,6 +7,30 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class AttemptTimes(_message.Message):
+    __slots__ = ["attempt", "begun_at", "cause", "ended_at", "fault_at", "placed_at", "started_at", "stopped_at", "stopping_at", "time"]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    BEGUN_AT_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    ENDED_AT_FIELD_NUMBER: _ClassVar[int]
+    FAULT_AT_FIELD_NUMBER: _ClassVar[int]
+    PLACED_AT_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    STOPPED_AT_FIELD_NUMBER: _ClassVar[int]
+    STOPPING_AT_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    attempt: int
+    begun_at: float
+    cause: Verdict.Cause
+    ended_at: float
+    fault_at: float
+    placed_at: float
+    started_at: float
+    stopped_at: float
+    stopping_at: float
+    time: TimeAccount
+    def __init__(self, attempt: _Optional[int] = ..., begun_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., started_at: _Optional[float] = ..., fault_at: _Optional[float] = ..., stopping_at: _Optional[float] = ..., stopped_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., cause: _Optional[_Union[Verdict.Cause, str]] = ..., time: _Optional[_Union[TimeAccount, _Mapping]] = ...) -> None: ...
+
 class ClusterSpec(_message.Message):
     __slots__ = ["roles"]
     class Entry(_message.Message):
@@ -70,7 +94,7 @@ class Exit(_message.Message):
     def __init__(self, step: _Optional[_Union[Exit.Step, str]] = ..., code: _Optional[int] = ..., signal: _Optional[int] = ..., induced: bool = ..., detail: _Optional[str] = ..., out_of_memory: _Optional[str] = ..., stderr_tail: _Optional[str] = ..., error_file: _Optional[str] = ..., error: _Optional[_Union[TaskError, _Mapping]] = ..., stdout_tail: _Optional[str] = ..., killed_after_grace: bool = ..., signal_relayed: bool = ...) -> None: ...
 
 class HostStatus(_message.Message):
-    __slots__ = ["address", "error", "inventory", "last_heard_at", "name", "pid", "registered_at", "slots", "state"]
+    __slots__ = ["address", "error", "fault", "inventory", "last_heard_at", "login", "name", "node_rank", "pid", "registered_at", "slots", "state"]
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     ACTIVE: HostStatus.State
@@ -78,26 +102,33 @@ class HostStatus(_message.Message):
     DISCONNECTED: HostStatus.State
     ERROR_FIELD_NUMBER: _ClassVar[int]
     EXPECTED: HostStatus.State
+    FAULT_FIELD_NUMBER: _ClassVar[int]
     INVENTORY_FIELD_NUMBER: _ClassVar[int]
     LAST_HEARD_AT_FIELD_NUMBER: _ClassVar[int]
     LEFT: HostStatus.State
+    LOGIN_FIELD_NUMBER: _ClassVar[int]
     LOST: HostStatus.State
     NAME_FIELD_NUMBER: _ClassVar[int]
+    NODE_RANK_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
     REGISTERED_AT_FIELD_NUMBER: _ClassVar[int]
+    SICK: HostStatus.State
     SLOTS_FIELD_NUMBER: _ClassVar[int]
     SPARE: HostStatus.State
     STATE_FIELD_NUMBER: _ClassVar[int]
     address: str
     error: str
+    fault: str
     inventory: Inventory
     last_heard_at: float
+    login: int
     name: str
+    node_rank: int
     pid: int
     registered_at: float
     slots: int
     state: HostStatus.State
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[HostStatus.State, str]] = ..., address: _Optional[str] = ..., slots: _Optional[int] = ..., pid: _Optional[int] = ..., registered_at: _Optional[float] = ..., last_heard_at: _Optional[float] = ..., inventory: _Optional[_Union[Inventory, _Mapping]] = ..., error: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[HostStatus.State, str]] = ..., address: _Optional[str] = ..., slots: _Optional[int] = ..., pid: _Optional[int] = ..., registered_at: _Optional[float] = ..., last_heard_at: _Optional[float] = ..., inventory: _Optional[_Union[Inventory, _Mapping]] = ..., error: _Optional[str] = ..., fault: _Optional[str] = ..., node_rank: _Optional[int] = ..., login: _Optional[int] = ...) -> None: ...
 
 class Inventory(_message.Message):
     __slots__ = ["all_or_none", "busy_cpus", "cpus", "devices", "memory"]
@@ -114,7 +145,7 @@ class Inventory(_message.Message):
     def __init__(self, cpus: _Optional[_Iterable[int]] = ..., memory: _Optional[int] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., busy_cpus: _Optional[_Iterable[int]] = ..., all_or_none: bool = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ["attempt", "attempt_at", "created_at", "earlier_attempts", "ended_at", "hang", "host_list", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restarts", "run_id", "shape", "stragglers", "tasks", "tasks_registered", "tasks_wanted", "urls", "user", "verdict", "waiting_for", "waits_for_resources"]
+    __slots__ = ["attempt", "attempt_at", "attempt_times", "created_at", "earlier_attempts", "ended_at", "hang", "host_list", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restart_at", "restarts", "run_id", "shape", "stragglers", "tasks", "tasks_registered", "tasks_wanted", "time", "urls", "user", "verdict", "waiting_for", "waits_for_resources"]
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class UrlsEntry(_message.Message):
@@ -126,6 +157,7 @@ class JobStatus(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     ATTEMPT_AT_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_TIMES_FIELD_NUMBER: _ClassVar[int]
     CREATED_AT_FIELD_NUMBER: _ClassVar[int]
     EARLIER_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     ENDED: JobStatus.Phase
@@ -143,6 +175,7 @@ class JobStatus(_message.Message):
     PLACED_AT_FIELD_NUMBER: _ClassVar[int]
     POLICY_FIELD_NUMBER: _ClassVar[int]
     RESTARTS_FIELD_NUMBER: _ClassVar[int]
+    RESTART_AT_FIELD_NUMBER: _ClassVar[int]
     RUNNING: JobStatus.Phase
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -151,6 +184,7 @@ class JobStatus(_message.Message):
     TASKS_FIELD_NUMBER: _ClassVar[int]
     TASKS_REGISTERED_FIELD_NUMBER: _ClassVar[int]
     TASKS_WANTED_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
     URLS_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
@@ -158,6 +192,7 @@ class JobStatus(_message.Message):
     WAITS_FOR_RESOURCES_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     attempt_at: float
+    attempt_times: _containers.RepeatedCompositeFieldContainer[AttemptTimes]
     created_at: float
     earlier_attempts: _containers.RepeatedCompositeFieldContainer[Verdict]
     ended_at: float
@@ -171,6 +206,7 @@ class JobStatus(_message.Message):
     phase: JobStatus.Phase
     placed_at: float
     policy: Policy
+    restart_at: float
     restarts: int
     run_id: str
     shape: Shape
@@ -178,12 +214,13 @@ class JobStatus(_message.Message):
     tasks: _containers.RepeatedCompositeFieldContainer[TaskStatus]
     tasks_registered: int
     tasks_wanted: int
+    time: TimeAccount
     urls: _containers.ScalarMap[str, str]
     user: str
     verdict: Verdict
     waiting_for: str
     waits_for_resources: bool
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ..., hang: _Optional[_Union[_watch_pb2.Hang, _Mapping]] = ..., stragglers: _Optional[str] = ..., user: _Optional[str] = ..., host_list: _Optional[str] = ..., waits_for_resources: bool = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ..., hang: _Optional[_Union[_watch_pb2.Hang, _Mapping]] = ..., stragglers: _Optional[str] = ..., user: _Optional[str] = ..., host_list: _Optional[str] = ..., waits_for_resources: bool = ..., time: _Optional[_Union[TimeAccount, _Mapping]] = ..., attempt_times: _Optional[_Iterable[_Union[AttemptTimes, _Mapping]]] = ..., restart_at: _Optional[float] = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ["at", "number", "text"]
@@ -196,7 +233,7 @@ class Notice(_message.Message):
     def __init__(self, number: _Optional[int] = ..., at: _Optional[float] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Policy(_message.Message):
-    __slots__ = ["dry_run", "grace_s", "hang_timeout_s", "heartbeat_timeout_s", "log_limit", "max_restarts", "register_timeout_s", "settle_s", "stall_timeout_s", "stdin_task", "wait_free_s"]
+    __slots__ = ["dry_run", "grace_s", "hang_timeout_s", "heartbeat_timeout_s", "log_limit", "max_restarts", "register_timeout_s", "restart_delay_s", "settle_s", "stall_timeout_s", "stdin_task", "wait_free_s"]
     DRY_RUN_FIELD_NUMBER: _ClassVar[int]
     GRACE_S_FIELD_NUMBER: _ClassVar[int]
     HANG_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
@@ -204,6 +241,7 @@ class Policy(_message.Message):
     LOG_LIMIT_FIELD_NUMBER: _ClassVar[int]
     MAX_RESTARTS_FIELD_NUMBER: _ClassVar[int]
     REGISTER_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
+    RESTART_DELAY_S_FIELD_NUMBER: _ClassVar[int]
     SETTLE_S_FIELD_NUMBER: _ClassVar[int]
     STALL_TIMEOUT_S_FIELD_NUMBER: _ClassVar[int]
     STDIN_TASK_FIELD_NUMBER: _ClassVar[int]
@@ -215,11 +253,12 @@ class Policy(_message.Message):
     log_limit: int
     max_restarts: int
     register_timeout_s: float
+    restart_delay_s: float
     settle_s: float
     stall_timeout_s: float
     stdin_task: TaskId
     wait_free_s: float
-    def __init__(self, max_restarts: _Optional[int] = ..., grace_s: _Optional[float] = ..., register_timeout_s: _Optional[float] = ..., heartbeat_timeout_s: _Optional[float] = ..., stall_timeout_s: _Optional[float] = ..., settle_s: _Optional[float] = ..., log_limit: _Optional[int] = ..., dry_run: bool = ..., stdin_task: _Optional[_Union[TaskId, _Mapping]] = ..., hang_timeout_s: _Optional[float] = ..., wait_free_s: _Optional[float] = ...) -> None: ...
+    def __init__(self, max_restarts: _Optional[int] = ..., grace_s: _Optional[float] = ..., register_timeout_s: _Optional[float] = ..., heartbeat_timeout_s: _Optional[float] = ..., stall_timeout_s: _Optional[float] = ..., settle_s: _Optional[float] = ..., log_limit: _Optional[int] = ..., dry_run: bool = ..., stdin_task: _Optional[_Union[TaskId, _Mapping]] = ..., hang_timeout_s: _Optional[float] = ..., wait_free_s: _Optional[float] = ..., restart_delay_s: _Optional[float] = ...) -> None: ...
 
 class Resources(_message.Message):
     __slots__ = ["cpus", "device_types", "devices", "memory", "shared_types"]
@@ -388,6 +427,22 @@ class TaskStatus(_message.Message):
     task: TaskId
     def __init__(self, task: _Optional[_Union[TaskId, _Mapping]] = ..., rank: _Optional[int] = ..., host: _Optional[str] = ..., host_index: _Optional[int] = ..., address: _Optional[str] = ..., state: _Optional[_Union[TaskState, _Mapping]] = ..., last_output_at: _Optional[float] = ..., lost: bool = ..., devices: _Optional[_Iterable[str]] = ..., cpus: _Optional[_Iterable[int]] = ..., straggler: bool = ..., evidence: _Optional[str] = ...) -> None: ...
 
+class TimeAccount(_message.Message):
+    __slots__ = ["detecting_s", "ending_s", "restarting_s", "running_s", "starting_s", "waiting_s"]
+    DETECTING_S_FIELD_NUMBER: _ClassVar[int]
+    ENDING_S_FIELD_NUMBER: _ClassVar[int]
+    RESTARTING_S_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_S_FIELD_NUMBER: _ClassVar[int]
+    STARTING_S_FIELD_NUMBER: _ClassVar[int]
+    WAITING_S_FIELD_NUMBER: _ClassVar[int]
+    detecting_s: float
+    ending_s: float
+    restarting_s: float
+    running_s: float
+    starting_s: float
+    waiting_s: float
+    def __init__(self, starting_s: _Optional[float] = ..., running_s: _Optional[float] = ..., detecting_s: _Optional[float] = ..., waiting_s: _Optional[float] = ..., restarting_s: _Optional[float] = ..., ending_s: _Optional[float] = ...) -> None: ...
+
 class Verdict(_message.Message):
     __slots__ = ["attempt", "cause", "culprits", "exit_code", "fallen", "fallen_count", "notes", "result", "stacks", "summary", "suspects", "witness"]
     class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
@@ -404,6 +459,7 @@ class Verdict(_message.Message):
     FALLEN_FIELD_NUMBER: _ClassVar[int]
     FINALIZER_FAILED: Verdict.Cause
     HOST_LOST: Verdict.Cause
+    HOST_SICK: Verdict.Cause
     HUNG: Verdict.Cause
     LAUNCH_FAILED: Verdict.Cause
     NONE: Verdict.Cause
