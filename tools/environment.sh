@@ -17,6 +17,7 @@ declare -A packages=(
   [mpich]='python=3.12 mpich mpi4py'
   [openmpi]='openmpi'
   [py-spy]='py-spy'
+  [wrappers]='conda uv'
   [lint]='ruff=0.16 mypy=2.3'
   [python3.9]='python=3.9'
   [python3.10]='python=3.10'

@@ -17,7 +17,7 @@ esac
 
 if $all; then
   tools/packages.sh build test cluster interop
-  tools/environment.sh torch tensorflow kubernetes mpich openmpi py-spy \
+  tools/environment.sh torch tensorflow kubernetes mpich openmpi py-spy wrappers \
     python3.{9,10,11,12,13,14,14t} >/dev/null
 else
   tools/packages.sh build test
