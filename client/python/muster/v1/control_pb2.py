@@ -15,7 +15,7 @@ from muster.v1 import agent_pb2 as muster_dot_v1_dot_agent__pb2
 from muster.v1 import job_pb2 as muster_dot_v1_dot_job__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17muster/v1/control.proto\x12\tmuster.v1\x1a\x15muster/v1/agent.proto\x1a\x13muster/v1/job.proto\":\n\x0c\x45xpectedHost\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05slots\x18\x02 \x01(\x05\x12\r\n\x05spare\x18\x03 \x01(\x08\"\xcb\x01\n\x10\x43reateJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x13\n\x0blauncher_id\x18\x04 \x01(\t\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.muster.v1.Shape\x12!\n\x06policy\x18\x06 \x01(\x0b\x32\x11.muster.v1.Policy\x12&\n\x05hosts\x18\x07 \x03(\x0b\x32\x17.muster.v1.ExpectedHost\x12\x0c\n\x04user\x18\x46 \x01(\t\"\x13\n\x11\x43reateJobResponse\"e\n\x11ReportHostRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x11\n\tnode_rank\x18\x02 \x01(\x05\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x12\n\nagent_dead\x18\x04 \x01(\x08\x12\r\n\x05login\x18< \x01(\x05\"\x14\n\x12ReportHostResponse\"U\n\x10SendInputRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x13\n\x0blauncher_id\x18\x02 \x01(\t\x12\x1f\n\x05input\x18\x03 \x01(\x0b\x32\x10.muster.v1.Input\"\x13\n\x11SendInputResponse\"+\n\rGetJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\r\n\x05\x62rief\x18\x02 \x01(\x08\"\x1e\n\x0fWatchJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x7f\n\x10GetStacksRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12#\n\x05tasks\x18\x02 \x03(\x0b\x32\x14.muster.v1.TaskRange\x12\x0e\n\x06native\x18\x03 \x01(\x08\x12\x10\n\x08sample_s\x18\x04 \x01(\x01\x12\x17\n\x0f\x61nswer_within_s\x18\x05 \x01(\x01\"\x11\n\x0fListJobsRequest\"6\n\x10ListJobsResponse\x12\"\n\x04jobs\x18\x01 \x03(\x0b\x32\x14.muster.v1.JobStatus\"\x9b\x01\n\x0eStopJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0e\n\x06signal\x18\x02 \x01(\x05\x12.\n\x05\x66orce\x18\x03 \x01(\x0e\x32\x1f.muster.v1.StopJobRequest.Force\x12\x0e\n\x06reason\x18\x04 \x01(\t\",\n\x05\x46orce\x12\x0c\n\x08GRACEFUL\x10\x00\x12\x08\n\x04KILL\x10\x01\x12\x0b\n\x07\x41\x42\x41NDON\x10\x02\"!\n\x0fStopJobResponse\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"h\n\x10SignalJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0e\n\x06signal\x18\x03 \x01(\x05\x12#\n\x05tasks\x18\x04 \x03(\x0b\x32\x14.muster.v1.TaskRange\"\x13\n\x11SignalJobResponse\"\x1f\n\x10RemoveJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x13\n\x11RemoveJobResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17muster/v1/control.proto\x12\tmuster.v1\x1a\x15muster/v1/agent.proto\x1a\x13muster/v1/job.proto\":\n\x0c\x45xpectedHost\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05slots\x18\x02 \x01(\x05\x12\r\n\x05spare\x18\x03 \x01(\x08\"\xcb\x01\n\x10\x43reateJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x13\n\x0blauncher_id\x18\x04 \x01(\t\x12\x1f\n\x05shape\x18\x05 \x01(\x0b\x32\x10.muster.v1.Shape\x12!\n\x06policy\x18\x06 \x01(\x0b\x32\x11.muster.v1.Policy\x12&\n\x05hosts\x18\x07 \x03(\x0b\x32\x17.muster.v1.ExpectedHost\x12\x0c\n\x04user\x18\x46 \x01(\t\"\x13\n\x11\x43reateJobResponse\"e\n\x11ReportHostRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x11\n\tnode_rank\x18\x02 \x01(\x05\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x12\n\nagent_dead\x18\x04 \x01(\x08\x12\r\n\x05login\x18< \x01(\x05\"\x14\n\x12ReportHostResponse\"U\n\x10SendInputRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x13\n\x0blauncher_id\x18\x02 \x01(\t\x12\x1f\n\x05input\x18\x03 \x01(\x0b\x32\x10.muster.v1.Input\"\x13\n\x11SendInputResponse\"+\n\rGetJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\r\n\x05\x62rief\x18\x02 \x01(\x08\"\x1e\n\x0fWatchJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x7f\n\x10GetStacksRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12#\n\x05tasks\x18\x02 \x03(\x0b\x32\x14.muster.v1.TaskRange\x12\x0e\n\x06native\x18\x03 \x01(\x08\x12\x10\n\x08sample_s\x18\x04 \x01(\x01\x12\x17\n\x0f\x61nswer_within_s\x18\x05 \x01(\x01\"$\n\x0fListJobsRequest\x12\x11\n\tonly_live\x18\x01 \x01(\x08\"6\n\x10ListJobsResponse\x12\"\n\x04jobs\x18\x01 \x03(\x0b\x32\x14.muster.v1.JobStatus\"\x9b\x01\n\x0eStopJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0e\n\x06signal\x18\x02 \x01(\x05\x12.\n\x05\x66orce\x18\x03 \x01(\x0e\x32\x1f.muster.v1.StopJobRequest.Force\x12\x0e\n\x06reason\x18\x04 \x01(\t\",\n\x05\x46orce\x12\x0c\n\x08GRACEFUL\x10\x00\x12\x08\n\x04KILL\x10\x01\x12\x0b\n\x07\x41\x42\x41NDON\x10\x02\"!\n\x0fStopJobResponse\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"h\n\x10SignalJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0e\n\x06signal\x18\x03 \x01(\x05\x12#\n\x05tasks\x18\x04 \x03(\x0b\x32\x14.muster.v1.TaskRange\"\x13\n\x11SignalJobResponse\"\x1f\n\x10RemoveJobRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\"\x13\n\x11RemoveJobResponse\"!\n\x13RevokeTicketRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x16\n\x14RevokeTicketResponseb\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'muster.v1.control_pb2', globals())
@@ -43,21 +43,25 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _GETSTACKSREQUEST._serialized_start=679
   _GETSTACKSREQUEST._serialized_end=806
   _LISTJOBSREQUEST._serialized_start=808
-  _LISTJOBSREQUEST._serialized_end=825
-  _LISTJOBSRESPONSE._serialized_start=827
-  _LISTJOBSRESPONSE._serialized_end=881
-  _STOPJOBREQUEST._serialized_start=884
-  _STOPJOBREQUEST._serialized_end=1039
-  _STOPJOBREQUEST_FORCE._serialized_start=995
-  _STOPJOBREQUEST_FORCE._serialized_end=1039
-  _STOPJOBRESPONSE._serialized_start=1041
-  _STOPJOBRESPONSE._serialized_end=1074
-  _SIGNALJOBREQUEST._serialized_start=1076
-  _SIGNALJOBREQUEST._serialized_end=1180
-  _SIGNALJOBRESPONSE._serialized_start=1182
-  _SIGNALJOBRESPONSE._serialized_end=1201
-  _REMOVEJOBREQUEST._serialized_start=1203
-  _REMOVEJOBREQUEST._serialized_end=1234
-  _REMOVEJOBRESPONSE._serialized_start=1236
-  _REMOVEJOBRESPONSE._serialized_end=1255
+  _LISTJOBSREQUEST._serialized_end=844
+  _LISTJOBSRESPONSE._serialized_start=846
+  _LISTJOBSRESPONSE._serialized_end=900
+  _STOPJOBREQUEST._serialized_start=903
+  _STOPJOBREQUEST._serialized_end=1058
+  _STOPJOBREQUEST_FORCE._serialized_start=1014
+  _STOPJOBREQUEST_FORCE._serialized_end=1058
+  _STOPJOBRESPONSE._serialized_start=1060
+  _STOPJOBRESPONSE._serialized_end=1093
+  _SIGNALJOBREQUEST._serialized_start=1095
+  _SIGNALJOBREQUEST._serialized_end=1199
+  _SIGNALJOBRESPONSE._serialized_start=1201
+  _SIGNALJOBRESPONSE._serialized_end=1220
+  _REMOVEJOBREQUEST._serialized_start=1222
+  _REMOVEJOBREQUEST._serialized_end=1253
+  _REMOVEJOBRESPONSE._serialized_start=1255
+  _REMOVEJOBRESPONSE._serialized_end=1274
+  _REVOKETICKETREQUEST._serialized_start=1276
+  _REVOKETICKETREQUEST._serialized_end=1309
+  _REVOKETICKETRESPONSE._serialized_start=1311
+  _REVOKETICKETRESPONSE._serialized_end=1333
 # @@protoc_insertion_point(module_scope)

@@ -65,8 +65,10 @@ class GetStacksRequest(_message.Message):
     def __init__(self, job: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[_job_pb2.TaskRange, _Mapping]]] = ..., native: bool = ..., sample_s: _Optional[float] = ..., answer_within_s: _Optional[float] = ...) -> None: ...
 
 class ListJobsRequest(_message.Message):
-    __slots__ = []
-    def __init__(self) -> None: ...
+    __slots__ = ["only_live"]
+    ONLY_LIVE_FIELD_NUMBER: _ClassVar[int]
+    only_live: bool
+    def __init__(self, only_live: bool = ...) -> None: ...
 
 class ListJobsResponse(_message.Message):
     __slots__ = ["jobs"]
@@ -99,6 +101,16 @@ class ReportHostRequest(_message.Message):
     def __init__(self, job: _Optional[str] = ..., node_rank: _Optional[int] = ..., error: _Optional[str] = ..., agent_dead: bool = ..., login: _Optional[int] = ...) -> None: ...
 
 class ReportHostResponse(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class RevokeTicketRequest(_message.Message):
+    __slots__ = ["id"]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class RevokeTicketResponse(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
 
