@@ -239,6 +239,10 @@ absl::StatusOr<std::vector<v1::JobStatus>> Client::ListJobs() const {
                                     std::make_move_iterator(jobs.end()));
 }
 
+absl::StatusOr<v1::ServerStats> Client::ServerStats() const {
+  return Call(rpc::kGetServerStats, v1::GetServerStatsRequest());
+}
+
 absl::StatusOr<v1::JobStatus> Client::AwaitEnd(
     const std::function<void(const v1::JobStatus&)>& on_change) const {
   v1::WatchJobRequest request;

@@ -11,6 +11,7 @@
 #include "muster/v1/job.pb.h"
 #include "muster/v1/keys.pb.h"
 #include "muster/v1/logs.pb.h"
+#include "muster/v1/usage.pb.h"
 
 namespace muster::rpc {
 
@@ -60,6 +61,8 @@ inline constexpr Unary<v1::GetJobRequest, v1::JobStatus> kGetJob{"GetJob", kRead
 inline constexpr ServerStream<v1::WatchJobRequest, v1::JobStatus> kWatchJob{"WatchJob", kReads};
 inline constexpr Unary<v1::GetStacksRequest, v1::Stacks> kGetStacks{"GetStacks", kReads};
 inline constexpr Unary<v1::ListJobsRequest, v1::ListJobsResponse> kListJobs{"ListJobs", kReads};
+inline constexpr Unary<v1::GetServerStatsRequest, v1::ServerStats> kGetServerStats{"GetServerStats",
+                                                                                   kReads};
 inline constexpr Unary<v1::StopJobRequest, v1::StopJobResponse> kStopJob{"StopJob", kWrites};
 inline constexpr Unary<v1::SignalJobRequest, v1::SignalJobResponse> kSignalJob{"SignalJob",
                                                                                kWrites};
@@ -67,8 +70,9 @@ inline constexpr Unary<v1::RemoveJobRequest, v1::RemoveJobResponse> kRemoveJob{"
                                                                                kWrites};
 
 inline constexpr std::tuple kAllMethods{
-    kRegister, kLeave,    kGetClusterSpec, kBroadcast, kWait,      kRead,       kBarrier,
-    kWatch,    kControl,  kUploadLogs,     kReadLogs,  kCreateJob, kReportHost, kSendInput,
-    kGetJob,   kWatchJob, kGetStacks,      kListJobs,  kStopJob,   kSignalJob,  kRemoveJob};
+    kRegister,       kLeave,     kGetClusterSpec, kBroadcast,  kWait,      kRead,
+    kBarrier,        kWatch,     kControl,        kUploadLogs, kReadLogs,  kCreateJob,
+    kReportHost,     kSendInput, kGetJob,         kWatchJob,   kGetStacks, kListJobs,
+    kGetServerStats, kStopJob,   kSignalJob,      kRemoveJob};
 
 }  // namespace muster::rpc

@@ -91,6 +91,13 @@ void Core::Adopt(v1::JobStatus status) {
   job.Adopt(std::move(status));
 }
 
+void Core::ResumeHistory(const v1::JobStatus& stored) {
+  Job* job = state_->jobs.ById(stored.id());
+  if (job == nullptr || job->ended()) return;
+  job->context().counters = stored.counters();
+  job->live()->usage.Resume(stored.usage());
+}
+
 void Core::Advance(absl::Time now) {
   state_->context.timers.set_now(now);
   state_->context.timers.Fire();
@@ -179,9 +186,13 @@ void Core::Drained(CallId call) { state_->context.calls.Drained(call); }
 
 void Core::Committed(uint64_t serial) { state_->context.outbox.Committed(serial); }
 
-void Core::NoteOutput(absl::string_view job_id, int attempt, const v1::TaskId& task) {
+void Core::NoteOutput(absl::string_view job_id, int attempt, const v1::TaskId& task,
+                      int64_t bytes) {
   Job* job = state_->jobs.ById(job_id);
-  if (job == nullptr || job->ended() || attempt != job->context().attempt) return;
+  if (job == nullptr || job->ended()) return;
+  v1::JobCounters& counters = job->context().counters;
+  counters.set_log_bytes(counters.log_bytes() + bytes);
+  if (attempt != job->context().attempt) return;
   if (AttemptRunner* runner = job->live()->lifecycle.runner()) runner->NoteOutput(task);
 }
 

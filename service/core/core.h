@@ -62,6 +62,9 @@ class Core {
   // Before any request: adds a job from its status file, to be read. One that had
   // not ended gets the verdict that its server was lost.
   void Adopt(v1::JobStatus status);
+  // After Restore(): a live job takes its counters and its use of resources, which are in no row,
+  // from its status file.
+  void ResumeHistory(const v1::JobStatus& stored);
 
   // Sets the time and fires the timers that are due.
   void Advance(absl::Time now);
@@ -90,8 +93,8 @@ class Core {
   // Every batch of writes up to this Effects::serial is on disk.
   void Committed(uint64_t serial);
 
-  // A task has printed something.
-  void NoteOutput(absl::string_view job_id, int attempt, const v1::TaskId& task);
+  // A task has printed something, of so many bytes.
+  void NoteOutput(absl::string_view job_id, int attempt, const v1::TaskId& task, int64_t bytes = 0);
   // Tells the job's user something, such as that its logs have stopped.
   void Notify(absl::string_view job_id, std::string text);
   // Returns the status of the job that `call` means by `job`, if it may see that job.

@@ -75,6 +75,9 @@ void CoreDriver::ReconcileJobFiles() {
     const std::optional<v1::JobStatus> job = core_.Status(id, /*brief=*/true);
     if (!job.has_value()) continue;
     if (job->phase() != v1::JobStatus::ENDED) {
+      // A job whose file cannot be read goes on with an empty history.
+      const absl::StatusOr<StoredJob> snapshot = ReadStoredJob(state_, id, /*brief=*/false);
+      if (snapshot.ok()) core_.ResumeHistory(snapshot->status);
       ScheduleSnapshot(id, kFirstSnapshotInterval);
       continue;
     }

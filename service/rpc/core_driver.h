@@ -15,6 +15,7 @@
 #include "base/work_queue.h"
 #include "service/core/core.h"
 #include "service/logs/log_store.h"
+#include "service/rpc/call_latencies.h"
 #include "service/rpc/call_loop.h"
 #include "service/storage/database.h"
 #include "service/storage/event_store.h"
@@ -51,6 +52,8 @@ class CoreDriver {
   Core& core() { return core_; }
   LogStore& logs() { return logs_; }
   CallLoop& loop() { return loop_; }
+  CallLatencies& latencies() { return latencies_; }
+  ServerMode mode() const { return mode_; }
 
  private:
   // The next write of a live job's status, and the time since the one before.
@@ -77,6 +80,7 @@ class CoreDriver {
   // The wall clock is read only once, so that setting it fires no timer.
   const absl::Duration wall_clock_offset_ = absl::Now() - MonotonicNow();
   Core core_;
+  CallLatencies latencies_;
   // The ids of the driver's own calls count down, and those of the loop count up.
   CallId next_own_call_ = ~CallId{0};
   absl::flat_hash_set<std::string> live_jobs_;

@@ -39,7 +39,9 @@ class UploadLogsHandler final : public TypedHandler<decltype(rpc::kUploadLogs)> 
       upload_ = driver().logs().Upload(job);
     }
     for (const v1::LogChunk& chunk : request.chunks()) {
-      if (!chunk.data().empty()) driver().core().NoteOutput(job_id_, chunk.attempt(), chunk.task());
+      if (!chunk.data().empty())
+        driver().core().NoteOutput(job_id_, chunk.attempt(), chunk.task(),
+                                   std::ssize(chunk.data()));
     }
     const size_t bytes = request.ByteSizeLong() + kRequestOverheadBytes;
     unstored_bytes_ += bytes;

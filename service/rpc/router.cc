@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <tuple>
 #include <type_traits>
 
@@ -15,6 +16,7 @@
 #include "proto/ticket.h"
 #include "service/rpc/log_calls.h"
 #include "service/rpc/standard_calls.h"
+#include "service/rpc/stats_call.h"
 #include "service/rpc/typed_handler.h"
 
 namespace muster {
@@ -26,7 +28,10 @@ constexpr int64_t kLoggedRefusalsPerMinute = 10;
 template <typename Method>
 class CoreHandler final : public TypedHandler<Method> {
  public:
-  using TypedHandler<Method>::TypedHandler;
+  CoreHandler(Method method, CoreDriver& driver, Call call)
+      : TypedHandler<Method>(driver, std::move(call)) {
+    if (!Method::kServerStreams) stopwatch_.emplace(driver.latencies(), method.name);
+  }
 
   void OnDrained() override { this->driver().core().Drained(this->call().id); }
   void OnCancel() override { this->driver().core().Cancel(this->call().id); }
@@ -43,20 +48,22 @@ class CoreHandler final : public TypedHandler<Method> {
     this->driver().core().Handle(this->call(), std::move(request));
     if (Method::kClientStreams) this->ReadNext();
   }
+
+  std::optional<CallLatencies::Stopwatch> stopwatch_;
 };
 
 // A method goes to Core::Handle(), unless it has an overload of this function, as those in
 // log_calls.h have. A method with neither does not compile.
 template <typename Method>
-std::unique_ptr<CallHandler> MakeHandler(Method, CoreDriver& driver, Call call) {
-  return std::make_unique<CoreHandler<Method>>(driver, std::move(call));
+std::unique_ptr<CallHandler> MakeHandler(Method method, CoreDriver& driver, Call call) {
+  return std::make_unique<CoreHandler<Method>>(method, driver, std::move(call));
 }
 
 struct MethodRoute {
   template <typename Method>
   constexpr explicit MethodRoute(Method method)
       : name(method.name), access(method.access), make([](CoreDriver& driver, Call call) {
-          return MakeHandler(Method(), driver, std::move(call));
+          return MakeHandler(std::get<Method>(rpc::kAllMethods), driver, std::move(call));
         }) {}
 
   absl::string_view name;

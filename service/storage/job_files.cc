@@ -56,6 +56,7 @@ absl::Status WriteStoredJob(const StateDir& state, StoredJob job) {
   v1::JobStatus details;
   details.mutable_tasks()->Swap(job.status.mutable_tasks());
   details.mutable_hosts()->Swap(job.status.mutable_hosts());
+  details.set_allocated_usage(job.status.release_usage());
   const char mark = job.standing ? kStandingMark : kEmbeddedMark;
   RETURN_IF_ERROR(MakeDirectories(state.JobDir(job.status.id())));
   return ReplaceFile(state.JobFile(job.status.id(), "status"),

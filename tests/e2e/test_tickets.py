@@ -21,6 +21,7 @@ READS = {
     "WatchJob",
     "GetStacks",
     "ListJobs",
+    "GetServerStats",
 }
 UNTIL_GO = ("-n", 1, "--", "sh", "-c", "echo started; muster wait go")
 
@@ -79,7 +80,9 @@ def test_a_job_ticket_reaches_no_other_job(server, api, tmp_path, by):
     assert holder.status()["name"] == "mine"
     raw = Raw(api, tmp_path / "t")
     for job in ("other", other):
-        for name in paths(api).keys() - {"ListJobs", "Control", "CreateJob", "Register"}:
+        assert raw.code(paths(api)["GetServerStats"], b"") == "PERMISSION_DENIED"
+        unnamed = {"ListJobs", "GetServerStats", "Control", "CreateJob", "Register"}
+        for name in paths(api).keys() - unnamed:
             request = getattr(api, f"{name}Request")(job=job).SerializeToString()
             assert raw.code(paths(api)[name], request) == "PERMISSION_DENIED", name
         holder.join(job, "-n", 1, "--", "true").wait(125)

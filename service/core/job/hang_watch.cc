@@ -130,6 +130,7 @@ void HangWatch::Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& pro
   if (timeout > absl::ZeroDuration() && finding->waited >= timeout) {
     const std::string summary = absl::StrCat("no progress for ", WholeSeconds(finding->waited),
                                              " (--hang-timeout): ", finding->summary);
+    CountHang();
     runner.Stop(Hung(runner.attempt(), summary, finding->suspects, std::move(stacks)));
     return;
   }
@@ -159,8 +160,14 @@ void HangWatch::Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& pro
     progress.Notify(
         absl::StrCat("no progress for ", WholeSeconds(finding->waited), ": ", hang.summary()));
   }
+  CountHang();
   changed_ = !hang_ || hang_->summary() != hang.summary();
   hang_ = std::move(hang);
+}
+
+// A hang that has been announced was counted then.
+void HangWatch::CountHang() {
+  if (!hang_) context_.counters.set_hangs(context_.counters.hangs() + 1);
 }
 
 void HangWatch::EndPause(AttemptRunner& runner) {

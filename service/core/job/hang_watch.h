@@ -48,6 +48,7 @@ class HangWatch {
   void Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& progress);
   absl::Duration CredibleWait(absl::Duration waited);
   absl::Duration QuietTime(const HangFinding& finding) const;
+  void CountHang();
   void EndPause(AttemptRunner& runner);
 
   JobContext& context_;

@@ -20,6 +20,7 @@ void MarkEnded(v1::Verdict verdict, v1::JobStatus& status) {
   status.set_ended_at(status.now_at());
   status.clear_waiting_for();
   status.clear_hang();
+  status.clear_task_counts();
   *status.mutable_verdict() = std::move(verdict);
 }
 
@@ -169,6 +170,7 @@ void Job::SetFinalStatus(v1::JobStatus status) {
   auto tasks = std::move(*status.mutable_tasks());
   auto hosts = std::move(*status.mutable_hosts());
   final_brief_status_ = status;
+  final_brief_status_.clear_usage();
   *status.mutable_tasks() = std::move(tasks);
   *status.mutable_hosts() = std::move(hosts);
   *end_.mutable_status() = std::move(status);

@@ -1,5 +1,7 @@
 #include "service/core/job/job_status.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -40,6 +42,19 @@ void MarkStragglers(v1::JobStatus& status) {
   status.set_stragglers(FormatTasks(stragglers));
 }
 
+v1::TaskCounts CountTasks(const Attempt& attempt) {
+  const Attempt::Counts& counts = attempt.counts();
+  v1::TaskCounts tasks;
+  const int moving = counts.unexited - counts.without_progress;
+  // A task whose host was lost during its init is both unready and ended.
+  tasks.set_starting(std::min(counts.unready, moving));
+  tasks.set_running(moving - tasks.starting());
+  tasks.set_no_progress(counts.without_progress);
+  tasks.set_finalizing(counts.open - counts.unexited);
+  tasks.set_ended(attempt.size() - counts.open);
+  return tasks;
+}
+
 }  // namespace
 
 v1::JobStatus BriefStatus(const JobContext& context, const LiveJob& live, const KeyStore& keys,
@@ -61,9 +76,11 @@ v1::JobStatus BriefStatus(const JobContext& context, const LiveJob& live, const 
   status.set_placed_at(progress->placed_at());
   *status.mutable_earlier_attempts() = progress->earlier_attempts();
   *status.mutable_notices() = progress->notices();
+  *status.mutable_counters() = context.counters;
   if (const Attempt* attempt = live.lifecycle.attempt()) {
     status.set_tasks_wanted(attempt->size());
     status.set_tasks_registered(attempt->size());
+    *status.mutable_task_counts() = CountTasks(*attempt);
   } else {
     status.set_tasks_wanted(shortfall.wanted);
     status.set_tasks_registered(shortfall.registered);
@@ -80,6 +97,7 @@ v1::JobStatus BriefStatus(const JobContext& context, const LiveJob& live, const 
 }
 
 void AddTasksAndHosts(const LiveJob& live, v1::JobStatus& status) {
+  *status.mutable_usage() = live.usage.history();
   const Attempt* attempt = live.lifecycle.attempt();
   for (const Member& member : live.roster.members()) {
     v1::HostStatus& host = *status.add_hosts();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "service/core/job/gathering_report.h"
+#include "service/core/job/usage_recorder.h"
 
 namespace muster {
 
@@ -12,7 +13,8 @@ struct LiveJob {
         lifecycle(context, roster, progress),
         agents(context, roster, progress, lifecycle),
         streams(context, roster, progress, lifecycle, agents),
-        gathering(context, lifecycle, streams) {}
+        gathering(context, lifecycle, streams),
+        usage(context, lifecycle) {}
 
   Roster roster;
   JobProgress progress;
@@ -20,6 +22,7 @@ struct LiveJob {
   AgentHandler agents;
   ControlStreams streams;
   GatheringReport gathering;
+  UsageRecorder usage;
 };
 
 }  // namespace muster

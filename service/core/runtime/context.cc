@@ -34,6 +34,7 @@ void JobContext::ErasePrefix(absl::string_view rows) {
 }
 
 void JobContext::Emit(v1::Event event) {
+  if (event.has_host_lost()) counters.set_hosts_lost(counters.hosts_lost() + 1);
   // The shell closes a job's files at job_ended, so the counts must come before it.
   if (now() >= period_end_ || event.has_job_ended()) {
     ReportOmittedEvents();

@@ -48,6 +48,8 @@ class JobContext {
   const record::Job job;
   // The number of the current attempt, or of the last. Only Job sets it.
   int attempt = 0;
+  // No decision depends on these.
+  v1::JobCounters counters;
 
  private:
   void Send(v1::Event event);

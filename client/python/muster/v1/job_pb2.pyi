@@ -1,3 +1,4 @@
+from muster.v1 import usage_pb2 as _usage_pb2
 from muster.v1 import watch_pb2 as _watch_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -145,7 +146,7 @@ class Inventory(_message.Message):
     def __init__(self, cpus: _Optional[_Iterable[int]] = ..., memory: _Optional[int] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., busy_cpus: _Optional[_Iterable[int]] = ..., all_or_none: bool = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ["attempt", "attempt_at", "attempt_times", "created_at", "earlier_attempts", "ended_at", "hang", "host_list", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restart_at", "restarts", "run_id", "shape", "stragglers", "tasks", "tasks_registered", "tasks_wanted", "time", "urls", "user", "verdict", "waiting_for", "waits_for_resources"]
+    __slots__ = ["attempt", "attempt_at", "attempt_times", "counters", "created_at", "earlier_attempts", "ended_at", "hang", "host_list", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restart_at", "restarts", "run_id", "shape", "stragglers", "task_counts", "tasks", "tasks_registered", "tasks_wanted", "time", "urls", "usage", "user", "verdict", "waiting_for", "waits_for_resources"]
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class UrlsEntry(_message.Message):
@@ -158,6 +159,7 @@ class JobStatus(_message.Message):
     ATTEMPT_AT_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_TIMES_FIELD_NUMBER: _ClassVar[int]
+    COUNTERS_FIELD_NUMBER: _ClassVar[int]
     CREATED_AT_FIELD_NUMBER: _ClassVar[int]
     EARLIER_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     ENDED: JobStatus.Phase
@@ -184,8 +186,10 @@ class JobStatus(_message.Message):
     TASKS_FIELD_NUMBER: _ClassVar[int]
     TASKS_REGISTERED_FIELD_NUMBER: _ClassVar[int]
     TASKS_WANTED_FIELD_NUMBER: _ClassVar[int]
+    TASK_COUNTS_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     URLS_FIELD_NUMBER: _ClassVar[int]
+    USAGE_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
@@ -193,6 +197,7 @@ class JobStatus(_message.Message):
     attempt: int
     attempt_at: float
     attempt_times: _containers.RepeatedCompositeFieldContainer[AttemptTimes]
+    counters: _usage_pb2.JobCounters
     created_at: float
     earlier_attempts: _containers.RepeatedCompositeFieldContainer[Verdict]
     ended_at: float
@@ -211,16 +216,18 @@ class JobStatus(_message.Message):
     run_id: str
     shape: Shape
     stragglers: str
+    task_counts: _usage_pb2.TaskCounts
     tasks: _containers.RepeatedCompositeFieldContainer[TaskStatus]
     tasks_registered: int
     tasks_wanted: int
     time: TimeAccount
     urls: _containers.ScalarMap[str, str]
+    usage: _usage_pb2.UsageHistory
     user: str
     verdict: Verdict
     waiting_for: str
     waits_for_resources: bool
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ..., hang: _Optional[_Union[_watch_pb2.Hang, _Mapping]] = ..., stragglers: _Optional[str] = ..., user: _Optional[str] = ..., host_list: _Optional[str] = ..., waits_for_resources: bool = ..., time: _Optional[_Union[TimeAccount, _Mapping]] = ..., attempt_times: _Optional[_Iterable[_Union[AttemptTimes, _Mapping]]] = ..., restart_at: _Optional[float] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ..., hang: _Optional[_Union[_watch_pb2.Hang, _Mapping]] = ..., stragglers: _Optional[str] = ..., task_counts: _Optional[_Union[_usage_pb2.TaskCounts, _Mapping]] = ..., counters: _Optional[_Union[_usage_pb2.JobCounters, _Mapping]] = ..., usage: _Optional[_Union[_usage_pb2.UsageHistory, _Mapping]] = ..., user: _Optional[str] = ..., host_list: _Optional[str] = ..., waits_for_resources: bool = ..., time: _Optional[_Union[TimeAccount, _Mapping]] = ..., attempt_times: _Optional[_Iterable[_Union[AttemptTimes, _Mapping]]] = ..., restart_at: _Optional[float] = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ["at", "number", "text"]
@@ -360,7 +367,7 @@ class TaskRange(_message.Message):
     def __init__(self, role: _Optional[str] = ..., first: _Optional[int] = ..., last: _Optional[int] = ...) -> None: ...
 
 class TaskState(_message.Message):
-    __slots__ = ["cpu_percent", "ended_s", "exit", "exited_s", "finalizer", "memory", "no_progress", "phase", "pid", "problems", "ready_s", "running_s", "uncaught_error", "wait_history"]
+    __slots__ = ["cpu_percent", "ended_s", "exit", "exited_s", "finalizer", "gpu_use", "memory", "no_progress", "phase", "pid", "problems", "ready_s", "running_s", "uncaught_error", "wait_history"]
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     CPU_PERCENT_FIELD_NUMBER: _ClassVar[int]
@@ -370,6 +377,7 @@ class TaskState(_message.Message):
     EXIT_FIELD_NUMBER: _ClassVar[int]
     FINALIZER_FIELD_NUMBER: _ClassVar[int]
     FINALIZING: TaskState.Phase
+    GPU_USE_FIELD_NUMBER: _ClassVar[int]
     INITIALIZING: TaskState.Phase
     MEMORY_FIELD_NUMBER: _ClassVar[int]
     NO_PROGRESS_FIELD_NUMBER: _ClassVar[int]
@@ -388,6 +396,7 @@ class TaskState(_message.Message):
     exit: Exit
     exited_s: float
     finalizer: Exit
+    gpu_use: _usage_pb2.GpuUse
     memory: int
     no_progress: bool
     phase: TaskState.Phase
@@ -397,7 +406,7 @@ class TaskState(_message.Message):
     running_s: float
     uncaught_error: TaskError
     wait_history: _watch_pb2.WaitHistory
-    def __init__(self, phase: _Optional[_Union[TaskState.Phase, str]] = ..., pid: _Optional[int] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., finalizer: _Optional[_Union[Exit, _Mapping]] = ..., problems: _Optional[_Iterable[str]] = ..., ready_s: _Optional[float] = ..., running_s: _Optional[float] = ..., exited_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., cpu_percent: _Optional[float] = ..., memory: _Optional[int] = ..., no_progress: bool = ..., wait_history: _Optional[_Union[_watch_pb2.WaitHistory, _Mapping]] = ..., uncaught_error: _Optional[_Union[TaskError, _Mapping]] = ...) -> None: ...
+    def __init__(self, phase: _Optional[_Union[TaskState.Phase, str]] = ..., pid: _Optional[int] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., finalizer: _Optional[_Union[Exit, _Mapping]] = ..., problems: _Optional[_Iterable[str]] = ..., ready_s: _Optional[float] = ..., running_s: _Optional[float] = ..., exited_s: _Optional[float] = ..., ended_s: _Optional[float] = ..., cpu_percent: _Optional[float] = ..., memory: _Optional[int] = ..., no_progress: bool = ..., wait_history: _Optional[_Union[_watch_pb2.WaitHistory, _Mapping]] = ..., uncaught_error: _Optional[_Union[TaskError, _Mapping]] = ..., gpu_use: _Optional[_Union[_usage_pb2.GpuUse, _Mapping]] = ...) -> None: ...
 
 class TaskStatus(_message.Message):
     __slots__ = ["address", "cpus", "devices", "evidence", "host", "host_index", "last_output_at", "lost", "rank", "state", "straggler", "task"]

@@ -7,6 +7,7 @@ from muster.v1 import control_pb2 as muster_dot_v1_dot_control__pb2
 from muster.v1 import job_pb2 as muster_dot_v1_dot_job__pb2
 from muster.v1 import keys_pb2 as muster_dot_v1_dot_keys__pb2
 from muster.v1 import logs_pb2 as muster_dot_v1_dot_logs__pb2
+from muster.v1 import usage_pb2 as muster_dot_v1_dot_usage__pb2
 from muster.v1 import watch_pb2 as muster_dot_v1_dot_watch__pb2
 
 
@@ -108,6 +109,11 @@ class MusterStub(object):
                 '/muster.v1.Muster/ListJobs',
                 request_serializer=muster_dot_v1_dot_control__pb2.ListJobsRequest.SerializeToString,
                 response_deserializer=muster_dot_v1_dot_control__pb2.ListJobsResponse.FromString,
+                )
+        self.GetServerStats = channel.unary_unary(
+                '/muster.v1.Muster/GetServerStats',
+                request_serializer=muster_dot_v1_dot_usage__pb2.GetServerStatsRequest.SerializeToString,
+                response_deserializer=muster_dot_v1_dot_usage__pb2.ServerStats.FromString,
                 )
         self.StopJob = channel.unary_unary(
                 '/muster.v1.Muster/StopJob',
@@ -313,6 +319,14 @@ class MusterServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetServerStats(self, request, context):
+        """Returns the server's memory, and how long its calls take. Does not block.
+        PERMISSION_DENIED  the ticket is for one job of a standing server
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def StopJob(self, request, context):
         """Stops a job: its tasks get the signal, then SIGKILL after the grace. Does
         not block. A repeat, or a call for an ended job, changes nothing.
@@ -431,6 +445,11 @@ def add_MusterServicer_to_server(servicer, server):
                     servicer.ListJobs,
                     request_deserializer=muster_dot_v1_dot_control__pb2.ListJobsRequest.FromString,
                     response_serializer=muster_dot_v1_dot_control__pb2.ListJobsResponse.SerializeToString,
+            ),
+            'GetServerStats': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetServerStats,
+                    request_deserializer=muster_dot_v1_dot_usage__pb2.GetServerStatsRequest.FromString,
+                    response_serializer=muster_dot_v1_dot_usage__pb2.ServerStats.SerializeToString,
             ),
             'StopJob': grpc.unary_unary_rpc_method_handler(
                     servicer.StopJob,
@@ -760,6 +779,23 @@ class Muster(object):
         return grpc.experimental.unary_unary(request, target, '/muster.v1.Muster/ListJobs',
             muster_dot_v1_dot_control__pb2.ListJobsRequest.SerializeToString,
             muster_dot_v1_dot_control__pb2.ListJobsResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def GetServerStats(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/muster.v1.Muster/GetServerStats',
+            muster_dot_v1_dot_usage__pb2.GetServerStatsRequest.SerializeToString,
+            muster_dot_v1_dot_usage__pb2.ServerStats.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
