@@ -109,11 +109,11 @@ absl::StatusOr<Fd> Bind(const SocketAddress& address, bool reuse_address, int ty
   return fd;
 }
 
-absl::StatusOr<Fd> BindEveryAddress(int port, bool reuse_address) {
+absl::StatusOr<Fd> BindEveryAddress(int port, bool reuse_address, int type) {
   absl::StatusOr<Fd> fd;
   for (const char* wildcard : {"::", "0.0.0.0"}) {
     ASSIGN_OR_RETURN(const auto address, SocketAddress::Parse(JoinHostPort(wildcard, port)));
-    fd = Bind(address, reuse_address);
+    fd = Bind(address, reuse_address, type);
     if (fd.ok() || absl::IsAlreadyExists(fd.status())) break;
   }
   return fd;

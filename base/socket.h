@@ -50,7 +50,7 @@ void SetSocketOption(const Fd& socket, int level, int option, int value);
 absl::StatusOr<Fd> Bind(const SocketAddress& address, bool reuse_address, int type = SOCK_STREAM);
 // Binds `port` on every address of both families, or of IPv4 where the kernel has no IPv6. Port 0
 // lets the kernel pick.
-absl::StatusOr<Fd> BindEveryAddress(int port, bool reuse_address);
+absl::StatusOr<Fd> BindEveryAddress(int port, bool reuse_address, int type = SOCK_STREAM);
 // Makes the result of one of those two listen, or passes its error on.
 absl::StatusOr<Fd> Listen(absl::StatusOr<Fd> bound);
 

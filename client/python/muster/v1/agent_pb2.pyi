@@ -9,8 +9,9 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class AgentOrder(_message.Message):
-    __slots__ = ["acknowledged", "health_check", "input", "notices", "registered", "verdict", "waiting_for", "wanted"]
+    __slots__ = ["acknowledged", "attempt", "health_check", "input", "notices", "registered", "verdict", "waiting_for", "wanted"]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     HEALTH_CHECK_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     NOTICES_FIELD_NUMBER: _ClassVar[int]
@@ -19,6 +20,7 @@ class AgentOrder(_message.Message):
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
     WANTED_FIELD_NUMBER: _ClassVar[int]
     acknowledged: int
+    attempt: int
     health_check: int
     input: Input
     notices: _containers.RepeatedCompositeFieldContainer[_job_pb2.Notice]
@@ -26,33 +28,37 @@ class AgentOrder(_message.Message):
     verdict: _job_pb2.Verdict
     waiting_for: str
     wanted: Wanted
-    def __init__(self, registered: _Optional[_Union[RegisterResponse, _Mapping]] = ..., acknowledged: _Optional[int] = ..., wanted: _Optional[_Union[Wanted, _Mapping]] = ..., waiting_for: _Optional[str] = ..., notices: _Optional[_Iterable[_Union[_job_pb2.Notice, _Mapping]]] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., verdict: _Optional[_Union[_job_pb2.Verdict, _Mapping]] = ..., health_check: _Optional[int] = ...) -> None: ...
+    def __init__(self, registered: _Optional[_Union[RegisterResponse, _Mapping]] = ..., acknowledged: _Optional[int] = ..., wanted: _Optional[_Union[Wanted, _Mapping]] = ..., waiting_for: _Optional[str] = ..., notices: _Optional[_Iterable[_Union[_job_pb2.Notice, _Mapping]]] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., verdict: _Optional[_Union[_job_pb2.Verdict, _Mapping]] = ..., attempt: _Optional[int] = ..., health_check: _Optional[int] = ...) -> None: ...
 
 class AgentReport(_message.Message):
-    __slots__ = ["attempt", "health", "input_offset", "inventory", "leaving_signal", "probe_answers", "proposal", "register", "serial", "slots", "stop_job"]
+    __slots__ = ["attempt", "health", "input_offset", "inventory", "leaving_signal", "printing_slots", "probe_answers", "proposal", "register", "serial", "slots", "stop_job", "witnesses"]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     HEALTH_FIELD_NUMBER: _ClassVar[int]
     INPUT_OFFSET_FIELD_NUMBER: _ClassVar[int]
     INVENTORY_FIELD_NUMBER: _ClassVar[int]
     LEAVING_SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    PRINTING_SLOTS_FIELD_NUMBER: _ClassVar[int]
     PROBE_ANSWERS_FIELD_NUMBER: _ClassVar[int]
     PROPOSAL_FIELD_NUMBER: _ClassVar[int]
     REGISTER_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     SLOTS_FIELD_NUMBER: _ClassVar[int]
     STOP_JOB_FIELD_NUMBER: _ClassVar[int]
+    WITNESSES_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     health: Health
     input_offset: int
     inventory: _job_pb2.Inventory
     leaving_signal: int
+    printing_slots: _containers.RepeatedScalarFieldContainer[int]
     probe_answers: _containers.RepeatedCompositeFieldContainer[_watch_pb2.ProbeAnswer]
     proposal: int
     register: RegisterRequest
     serial: int
     slots: _containers.RepeatedCompositeFieldContainer[SlotReport]
     stop_job: bool
-    def __init__(self, register: _Optional[_Union[RegisterRequest, _Mapping]] = ..., serial: _Optional[int] = ..., attempt: _Optional[int] = ..., slots: _Optional[_Iterable[_Union[SlotReport, _Mapping]]] = ..., proposal: _Optional[int] = ..., inventory: _Optional[_Union[_job_pb2.Inventory, _Mapping]] = ..., leaving_signal: _Optional[int] = ..., stop_job: bool = ..., input_offset: _Optional[int] = ..., probe_answers: _Optional[_Iterable[_Union[_watch_pb2.ProbeAnswer, _Mapping]]] = ..., health: _Optional[_Union[Health, _Mapping]] = ...) -> None: ...
+    witnesses: WitnessReport
+    def __init__(self, register: _Optional[_Union[RegisterRequest, _Mapping]] = ..., serial: _Optional[int] = ..., attempt: _Optional[int] = ..., slots: _Optional[_Iterable[_Union[SlotReport, _Mapping]]] = ..., proposal: _Optional[int] = ..., inventory: _Optional[_Union[_job_pb2.Inventory, _Mapping]] = ..., leaving_signal: _Optional[int] = ..., stop_job: bool = ..., input_offset: _Optional[int] = ..., probe_answers: _Optional[_Iterable[_Union[_watch_pb2.ProbeAnswer, _Mapping]]] = ..., witnesses: _Optional[_Union[WitnessReport, _Mapping]] = ..., printing_slots: _Optional[_Iterable[int]] = ..., health: _Optional[_Union[Health, _Mapping]] = ...) -> None: ...
 
 class Assignment(_message.Message):
     __slots__ = ["address", "cpus", "device_type", "devices", "local_rank", "rank", "reads_stdin", "role_size", "slot", "task", "want"]
@@ -197,7 +203,7 @@ class Placement(_message.Message):
     def __init__(self, host: _Optional[str] = ..., assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ..., master_host: _Optional[str] = ..., master_port: _Optional[int] = ..., world_size: _Optional[int] = ..., local_world_size: _Optional[int] = ..., node_rank: _Optional[int] = ..., num_nodes: _Optional[int] = ..., one_task_a_node: bool = ..., node_list: _Optional[str] = ..., tasks_per_node: _Optional[str] = ...) -> None: ...
 
 class RegisterRequest(_message.Message):
-    __slots__ = ["agent_id", "has_health_command", "has_init", "health_timeout_s", "job", "lease_s", "login", "offer", "pid", "policy", "protocol", "run_id", "shape", "user", "wants_node_list", "wants_spec", "window_s"]
+    __slots__ = ["agent_id", "has_health_command", "has_init", "health_timeout_s", "job", "lease_s", "login", "offer", "pid", "policy", "protocol", "run_id", "shape", "user", "wants_node_list", "wants_spec", "window_s", "witness"]
     AGENT_ID_FIELD_NUMBER: _ClassVar[int]
     HAS_HEALTH_COMMAND_FIELD_NUMBER: _ClassVar[int]
     HAS_INIT_FIELD_NUMBER: _ClassVar[int]
@@ -215,6 +221,7 @@ class RegisterRequest(_message.Message):
     WANTS_NODE_LIST_FIELD_NUMBER: _ClassVar[int]
     WANTS_SPEC_FIELD_NUMBER: _ClassVar[int]
     WINDOW_S_FIELD_NUMBER: _ClassVar[int]
+    WITNESS_FIELD_NUMBER: _ClassVar[int]
     agent_id: str
     has_health_command: bool
     has_init: bool
@@ -232,7 +239,8 @@ class RegisterRequest(_message.Message):
     wants_node_list: bool
     wants_spec: bool
     window_s: float
-    def __init__(self, protocol: _Optional[int] = ..., job: _Optional[str] = ..., run_id: _Optional[str] = ..., agent_id: _Optional[str] = ..., shape: _Optional[_Union[_job_pb2.Shape, _Mapping]] = ..., policy: _Optional[_Union[_job_pb2.Policy, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., user: _Optional[str] = ..., lease_s: _Optional[float] = ..., window_s: _Optional[float] = ..., has_init: bool = ..., wants_spec: bool = ..., pid: _Optional[int] = ..., wants_node_list: bool = ..., health_timeout_s: _Optional[float] = ..., has_health_command: bool = ..., login: _Optional[int] = ...) -> None: ...
+    witness: WitnessEndpoint
+    def __init__(self, protocol: _Optional[int] = ..., job: _Optional[str] = ..., run_id: _Optional[str] = ..., agent_id: _Optional[str] = ..., shape: _Optional[_Union[_job_pb2.Shape, _Mapping]] = ..., policy: _Optional[_Union[_job_pb2.Policy, _Mapping]] = ..., offer: _Optional[_Union[Offer, _Mapping]] = ..., user: _Optional[str] = ..., lease_s: _Optional[float] = ..., window_s: _Optional[float] = ..., has_init: bool = ..., wants_spec: bool = ..., pid: _Optional[int] = ..., wants_node_list: bool = ..., witness: _Optional[_Union[WitnessEndpoint, _Mapping]] = ..., health_timeout_s: _Optional[float] = ..., has_health_command: bool = ..., login: _Optional[int] = ...) -> None: ...
 
 class RegisterResponse(_message.Message):
     __slots__ = ["attempt", "durable", "heartbeat_s", "job_id", "job_name", "policy", "shape", "verdict", "window_s"]
@@ -285,7 +293,7 @@ class SlotReport(_message.Message):
     def __init__(self, slot: _Optional[int] = ..., state: _Optional[_Union[_job_pb2.TaskState, _Mapping]] = ...) -> None: ...
 
 class Wanted(_message.Message):
-    __slots__ = ["attempt", "placement", "probes", "proposal", "restarts", "signals", "spec", "stop_signal"]
+    __slots__ = ["attempt", "placement", "probes", "proposal", "restarts", "signals", "spec", "stop_signal", "witnesses"]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     PLACEMENT_FIELD_NUMBER: _ClassVar[int]
     PROBES_FIELD_NUMBER: _ClassVar[int]
@@ -294,6 +302,7 @@ class Wanted(_message.Message):
     SIGNALS_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
     STOP_SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    WITNESSES_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     placement: Placement
     probes: _containers.RepeatedCompositeFieldContainer[_watch_pb2.Probe]
@@ -302,4 +311,56 @@ class Wanted(_message.Message):
     signals: _containers.RepeatedCompositeFieldContainer[SignalOrder]
     spec: _job_pb2.ClusterSpec
     stop_signal: int
-    def __init__(self, attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., proposal: _Optional[int] = ..., stop_signal: _Optional[int] = ..., signals: _Optional[_Iterable[_Union[SignalOrder, _Mapping]]] = ..., spec: _Optional[_Union[_job_pb2.ClusterSpec, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[_watch_pb2.Probe, _Mapping]]] = ...) -> None: ...
+    witnesses: Witnesses
+    def __init__(self, attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., proposal: _Optional[int] = ..., stop_signal: _Optional[int] = ..., signals: _Optional[_Iterable[_Union[SignalOrder, _Mapping]]] = ..., spec: _Optional[_Union[_job_pb2.ClusterSpec, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[_watch_pb2.Probe, _Mapping]]] = ..., witnesses: _Optional[_Union[Witnesses, _Mapping]] = ...) -> None: ...
+
+class WitnessEndpoint(_message.Message):
+    __slots__ = ["key", "port"]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    key: bytes
+    port: int
+    def __init__(self, port: _Optional[int] = ..., key: _Optional[bytes] = ...) -> None: ...
+
+class WitnessMessage(_message.Message):
+    __slots__ = ["answer", "attempt", "host", "serial"]
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    answer: bool
+    attempt: int
+    host: int
+    serial: int
+    def __init__(self, host: _Optional[int] = ..., attempt: _Optional[int] = ..., serial: _Optional[int] = ..., answer: bool = ...) -> None: ...
+
+class WitnessReport(_message.Message):
+    __slots__ = ["attempt", "dismissed", "promised"]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    DISMISSED_FIELD_NUMBER: _ClassVar[int]
+    PROMISED_FIELD_NUMBER: _ClassVar[int]
+    attempt: int
+    dismissed: _containers.RepeatedScalarFieldContainer[int]
+    promised: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, attempt: _Optional[int] = ..., promised: _Optional[_Iterable[int]] = ..., dismissed: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Witnesses(_message.Message):
+    __slots__ = ["dismiss", "host", "wants_promise", "witnesses"]
+    class Witness(_message.Message):
+        __slots__ = ["address", "host", "key"]
+        ADDRESS_FIELD_NUMBER: _ClassVar[int]
+        HOST_FIELD_NUMBER: _ClassVar[int]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        address: str
+        host: int
+        key: bytes
+        def __init__(self, host: _Optional[int] = ..., address: _Optional[str] = ..., key: _Optional[bytes] = ...) -> None: ...
+    DISMISS_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    WANTS_PROMISE_FIELD_NUMBER: _ClassVar[int]
+    WITNESSES_FIELD_NUMBER: _ClassVar[int]
+    dismiss: _containers.RepeatedScalarFieldContainer[int]
+    host: int
+    wants_promise: bool
+    witnesses: _containers.RepeatedCompositeFieldContainer[Witnesses.Witness]
+    def __init__(self, host: _Optional[int] = ..., witnesses: _Optional[_Iterable[_Union[Witnesses.Witness, _Mapping]]] = ..., wants_promise: bool = ..., dismiss: _Optional[_Iterable[int]] = ...) -> None: ...

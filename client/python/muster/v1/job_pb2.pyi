@@ -95,7 +95,7 @@ class Exit(_message.Message):
     def __init__(self, step: _Optional[_Union[Exit.Step, str]] = ..., code: _Optional[int] = ..., signal: _Optional[int] = ..., induced: bool = ..., detail: _Optional[str] = ..., out_of_memory: _Optional[str] = ..., stderr_tail: _Optional[str] = ..., error_file: _Optional[str] = ..., error: _Optional[_Union[TaskError, _Mapping]] = ..., stdout_tail: _Optional[str] = ..., killed_after_grace: bool = ..., signal_relayed: bool = ...) -> None: ...
 
 class HostStatus(_message.Message):
-    __slots__ = ["address", "error", "fault", "inventory", "last_heard_at", "login", "name", "node_rank", "pid", "registered_at", "slots", "state"]
+    __slots__ = ["address", "error", "fault", "inventory", "last_heard_at", "login", "lost_at", "name", "node_rank", "pid", "registered_at", "slots", "state"]
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     ACTIVE: HostStatus.State
@@ -109,6 +109,7 @@ class HostStatus(_message.Message):
     LEFT: HostStatus.State
     LOGIN_FIELD_NUMBER: _ClassVar[int]
     LOST: HostStatus.State
+    LOST_AT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     NODE_RANK_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -123,13 +124,14 @@ class HostStatus(_message.Message):
     inventory: Inventory
     last_heard_at: float
     login: int
+    lost_at: float
     name: str
     node_rank: int
     pid: int
     registered_at: float
     slots: int
     state: HostStatus.State
-    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[HostStatus.State, str]] = ..., address: _Optional[str] = ..., slots: _Optional[int] = ..., pid: _Optional[int] = ..., registered_at: _Optional[float] = ..., last_heard_at: _Optional[float] = ..., inventory: _Optional[_Union[Inventory, _Mapping]] = ..., error: _Optional[str] = ..., fault: _Optional[str] = ..., node_rank: _Optional[int] = ..., login: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[HostStatus.State, str]] = ..., address: _Optional[str] = ..., slots: _Optional[int] = ..., pid: _Optional[int] = ..., registered_at: _Optional[float] = ..., last_heard_at: _Optional[float] = ..., inventory: _Optional[_Union[Inventory, _Mapping]] = ..., error: _Optional[str] = ..., lost_at: _Optional[float] = ..., fault: _Optional[str] = ..., node_rank: _Optional[int] = ..., login: _Optional[int] = ...) -> None: ...
 
 class Inventory(_message.Message):
     __slots__ = ["all_or_none", "busy_cpus", "cpus", "devices", "memory"]
@@ -146,7 +148,7 @@ class Inventory(_message.Message):
     def __init__(self, cpus: _Optional[_Iterable[int]] = ..., memory: _Optional[int] = ..., devices: _Optional[_Iterable[_Union[Device, _Mapping]]] = ..., busy_cpus: _Optional[_Iterable[int]] = ..., all_or_none: bool = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ["attempt", "attempt_at", "attempt_times", "counters", "created_at", "earlier_attempts", "ended_at", "hang", "host_list", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restart_at", "restarts", "run_id", "shape", "stragglers", "task_counts", "tasks", "tasks_registered", "tasks_wanted", "time", "urls", "usage", "user", "verdict", "waiting_for", "waits_for_resources"]
+    __slots__ = ["attempt", "attempt_at", "attempt_times", "counters", "created_at", "earlier_attempts", "ended_at", "hang", "host_list", "hosts", "id", "name", "notices", "now_at", "phase", "placed_at", "policy", "restart_at", "restarts", "run_id", "shape", "stored_at", "stragglers", "takeover", "takeover_at", "task_counts", "tasks", "tasks_registered", "tasks_wanted", "time", "urls", "usage", "user", "verdict", "waiting_for", "waits_for_resources"]
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class UrlsEntry(_message.Message):
@@ -182,7 +184,10 @@ class JobStatus(_message.Message):
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     STOPPING: JobStatus.Phase
+    STORED_AT_FIELD_NUMBER: _ClassVar[int]
     STRAGGLERS_FIELD_NUMBER: _ClassVar[int]
+    TAKEOVER_AT_FIELD_NUMBER: _ClassVar[int]
+    TAKEOVER_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
     TASKS_REGISTERED_FIELD_NUMBER: _ClassVar[int]
     TASKS_WANTED_FIELD_NUMBER: _ClassVar[int]
@@ -215,7 +220,10 @@ class JobStatus(_message.Message):
     restarts: int
     run_id: str
     shape: Shape
+    stored_at: float
     stragglers: str
+    takeover: str
+    takeover_at: float
     task_counts: _usage_pb2.TaskCounts
     tasks: _containers.RepeatedCompositeFieldContainer[TaskStatus]
     tasks_registered: int
@@ -227,7 +235,7 @@ class JobStatus(_message.Message):
     verdict: Verdict
     waiting_for: str
     waits_for_resources: bool
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ..., hang: _Optional[_Union[_watch_pb2.Hang, _Mapping]] = ..., stragglers: _Optional[str] = ..., task_counts: _Optional[_Union[_usage_pb2.TaskCounts, _Mapping]] = ..., counters: _Optional[_Union[_usage_pb2.JobCounters, _Mapping]] = ..., usage: _Optional[_Union[_usage_pb2.UsageHistory, _Mapping]] = ..., user: _Optional[str] = ..., host_list: _Optional[str] = ..., waits_for_resources: bool = ..., time: _Optional[_Union[TimeAccount, _Mapping]] = ..., attempt_times: _Optional[_Iterable[_Union[AttemptTimes, _Mapping]]] = ..., restart_at: _Optional[float] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., run_id: _Optional[str] = ..., phase: _Optional[_Union[JobStatus.Phase, str]] = ..., attempt: _Optional[int] = ..., restarts: _Optional[int] = ..., shape: _Optional[_Union[Shape, _Mapping]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ..., created_at: _Optional[float] = ..., attempt_at: _Optional[float] = ..., placed_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., now_at: _Optional[float] = ..., tasks_wanted: _Optional[int] = ..., tasks_registered: _Optional[int] = ..., waiting_for: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., earlier_attempts: _Optional[_Iterable[_Union[Verdict, _Mapping]]] = ..., notices: _Optional[_Iterable[_Union[Notice, _Mapping]]] = ..., urls: _Optional[_Mapping[str, str]] = ..., tasks: _Optional[_Iterable[_Union[TaskStatus, _Mapping]]] = ..., hosts: _Optional[_Iterable[_Union[HostStatus, _Mapping]]] = ..., hang: _Optional[_Union[_watch_pb2.Hang, _Mapping]] = ..., stragglers: _Optional[str] = ..., takeover: _Optional[str] = ..., takeover_at: _Optional[float] = ..., stored_at: _Optional[float] = ..., task_counts: _Optional[_Union[_usage_pb2.TaskCounts, _Mapping]] = ..., counters: _Optional[_Union[_usage_pb2.JobCounters, _Mapping]] = ..., usage: _Optional[_Union[_usage_pb2.UsageHistory, _Mapping]] = ..., user: _Optional[str] = ..., host_list: _Optional[str] = ..., waits_for_resources: bool = ..., time: _Optional[_Union[TimeAccount, _Mapping]] = ..., attempt_times: _Optional[_Iterable[_Union[AttemptTimes, _Mapping]]] = ..., restart_at: _Optional[float] = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ["at", "number", "text"]
