@@ -22,6 +22,11 @@ inline bool MayRestart(const v1::Shape& shape, const v1::Policy& policy, bool ha
   return HasRestartLeft(policy, 0) || IsResizable(shape) || has_spares;
 }
 
+// Whether an attempt waits for resources that others have. A dry run tells what would happen now.
+inline bool WaitsForFree(const v1::Policy& policy) {
+  return policy.wait_free_s() > 0 && !policy.dry_run();
+}
+
 // Returns how long a task may stand still before the server looks for a hang.
 inline absl::Duration NoProgressAfter(const v1::Policy& policy) {
   constexpr double kUsualSeconds = 7;

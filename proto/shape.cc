@@ -85,9 +85,10 @@ std::string DescribeRole(const v1::Role& role) {
 }  // namespace
 
 absl::Status CheckJobName(absl::string_view name) {
-  if (IsName(name, kMaxIdBytes, "._-") && name[0] != '-') return absl::OkStatus();
+  if (IsName(name, kMaxIdBytes, kJobNamePunctuation) && name[0] != '-') return absl::OkStatus();
   return InvalidArgument(Quoted(name), " cannot name a job; use 1 to ", kMaxIdBytes,
-                         " letters, digits, '.', '_' and '-'");
+                         " letters, digits and any of ", kJobNamePunctuation,
+                         ", not starting with '-'");
 }
 
 absl::Status CheckJobId(absl::string_view id) {
@@ -145,7 +146,7 @@ absl::Status CheckPolicy(const v1::Policy& policy) {
                      IsSeconds(policy.grace_s()) && IsSeconds(policy.register_timeout_s()) &&
                      IsSeconds(policy.heartbeat_timeout_s()) &&
                      IsSeconds(policy.stall_timeout_s()) && IsSeconds(policy.hang_timeout_s()) &&
-                     IsSeconds(policy.settle_s());
+                     IsSeconds(policy.settle_s()) && IsSeconds(policy.wait_free_s());
   return valid ? absl::OkStatus() : InvalidArgument("policy: a count or time is out of range");
 }
 

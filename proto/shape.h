@@ -10,6 +10,10 @@
 
 namespace muster {
 
+// A job's name may have these beside letters and digits. A ticket is split at spaces and slashes,
+// and a shell reads none of these as anything but text.
+inline constexpr absl::string_view kJobNamePunctuation = "._-=,+";
+
 absl::Status CheckJobName(absl::string_view name);
 absl::Status CheckJobId(absl::string_view id);
 absl::Status CheckRoleName(absl::string_view name);

@@ -6,7 +6,10 @@
 
 namespace muster {
 
-Display::Display(const RenderOptions& options) : options_(options), out_(options.out) {
+Display::Display(const RenderOptions& options)
+    : options_(options),
+      out_(options.out),
+      folder_(/*names_hosts=*/options.prefix != RenderOptions::kTask) {
   struct stat out {};
   struct stat err {};
   const bool one_file = fstat(options.out, &out) == 0 && fstat(options.err, &err) == 0 &&
@@ -22,7 +25,8 @@ Screen& Display::ScreenFor(v1::LogChunk::Stream stream) {
 void Display::ReleaseFolded(absl::Time before) {
   folder_.Release(before, [&](const LineFolder::Line& line) {
     Screen& screen = ScreenFor(line.stream);
-    screen.BeginLine(LinePrefix(line.tasks, screen.colour()));
+    screen.BeginLine(
+        LinePrefix(LineSource(options_.prefix, line.tasks, line.hosts), screen.colour()));
     if (options_.timestamps) screen.Append(LineTime(line.time));
     screen.EndLine(line.text);
   });

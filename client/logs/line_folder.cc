@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "proto/limits.h"
+#include "proto/node_list.h"
 #include "proto/tasks.h"
 
 namespace muster {
@@ -26,6 +28,7 @@ int LineFolder::NumberOf(const v1::TaskId& task) {
 
 void LineFolder::Add(const v1::LogChunk& label, absl::string_view text, absl::Time now) {
   const int task = NumberOf(label.task());
+  if (names_hosts_) tasks_[task].host = label.host();
   std::string key = absl::StrCat(label.stream(), text);
   std::vector<int64_t>& ids = by_key_[key];
   auto place = std::partition_point(ids.begin(), ids.end(), [&](int64_t id) {
@@ -72,12 +75,27 @@ void LineFolder::Release(absl::Time before, absl::FunctionRef<void(const Line&)>
   }
 }
 
+// The hosts come in the order of their tasks, which is the user's.
+std::string LineFolder::HostsOf(const Group& group) const {
+  std::vector<int> order(group.tasks.begin(), group.tasks.end());
+  std::ranges::sort(order, {}, [&](int task) {
+    return std::pair<absl::string_view, int>(tasks_[task].id.role(), tasks_[task].id.index());
+  });
+  std::vector<std::string> hosts;
+  absl::flat_hash_set<absl::string_view> seen;
+  for (const int task : order) {
+    if (seen.insert(tasks_[task].host).second) hosts.push_back(tasks_[task].host);
+  }
+  return FormatNodeList(hosts);
+}
+
 void LineFolder::Show(int64_t id, absl::FunctionRef<void(const Line&)> show) {
   const Group& group = At(id);
   std::vector<v1::TaskId> tasks;
   tasks.reserve(group.tasks.size());
   for (const int task : group.tasks) tasks.push_back(tasks_[task].id);
   show({.tasks = FormatTasks(tasks),
+        .hosts = names_hosts_ ? HostsOf(group) : "",
         .stream = static_cast<v1::LogChunk::Stream>(group.key[0] - '0'),
         .time = group.time,
         .text = absl::string_view(group.key).substr(1)});

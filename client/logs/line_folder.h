@@ -22,13 +22,17 @@ class LineFolder {
   struct Line {
     // Such as "worker:0-63".
     std::string tasks;
+    // Such as "gpu[01-08]", if the folder names hosts.
+    std::string hosts;
     v1::LogChunk::Stream stream;
     // When the first of them printed it.
     double time;
     absl::string_view text;
   };
 
-  // `label` gives the task, stream and time.
+  explicit LineFolder(bool names_hosts = false) : names_hosts_(names_hosts) {}
+
+  // `label` gives the task, host, stream and time.
   void Add(const v1::LogChunk& label, absl::string_view text, absl::Time now);
   // Hands over the lines added up to `before`, and more if too many are held.
   void Release(absl::Time before, absl::FunctionRef<void(const Line&)> show);
@@ -49,13 +53,17 @@ class LineFolder {
   };
   struct Task {
     v1::TaskId id;
+    // The printer releases all lines before those of another attempt, which may have other hosts.
+    std::string host;
     int64_t last_group = -1;
   };
 
   Group& At(int64_t id) { return groups_[id - first_id_]; }
   int NumberOf(const v1::TaskId& task);
+  std::string HostsOf(const Group& group) const;
   void Show(int64_t id, absl::FunctionRef<void(const Line&)> show);
 
+  const bool names_hosts_;
   std::vector<Task> tasks_;
   absl::flat_hash_map<std::pair<std::string, int>, int> numbers_;
   std::deque<Group> groups_;

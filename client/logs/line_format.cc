@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "proto/tasks.h"
 
@@ -13,6 +14,13 @@ namespace muster {
 
 absl::string_view StreamName(v1::LogChunk::Stream stream) {
   return stream == v1::LogChunk::STDERR ? "stderr" : "stdout";
+}
+
+std::string LineSource(RenderOptions::Prefix prefix, absl::string_view tasks,
+                       absl::string_view hosts) {
+  if (prefix == RenderOptions::kTask || hosts.empty()) return std::string(tasks);
+  return prefix == RenderOptions::kHost ? Printable(hosts)
+                                        : absl::StrCat(Printable(hosts), " ", tasks);
 }
 
 std::string LinePrefix(absl::string_view tasks, bool colour) {

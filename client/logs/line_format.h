@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "client/logs/render_options.h"
 #include "muster/v1/logs.pb.h"
 
 namespace muster {
@@ -11,6 +12,9 @@ namespace muster {
 // Returns "stdout" or "stderr".
 absl::string_view StreamName(v1::LogChunk::Stream stream);
 
+// Returns the tasks, their hosts, or both: "n[1-2] worker:0-7".
+std::string LineSource(RenderOptions::Prefix prefix, absl::string_view tasks,
+                       absl::string_view hosts);
 // Returns "[tasks] ". A task always has the same colour.
 std::string LinePrefix(absl::string_view tasks, bool colour);
 // Returns the time as RFC 3339 in the local zone, to the millisecond, and a space.

@@ -48,11 +48,10 @@ void Printer::NoteTypedLine() {
 }
 
 bool Printer::Refresh(absl::Time now) {
-  constexpr absl::Duration kFoldWindow = absl::Seconds(1);
   Screen* const both[] = {&display_.out(), &display_.err()};
   const absl::Span<Screen* const> screens(both, both[0] == both[1] ? 1 : 2);
   for (Screen* screen : screens) screen->CheckForeground();
-  display_.ReleaseFolded(now - kFoldWindow);
+  display_.ReleaseFolded(now - display_.options().fold_window);
   const absl::Duration silence = now - written_at_;
   ShowWaitingLines(unfinished_, display_.options(), now, silence);
   prompt_.reset();

@@ -56,7 +56,8 @@ void StreamPrinter::PrintLines(absl::string_view bytes, size_t held_by_others) {
   if (options_.format == RenderOptions::kJson) {
     prefix_ = JsonLabel(label_);
   } else if (prefix_.empty() || options_.timestamps) {
-    prefix_ = LinePrefix(TaskName(label_.task()), screen_.colour());
+    prefix_ = LinePrefix(LineSource(options_.prefix, TaskName(label_.task()), label_.host()),
+                         screen_.colour());
     if (options_.timestamps) prefix_ += LineTime(label_.time());
   }
   const size_t held_before = held_bytes();

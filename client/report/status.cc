@@ -30,6 +30,7 @@ std::string FormatElapsed(double from_at, double to_at) {
 
 Cell JobState(const v1::JobStatus& job) {
   const auto lower = [](const std::string& name) { return absl::AsciiStrToLower(name); };
+  if (job.waits_for_resources()) return {"waiting", Tone::kWarning};
   if (!job.has_verdict()) return {lower(v1::JobStatus::Phase_Name(job.phase())), Tone::kStrong};
   const v1::Verdict::Result result = job.verdict().result();
   if (job.policy().dry_run() && result == v1::Verdict::SUCCEEDED) return "dry run";
@@ -178,14 +179,17 @@ std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const
 }
 
 std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style) {
-  Table table({"ID", "NAME", "STATE", "TASKS", "STARTED", "TIME", "RESTARTS", "NOTE"});
-  table.FitTerminal({"RESTARTS", "TASKS", "TIME", "STARTED"});
+  Table table(
+      {"ID", "NAME", "STATE", "USER", "HOSTS", "TASKS", "STARTED", "TIME", "RESTARTS", "NOTE"});
+  table.FitTerminal({"RESTARTS", "TASKS", "USER", "TIME", "HOSTS", "STARTED"});
+  const absl::TimeZone zone = absl::LocalTimeZone();
   for (const v1::JobStatus& job : jobs) {
     const bool succeeded = job.verdict().result() == v1::Verdict::SUCCEEDED;
     std::string note = job.has_verdict() ? job.verdict().summary() : job.waiting_for();
     if (job.has_hang()) note = HangLine(job);
-    table.Add({job.id(), job.name(), JobState(job), absl::StrCat(job.tasks_wanted()),
-               FormatElapsed(job.created_at(), job.now_at()) + " ago",
+    table.Add({job.id(), job.name(), JobState(job), job.user(),
+               Shorten(OneLine(job.host_list()), 32), absl::StrCat(job.tasks_wanted()),
+               absl::FormatTime("%Y-%m-%d %H:%M", FromSeconds(job.created_at()), zone),
                FormatElapsed(job.created_at(), job.has_verdict() ? job.ended_at() : job.now_at()),
                job.restarts() == 0 ? "" : absl::StrCat(job.restarts()),
                succeeded ? "" : Shorten(OneLine(note), 80)});

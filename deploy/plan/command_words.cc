@@ -131,13 +131,23 @@ int WrapperLength(CommandWords::const_iterator word, CommandWords::const_iterato
   if (end - word < 2) return 0;
   const absl::string_view name = ProgramName(*word);
   if (name == "nsys") return 2;
-  if (IsOneOf(name, {"uv", "conda", "mamba", "micromamba", "pixi", "poetry"})) {
+  if (IsOneOf(name,
+              {"uv", "conda", "mamba", "micromamba", "pixi", "poetry", "pdm", "hatch", "pipenv"})) {
     return word[1] == "run" ? 2 : 0;
   }
   return IsOneOf(name, {"env", "exec", "time", "nice", "nohup", "numactl", "taskset", "stdbuf",
                         "timeout", "setsid", "ionice"})
              ? 1
              : 0;
+}
+
+bool IsWrapperOptionWithValue(absl::string_view word) {
+  return IsOneOf(
+      word,
+      {"-n",          "--name",     "-p", "--prefix",      "--python", "--with",   "--extra",
+       "--group",     "--package",  "-e", "--environment", "-o",       "--output", "--project",
+       "--directory", "--env-file", "-u", "--unset",       "-C",       "--chdir",  "-s",
+       "--signal"});
 }
 
 }  // namespace
@@ -176,10 +186,7 @@ CommandWords WithoutWrappers(CommandWords words) {
     }
     // The word may be an option's value, as in `conda run -n deepspeed`.
     const std::string& before = *(word - 1);
-    if (IsOneOf(before, {"-n", "--name", "-p", "--prefix", "--python", "--with", "--extra",
-                         "--group", "--package", "-e", "--environment", "-o", "--output"})) {
-      continue;
-    }
+    if (IsWrapperOptionWithValue(before)) continue;
     CommandWords rest(word, words.end());
     if (IsPythonProgram(*word) || IsShellProgram(*word) || FindLauncher(rest)) return rest;
     if (absl::EndsWith(*word, ".py") || absl::EndsWith(*word, ".sh")) break;
@@ -189,6 +196,21 @@ CommandWords WithoutWrappers(CommandWords words) {
     if (!may_be_wrappers) break;
   }
   return words;
+}
+
+CommandWords WrappedCommand(const CommandWords& command) {
+  const CommandWords words = WithoutWrappers(command);
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (const int length = WrapperLength(word, words.end()); length > 0) {
+      word += length - 1;
+    } else if (word == words.begin() ||
+               !(IsWrapperOptionWithValue(*(word - 1)) || IsAssignment(*word) ||
+                 word->find_first_of("-0123456789") == 0)) {
+      return {word, words.end()};
+    }
+  }
+  // An assignment's value may be a secret.
+  return {command.front().substr(0, command.front().find('='))};
 }
 
 std::optional<std::string> ShellTextOf(const CommandWords& words) {

@@ -19,6 +19,9 @@ std::vector<CommandWords> UnconditionalCommands(absl::string_view shell_text);
 
 // Drops leading assignments, and wrappers such as `env`, `numactl` and `uv run` with their options.
 CommandWords WithoutWrappers(CommandWords words);
+// Does the same for a command that is not empty, but guesses where that function gives up, as at
+// `uv run my-tool`. The result is never empty.
+CommandWords WrappedCommand(const CommandWords& command);
 
 // Returns the text of a command such as `bash -ec TEXT`.
 std::optional<std::string> ShellTextOf(const CommandWords& words);

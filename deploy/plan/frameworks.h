@@ -12,9 +12,6 @@ inline constexpr absl::string_view kFrameworkChoices[] = {"torch", "tf",     "ja
                                                           "mpi",   "no-mpi", "none"};
 inline constexpr const char* kDefaultFrameworks[] = {"torch", "tf"};
 
-// A job that one of these programs starts is named after its script.
-inline constexpr absl::string_view kFrameworkLaunchers[] = {"torchrun"};
-
 // What a role's name implies where the user says nothing else.
 struct RoleDefaults {
   absl::string_view name;

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/algorithm/container.h"
+#include "base/text.h"
+#include "deploy/plan/extra_arguments.h"
 #include "deploy/plan/job_file.h"
 #include "deploy/plan/join_plan.h"
 #include "deploy/plan/nested_launchers.h"
@@ -39,7 +41,11 @@ absl::StatusOr<JobSettings> JobOptions::MergeFileAndFlags() const {
     RETURN_IF_ERROR(std::ranges::find(table, key, &Option::Key)->set(value));
   }
   job.flags = flags_.task;
-  if (!command_.empty()) job.task.command = job.flags.command = TaskCommand{.argv = command_};
+  if (!file_.empty() && AreOnlyArguments(command_)) {
+    RETURN_IF_ERROR(AppendArguments(command_, job));
+  } else if (!command_.empty()) {
+    job.task.command = job.flags.command = TaskCommand{.argv = command_};
+  }
   RETURN_IF_ERROR(DropEmptyRoles(job));
   return job;
 }
@@ -47,11 +53,13 @@ absl::StatusOr<JobSettings> JobOptions::MergeFileAndFlags() const {
 std::vector<Option> JobOptions::RunOptions() { return WithSharedOptions(RunOptionTable(flags_)); }
 std::vector<Option> JobOptions::JoinOptions() { return WithSharedOptions(JoinOptionTable(flags_)); }
 
-std::vector<Option> JobOptions::HostOptions() {
-  constexpr absl::string_view kKeys[] = {"file", "hosts", "hostfile", "exclude",    "ssh-command",
-                                         "cwd",  "env",   "iface",    "port-range", "framework"};
+std::vector<Option> JobOptions::HostOptions(const std::vector<std::string>& other_keys) {
+  constexpr absl::string_view kKeys[] = {"file", "hosts", "hostfile", "exclude", "ssh-command"};
   std::vector<Option> options = RunOptions();
-  std::erase_if(options, [&](const Option& o) { return !absl::c_linear_search(kKeys, o.Key()); });
+  std::erase_if(options, [&](const Option& option) {
+    return !absl::c_linear_search(kKeys, option.Key()) &&
+           !absl::c_linear_search(other_keys, option.Key());
+  });
   for (Option& option : options) option.group.clear();
   return options;
 }
@@ -63,6 +71,22 @@ absl::StatusOr<Plan> JobOptions::MakePlan(const LauncherEnv& environment,
   ASSIGN_OR_RETURN(Plan plan, PlanRun(std::move(job), environment, needs_command));
   RETURN_IF_ERROR(CheckNestedLaunchers(plan, environment));
   return plan;
+}
+
+absl::StatusOr<HostsPlan> JobOptions::MakeHostsPlan(const LauncherEnv& environment) const {
+  ASSIGN_OR_RETURN(const JobSettings whole, MergeFileAndFlags());
+  JobSettings job = {
+      .task = {.init = whole.task.init, .env = whole.task.env, .cwd = whole.task.cwd},
+      .per_host = 1,
+      .hosts = whole.hosts,
+      .hostfiles = whole.hostfiles,
+      .exclude = whole.exclude,
+      .launch = {.ssh_command = whole.launch.ssh_command}};
+  // ssh and pdsh have taught users to quote a pipeline as one word.
+  const bool is_script = command_.size() == 1 && ShellQuote(command_[0]) != command_[0];
+  job.task.command = is_script ? TaskCommand{.shell = command_[0]} : TaskCommand{.argv = command_};
+  ASSIGN_OR_RETURN(Plan plan, PlanRun(std::move(job), environment, /*needs_command=*/false));
+  return HostsPlan{.plan = std::move(plan), .cwd_is_default = !whole.task.cwd};
 }
 
 absl::StatusOr<AgentPlan> JobOptions::MakeJoinPlan(const LauncherEnv& environment) const {

@@ -18,6 +18,13 @@
 
 namespace muster {
 
+// A plan with every host, and one program: the words after the options, if there are any.
+struct HostsPlan {
+  Plan plan;
+  // Whether the program's directory is the launcher's, because the user named none.
+  bool cwd_is_default = false;
+};
+
 class JobOptions {
  public:
   // The options write to this object. Both lists have -f. Only `run` has those
@@ -25,9 +32,9 @@ class JobOptions {
   // has --job, --task, --node-rank and --run-id.
   std::vector<Option> RunOptions();
   std::vector<Option> JoinOptions();
-  // Returns only -H, --hostfile, --exclude and --ssh-command, and -f, --cwd, --env,
-  // --iface and --port-range, for a command that examines hosts.
-  std::vector<Option> HostOptions();
+  // Returns only -f, -H, --hostfile, --exclude, --ssh-command and the options with `other_keys`,
+  // for a command that visits hosts and starts no job.
+  std::vector<Option> HostOptions(const std::vector<std::string>& other_keys);
   // Returns where the words after the options belong.
   std::vector<std::string>* command() { return &command_; }
 
@@ -37,6 +44,9 @@ class JobOptions {
   // With `needs_command` false, a role may be left without a program.
   absl::StatusOr<Plan> MakePlan(const LauncherEnv& environment = LauncherEnv::Own(),
                                 bool needs_command = true) const;
+  // Leaves out all that the job file says of roles and sizes, and its command.
+  absl::StatusOr<HostsPlan> MakeHostsPlan(
+      const LauncherEnv& environment = LauncherEnv::Own()) const;
   // The caller adds `ticket`.
   absl::StatusOr<AgentPlan> MakeJoinPlan(const LauncherEnv& environment = LauncherEnv::Own()) const;
 

@@ -227,6 +227,10 @@ std::vector<Option> SharedOptionTable(JobSettings& job) {
   AddOptions(table, "Tasks", ProgramOptions(job.task));
   AddOptions(table, "Tasks", TaskStartOptions(job));
   AddOptions(table, "Resources", ResourceOptions(job.task));
+  AddOptions(
+      table, "Resources",
+      {{"--wait-free", "TIME", "Wait this long for GPUs and CPUs that others have (off)",
+        SetField(*job.agent.mutable_policy(), &v1::Policy::set_wait_free_s, ParseTimeoutOrOff)}});
   AddOptions(table, "Network", NetworkOptions(job.agent));
   AddOptions(table, "Failures", FailureOptions(job));
   return table;
@@ -246,9 +250,12 @@ std::vector<Option> RunOptionTable(JobSettings& job) {
                Store(job.spares, NumberIn(0, kMaxTasks))},
               {"--ssh-command", "CMD", "The remote shell that starts agents (ssh)",
                Store(job.launch.ssh_command, ParseShellLine)}});
-  AddOptions(table, "Job",
-             {{"--detach", "", "Return once the commands run, and let the job outlive the login",
-               Store(job.launch.detach)}});
+  AddOptions(
+      table, "Job",
+      {{"--detach", "", "Return once the commands run, and let the job outlive the login",
+        Store(job.launch.detach)},
+       {"--on-end", "CMD", "Shell command to run once, here, when the job has ended in any way",
+        Store(job.launch.on_end)}});
   return table;
 }
 

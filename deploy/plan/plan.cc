@@ -24,6 +24,7 @@ v1::CreateJobRequest Plan::MakeCreateJobRequest() const {
 AgentPlan Plan::MakeAgentPlan(int node_rank) const {
   const PlannedHost& host = hosts[node_rank];
   AgentPlan plan = common;
+  plan.set_job_name(name);
   plan.set_host_name(host.name);
   plan.set_node_rank(node_rank);
   for (int i = 0; i < host.slots; ++i) plan.add_slots();

@@ -32,6 +32,8 @@ struct LaunchSettings {
   // The text after --ssh-command. Empty means the system's ssh.
   std::string ssh_command;
   bool detach = false;
+  // The shell text after --on-end, or empty.
+  std::string on_end;
   // Whether srun starts the agents, on a Slurm allocation's hosts. No host is then `local`.
   bool use_srun = false;
 };

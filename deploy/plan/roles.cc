@@ -14,10 +14,6 @@
 namespace muster {
 namespace {
 
-v1::Role::Kind KindOf(const RoleSettings& role) {
-  return role.kind.value_or(DefaultsOfRole(role.name).kind);
-}
-
 Bounds CountOf(const RoleSettings& role) {
   if (role.count) return *role.count;
   const bool single = DefaultsOfRole(role.name).single ||
@@ -125,6 +121,10 @@ void SetJobWideFields(const JobSettings& job, AgentPlan& plan) {
 }
 
 }  // namespace
+
+v1::Role::Kind KindOf(const RoleSettings& role) {
+  return role.kind.value_or(DefaultsOfRole(role.name).kind);
+}
 
 absl::Status DropEmptyRoles(JobSettings& job) {
   const auto empty = [](const RoleSettings& role) { return role.count && role.count->least == 0; };

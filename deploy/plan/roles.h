@@ -9,6 +9,9 @@
 
 namespace muster {
 
+// Returns the kind that the role was given, or else the one that its name implies.
+v1::Role::Kind KindOf(const RoleSettings& role);
+
 // Takes the roles whose count is 0 out of the job. Fails if that leaves none.
 absl::Status DropEmptyRoles(JobSettings& job);
 

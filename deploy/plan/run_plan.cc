@@ -12,9 +12,11 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "deploy/plan/allocation.h"
+#include "deploy/plan/command_words.h"
 #include "deploy/plan/roles.h"
 #include "deploy/plan/slots.h"
 #include "proto/limits.h"
+#include "proto/policy.h"
 #include "proto/shape.h"
 
 namespace muster {
@@ -193,7 +195,8 @@ absl::Status SelectHosts(const JobSettings& job, Plan& plan) {
   const bool any_host_will_do = absl::c_all_of(shape.roles(), [](const v1::Role& role) {
     return role.hosts().empty() && !HasResources(role);
   });
-  if (job.nodes && shape.max_nodes() < active && any_host_will_do) {
+  const bool takes_free_hosts = job.per_gpu && WaitsForFree(plan.policy());
+  if (job.nodes && shape.max_nodes() < active && any_host_will_do && !takes_free_hosts) {
     plan.hosts.erase(plan.hosts.begin() + shape.max_nodes(), spares);
   }
   return absl::OkStatus();
@@ -222,10 +225,15 @@ absl::Status SetNodeCount(const JobSettings& job, bool in_allocation, Plan& plan
 }
 
 // Returns the word of a command that says most about it: its script, module or program.
-std::string MainWord(const std::vector<std::string>& command) {
+std::string MainWord(const std::vector<std::string>& whole) {
+  const CommandWords command = WrappedCommand(whole);
+  const std::optional<LauncherCommand> launcher = LauncherCommand::Parse(command);
+  if (launcher && !launcher->program.empty()) return MainWord(launcher->program);
   const std::string program = std::filesystem::path(command.front()).filename();
-  const bool interprets = absl::StartsWith(program, "python") || program == "sh" ||
-                          program == "bash" || absl::c_linear_search(kFrameworkLaunchers, program);
+  constexpr absl::string_view kRunAScript[] = {"sh",          "bash",   "apptainer",
+                                               "singularity", "docker", "podman"};
+  const bool interprets =
+      absl::StartsWith(program, "python") || absl::c_linear_search(kRunAScript, program);
   const auto is_script = [](const std::filesystem::path& word) {
     return word.extension() == ".py" || word.extension() == ".sh";
   };
@@ -282,7 +290,9 @@ std::string DefaultJobName(const std::string& job_file, const std::vector<std::s
   if (job_file.empty() && !command.empty()) name = MainWord(command);
   name = name.substr(0, 64);
   absl::c_replace_if(
-      name, [](char c) { return !absl::ascii_isalnum(c) && c != '.' && c != '_'; }, '-');
+      name,
+      [](char c) { return !absl::ascii_isalnum(c) && !absl::StrContains(kJobNamePunctuation, c); },
+      '-');
   name.erase(0, name.find_first_not_of("-."));
   return name.empty() ? "job" : name;
 }

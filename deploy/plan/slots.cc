@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "deploy/plan/roles.h"
 #include "proto/limits.h"
+#include "proto/policy.h"
 #include "proto/shape.h"
 
 namespace muster {
@@ -35,6 +36,7 @@ class SlotLayout {
     RETURN_IF_ERROR(CheckEnoughSlots(AllActive(), least_tasks_, "the job"));
 
     CountTheFillingRole();
+    WaitForEverySlot();
     const bool even = absl::c_none_of(has_count_, std::identity()) && !WantsResources(shape_) &&
                       (shape_.roles_size() > 1 || job_.spares > 0);
     if (hosts_.size() > 1 && (even || job_.nodes)) SpreadByDefault(job_, shape_);
@@ -174,6 +176,22 @@ class SlotLayout {
     filling->set_count(static_cast<int>(std::min<int64_t>(left, INT32_MAX)));
     filling->clear_min_count();
     fills_every_slot_ = true;
+  }
+
+  // A role without a count would start on the first GPU that is free. A job that may wait needs all
+  // its slots, on as many hosts as it must have.
+  void WaitForEverySlot() {
+    v1::Role& role = *shape_.mutable_roles(0);
+    if (!WaitsForFree(job_.agent.policy()) || job_.per_gpu || shape_.roles_size() > 1 ||
+        !HasResources(role) || role.count() > 0 || role.min_count() > 0) {
+      return;
+    }
+    std::vector<int> slots;
+    for (const int i : ActiveHostsOf(role)) slots.push_back(hosts_[i].slots);
+    absl::c_sort(slots);
+    if (shape_.min_nodes() > 0 && shape_.min_nodes() < std::ssize(slots))
+      slots.resize(shape_.min_nodes());
+    role.set_min_count(absl::c_accumulate(slots, 0));
   }
 
   // Gives each spare enough slots to replace any other host.

@@ -49,6 +49,7 @@ struct Core::State {
     record.set_id(id);
     record.set_name(name);
     record.set_run_id(source.run_id());
+    record.set_user(source.user());
     *record.mutable_shape() = source.shape();
     *record.mutable_policy() = WithDefaults(source.policy());
     record.set_created_at(ToSeconds(context.timers.now()));

@@ -148,4 +148,4 @@ def test_tab_completes_in_a_shell(muster, sandbox, shell, setup):
 def test_fish_completes(muster, sandbox):
     need_program("fish")
     script = "muster completion fish | source; complete -C 'muster status --wa'"
-    assert sandbox.run("fish", "--no-config", "-c", script).lines == ["--watch"]
+    assert sandbox.run("fish", "--no-config", "-c", script).lines == ["--wait", "--watch"]

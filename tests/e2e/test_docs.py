@@ -77,6 +77,7 @@ def start_job(server, call, *options):
 
 @each_call("run")
 def test_a_launch(muster, project, call):
+    call = [word.replace("$lr", "1e-3") for word in call]
     if {"gpu", "--gpus"} & set(call):
         muster(*on_this_host(call))
     elif {"-H", "--hostfile", "--detach"} & set(call):
@@ -90,9 +91,14 @@ def test_a_join(muster, project, call):
     assert "offer: " in muster("join", "--dry-run", *call[1:]).out
 
 
-@each_call("doctor", "completion")
+@each_call("doctor", "completion", "hosts")
 def test_a_command_that_needs_no_job(muster, project, call):
     assert muster(*on_this_host(call)).out
+
+
+@each_call("exec")
+def test_a_command_on_hosts(muster, project, call):
+    assert "exit 0 on 1 of 1 host" in muster(*on_this_host(call)).err
 
 
 @each_call("serve")

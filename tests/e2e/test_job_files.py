@@ -97,3 +97,32 @@ def test_what_the_schema_refuses_muster_refuses(muster, sandbox, text):
 def test_a_role_with_a_count_of_0_has_no_task_and_no_addresses(muster):
     run = muster("run", "--role", "ps=0", "-n", 1, "echo", "<{ps_hosts}>", "{other_hosts}")
     assert run.tasks == {"worker:0": ["<> {other_hosts}"]}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "[printf, '%s\\n', first]",
+        "printf '%s\\n' first",
+        "|\n  printf '%s\\n' \\\n    first\n",
+        "true && printf '%s\\n' first \"$@\" | cat",
+    ],
+)
+@pytest.mark.parametrize("words", [["--lr", "$(echo no) 'x'"], ["data=/mnt/a b", "+model/size=7b"]])
+def test_arguments_after_the_options_go_to_the_file_s_command(muster, sandbox, command, words):
+    job = sandbox.write("job.yaml", f"command: {command}")
+    assert muster("run", "-f", job, "--", *words).tasks == {"worker:0": ["first", *words]}
+
+
+def test_arguments_go_only_where_they_surely_belong(muster, sandbox):
+    roles = (
+        "roles:\n  worker: {command: [sh, -c, 'echo $(muster wait k) $0']}\n"
+        "  ps: {command: [sh, -c, 'muster broadcast k $0; exec sleep 600']}"
+    )
+    job = sandbox.write("job.yaml", roles)
+    assert muster("run", "-f", job, "--", "--x").tasks == {"worker:0": ["sh --x"]}
+    sandbox.write("job.yaml", "command: echo train | tee log")
+    assert 'write "$@"' in muster("run", "-f", job, "--", "--x", code=2).err
+    assert muster("run", "-f", job, "echo", "a=1").tasks == {"worker:0": ["a=1"]}
+    sandbox.write("job.yaml", "n: 1")
+    assert "no command" in muster("run", "-f", job, "--", "--x", code=2).err

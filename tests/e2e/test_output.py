@@ -113,3 +113,13 @@ def test_floods_among_many_quiet_tasks_arrive_whole(muster):
     numbers = [str(number) for number in range(1, 1_000_001)]
     assert sorted(printed) == ["worker:0", "worker:1"]
     assert all(lines == numbers for lines in printed.values())
+
+
+def test_the_prefix_may_name_the_host(muster):
+    hosts = ("--ssh-command", "sh -c 'exec /bin/sh'", "-H", "n1:2,n2")
+    run = muster("run", *hosts, "--prefix", "host", "echo", "hi")
+    assert run.lines == ["[n1] hi", "[n1] hi", "[n2] hi"]
+    assert muster("logs", "--prefix", "both", "--task", "worker:2").out == "[n2 worker:2] hi\n"
+    assert muster("logs", "--prefix", "both", "--fold").out == "[n[1-2] worker:0-2] hi\n"
+    assert "task, host, both" in muster("logs", "--prefix", "rank", code=2).err
+    assert muster("complete", "--", "logs", "--prefix", "h").out == "host\n"

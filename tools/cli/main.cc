@@ -6,6 +6,7 @@
 
 #include "base/console.h"
 #include "client/keeper/keeper.h"
+#include "client/own_verdict.h"
 #include "proto/limits.h"
 #include "tools/cli/help/help.h"
 #include "tools/cli/parsing/parser.h"
@@ -20,7 +21,7 @@ namespace {
   if (outcome.ok()) _exit(*outcome);
   const absl::Status& error = outcome.status();
   Say(error.message());
-  _exit(absl::IsInvalidArgument(error) || absl::IsOutOfRange(error) ? kExitWrongCall : kExitGaveUp);
+  _exit(ExitCodeOfError(error));
 }
 
 // Returns the exit status. `command` outlives the call, because its destructor must not run.

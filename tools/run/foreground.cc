@@ -57,8 +57,10 @@ absl::StatusOr<int> Foreground::Run() {
   const bool detach = plan.launch.detach && !dry_run;
   if (const absl::Status status = CreateJob(); !status.ok()) {
     AwaitSupervisor();
-    if (policy_.stop_signal() != 0) return kExitSignalBase + policy_.stop_signal();
-    return status;
+    if (policy_.stop_signal() == 0) return status;
+    verdict_ = OwnVerdict(v1::Verdict::STOP_REQUESTED, kExitSignalBase + policy_.stop_signal(),
+                          absl::StrCat("stopped by ", SignalName(policy_.stop_signal())));
+    return verdict_->exit_code();
   }
   WatchJob();
   if (!detach && !dry_run) ShowOutput();
@@ -147,6 +149,10 @@ void Foreground::OnStatus(const v1::JobStatus& job) {
           << (job.waiting_for().empty() ? "" : ": ") << job.waiting_for();
   progress_.Update(job);
   if (job.has_verdict()) verdict_ = job.verdict();
+  if (job.waits_for_resources() && setup_.request.plan.launch.detach && !commands_run_) {
+    progress_.Say("the job waits: " + job.waiting_for());
+    commands_run_ = true;
+  }
   if (job.placed_at() == 0 || tasks_placed_) return;
   tasks_placed_ = true;
   if (setup_.request.plan.launch.detach && !job.has_verdict()) WatchCommands();
@@ -245,6 +251,7 @@ std::string Foreground::CommandHint(absl::string_view command) const {
 
 int Foreground::Detach() {
   VLOG(1) << "detaching";
+  detached_ = true;
   ForegroundMessage message;
   message.set_detach(true);
   pipe_.Send(message);

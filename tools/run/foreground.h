@@ -33,6 +33,8 @@ class Foreground {
   // Returns the exit status, once nothing of the job is left and the verdict is printed, or once
   // the job is detached.
   absl::StatusOr<int> Run();
+  // After Run(), returns how the job ended, unless it was detached or left to stop by itself.
+  std::optional<v1::Verdict> seen_end() const { return detached_ ? std::nullopt : verdict_; }
 
  private:
   // Posts `work` to `queue`, and runs the loop until it is done or `give_up` is true. Returns
@@ -90,8 +92,9 @@ class Foreground {
   // Why the embedded server did not start.
   std::string server_error_;
   bool tasks_placed_ = false;
-  // This is only set under --detach.
+  // These are only set under --detach. The first is also set when the job waits for resources.
   bool commands_run_ = false;
+  bool detached_ = false;
   std::optional<v1::Verdict> verdict_;
   bool showing_output_ = false;
   EventLoop::Subscription stdout_closed_;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <optional>
 #include <utility>
 
 #include "base/console.h"
@@ -12,8 +13,10 @@
 #include "base/random_id.h"
 #include "base/signal_reader.h"
 #include "base/status.h"
+#include "client/own_verdict.h"
 #include "client/signal_policy.h"
 #include "tools/run/foreground.h"
+#include "tools/run/on_end.h"
 #include "tools/run/supervisor.h"
 
 namespace muster {
@@ -29,19 +32,12 @@ absl::StatusOr<Fd> OpenSupervisorDiagnostics(const RunRequest& request, const st
   return OpenFile(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
 }
 
-}  // namespace
-
-absl::StatusOr<int> RunJob(RunRequest request) {
-  SetDiagnosticsSource("run");
-  const auto& mapping = request.plan.common.signal_map();
-  const SignalPolicy policy(SignalPolicy::Receiver::kRun, {mapping.begin(), mapping.end()});
-  BlockSignals(policy.HeededSignals(IsIgnored));
-  signal(SIGPIPE, SIG_IGN);
-  signal(SIGCHLD, SIG_DFL);
+// Sets `seen_end` as Foreground::seen_end() does.
+absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy,
+                                  const std::string& job_id, std::optional<v1::Verdict>& seen_end) {
   ASSIGN_OR_RETURN(Pipe foreground_ends, MakePipe());
   ASSIGN_OR_RETURN(Pipe supervisor_ends, MakePipe());
   std::swap(foreground_ends.write, supervisor_ends.write);
-  const std::string job_id = RandomId(/*bytes=*/6);
   ASSIGN_OR_RETURN(Fd diagnostics, OpenSupervisorDiagnostics(request, job_id));
   ASSIGN_OR_RETURN(RunSetup setup, RunSetup::Prepare(std::move(request), job_id));
 
@@ -59,7 +55,33 @@ absl::StatusOr<int> RunJob(RunRequest request) {
   // It lives until the process exits: see its header.
   static auto* const foreground =
       new Foreground(std::move(setup), policy, supervisor, std::move(foreground_ends));
-  return foreground->Run();
+  absl::StatusOr<int> result = foreground->Run();
+  seen_end = foreground->seen_end();
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<int> RunJob(RunRequest request) {
+  SetDiagnosticsSource("run");
+  const auto& mapping = request.plan.common.signal_map();
+  const SignalPolicy policy(SignalPolicy::Receiver::kRun, {mapping.begin(), mapping.end()});
+  BlockSignals(policy.HeededSignals(IsIgnored));
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGCHLD, SIG_DFL);
+  const std::string job_id = RandomId(/*bytes=*/6);
+  std::optional<OnEnd> on_end;
+  if (!request.plan.launch.on_end.empty() && !request.plan.policy().dry_run()) {
+    ASSIGN_OR_RETURN(on_end, OnEnd::Start(request, job_id));
+  }
+  std::optional<v1::Verdict> seen_end;
+  absl::StatusOr<int> result = LaunchAndShow(std::move(request), policy, job_id, seen_end);
+  if (!result.ok()) {
+    seen_end = OwnVerdict(v1::Verdict::LAUNCH_FAILED, ExitCodeOfError(result.status()),
+                          result.status().message());
+  }
+  if (on_end && seen_end) on_end->RunAndShow(*seen_end);
+  return result;
 }
 
 }  // namespace muster

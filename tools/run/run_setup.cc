@@ -10,6 +10,7 @@
 #include "base/random_id.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/user.h"
 #include "deploy/launch/session/child_processes.h"
 #include "proto/shape.h"
 #include "service/storage/state_dir.h"
@@ -37,7 +38,6 @@ absl::Status UseStandingServer(RunSetup& setup) {
   // Tasks get a ticket for this job alone. One that cannot be narrowed names a job already.
   setup.access = ServerAccess::Standing(Narrow(*ticket, {.job = setup.job.id()}).value_or(*ticket),
                                         setup.request.plan.HasRemoteHosts());
-  setup.reference.options = "--ticket " + ShellQuote(path);
   return absl::OkStatus();
 }
 
@@ -51,11 +51,15 @@ absl::Status EmbedServer(RunSetup& setup) {
   setup.access = ServerAccess::Embedded(
       server.ticket(), tcp ? server.TcpTicket("127.0.0.1") : Ticket(), server.port());
   setup.job_dir = server.state().JobDir(setup.job.id());
-  if (!chosen.empty()) setup.reference.options = "--state-dir " + ShellQuote(chosen);
   return absl::OkStatus();
 }
 
 }  // namespace
+
+std::string RunRequest::LocatorWords() const {
+  if (!ticket_path.empty()) return "--ticket " + ShellQuote(ticket_path);
+  return state_dir.empty() ? "" : "--state-dir " + ShellQuote(state_dir);
+}
 
 absl::StatusOr<RunSetup> RunSetup::Prepare(RunRequest request, const std::string& job_id) {
   RunSetup setup = {.request = std::move(request)};
@@ -64,9 +68,11 @@ absl::StatusOr<RunSetup> RunSetup::Prepare(RunRequest request, const std::string
   setup.job = plan.MakeCreateJobRequest();
   setup.job.set_id(job_id);
   setup.job.set_launcher_id(RandomId());
+  setup.job.set_user(OwnUserName());
   if (NeedsNoAgents(setup.job)) plan.hosts.clear();
   if (plan.HasRemoteHosts()) RETURN_IF_ERROR(ChildProcesses::CheckFileLimit(plan.hosts.size()));
   if (!plan.policy().dry_run()) setup.reference.job = setup.job.id();
+  setup.reference.options = setup.request.LocatorWords();
   setup.request.logs.set_job(setup.job.id());
   setup.request.logs.set_follow(true);
   RETURN_IF_ERROR(setup.request.ticket_path.empty() ? EmbedServer(setup)

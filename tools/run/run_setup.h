@@ -17,6 +17,9 @@ namespace muster {
 
 // What the command line asks of `muster run`.
 struct RunRequest {
+  // Returns the options with which another command finds the job, quoted for a shell.
+  std::string LocatorWords() const;
+
   Plan plan;
   // The ticket file of a standing server. If it is empty, the supervisor embeds a server.
   std::string ticket_path;

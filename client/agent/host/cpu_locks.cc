@@ -14,11 +14,13 @@ std::string CpuLockName(int cpu) { return absl::StrCat("cpu/", cpu); }
 
 }  // namespace
 
+bool CpuLocks::IsHeldByOther(int cpu) const {
+  return !held_.contains(cpu) && IsHostLocked(CpuLockName(cpu));
+}
+
 std::vector<int> CpuLocks::BestFirst() const {
   std::vector<int> cpus = AllowedCpus();
-  std::stable_partition(cpus.begin(), cpus.end(), [&](int cpu) {
-    return held_.contains(cpu) || !IsHostLocked(CpuLockName(cpu));
-  });
+  std::stable_partition(cpus.begin(), cpus.end(), [&](int cpu) { return !IsHeldByOther(cpu); });
   return cpus;
 }
 

@@ -14,6 +14,7 @@ class CpuLocks {
  public:
   // Returns the allowed CPUs, with those that other jobs hold last.
   std::vector<int> BestFirst() const;
+  bool IsHeldByOther(int cpu) const;
   // Holds those of `cpus` that no other job does, and no others. Returns the rest.
   std::vector<int> HoldOnly(const std::set<int>& cpus);
 

@@ -12,19 +12,13 @@
 namespace muster {
 namespace {
 
-bool IsAssigned(const Gpu& gpu, const v1::Placement& placement) {
-  return std::ranges::any_of(placement.assignments(), [&](const v1::Assignment& task) {
-    return std::ranges::count(task.devices(), gpu.device.id()) > 0;
-  });
-}
-
 int64_t MostTasksOfRole(const v1::Role& role, const v1::Inventory& inventory) {
   const v1::Resources& needs = role.resources();
   int64_t most = role.count() > 0 ? role.count() : kMaxSlots;
   const auto limit = [&](int64_t there, int64_t each) {
     if (each > 0) most = std::min(most, there / each);
   };
-  limit(inventory.cpus_size(), needs.cpus());
+  limit(inventory.cpus_size() + inventory.busy_cpus_size(), needs.cpus());
   limit(inventory.memory(), needs.memory());
   const bool may_do_without = std::ranges::count(needs.device_types(), "cpu") > 0;
   const bool may_share = !needs.shared_types().empty() && inventory.devices_size() > 0;
@@ -36,14 +30,36 @@ int64_t MostTasksOfRole(const v1::Role& role, const v1::Inventory& inventory) {
 
 v1::Inventory Devices::Inventory() const {
   v1::Inventory inventory;
-  for (const int cpu : cpu_locks_.BestFirst()) inventory.add_cpus(cpu);
+  for (const int cpu : cpu_locks_.BestFirst()) {
+    const bool busy = waits_for_cpus && cpu_locks_.IsHeldByOther(cpu);
+    (busy ? inventory.mutable_busy_cpus() : inventory.mutable_cpus())->Add(cpu);
+  }
+  inventory.set_all_or_none(all_gpus_or_none);
   inventory.set_memory(UsableMemory());
   for (const Gpu& gpu : gpus_) {
     v1::Device& device = *inventory.add_devices() = gpu.device;
+    device.set_unusable(gpu.unusable);
     const std::string holder = gpu.unusable ? "" : gpu_locks_.OtherHolder(gpu.uuid);
     if (!holder.empty()) device.set_busy("held by " + holder);
   }
   return inventory;
+}
+
+std::set<std::string> Devices::LockedByOthers() const {
+  std::set<std::string> names;
+  for (const Gpu& gpu : gpus_) {
+    if (gpu_locks_.IsHeldByOther(gpu.uuid)) names.insert(gpu.uuid);
+  }
+  for (const int cpu : waits_for_cpus ? AllowedCpus() : std::vector<int>()) {
+    if (cpu_locks_.IsHeldByOther(cpu)) names.insert(absl::StrCat("CPU ", cpu));
+  }
+  return names;
+}
+
+bool Devices::IsAssigned(const Gpu& gpu, const v1::Placement& placement) const {
+  return std::ranges::any_of(placement.assignments(), [&](const v1::Assignment& task) {
+    return all_gpus_or_none || std::ranges::count(task.devices(), gpu.device.id()) > 0;
+  });
 }
 
 std::map<std::string, std::string> Devices::MaskEntries() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,9 +22,17 @@ class Devices {
   explicit Devices(std::vector<Gpu> gpus, GpuLocks::Owner owner = {})
       : gpus_(std::move(gpus)), gpu_locks_(std::move(owner)) {}
 
+  // A job that waits for what others have sets these two. With the first, a placement that has any
+  // task here takes every GPU. With the second, the CPUs that other jobs hold are not offered.
+  bool all_gpus_or_none = false;
+  bool waits_for_cpus = false;
+
   int count() const { return static_cast<int>(gpus_.size()); }
   // A GPU that another job has locked is busy, even before it is used.
   v1::Inventory Inventory() const;
+  // Returns the names of the GPUs and CPUs that the job may wait for, and that other jobs have
+  // locked. It is cheap.
+  std::set<std::string> LockedByOthers() const;
   // For each GPU whose id CUDA might take for another GPU, returns what a mask must hold instead.
   std::map<std::string, std::string> MaskEntries() const;
   // These return a clause for each GPU that is unusable, and for each that a process is using.
@@ -46,6 +55,7 @@ class Devices {
   std::vector<int> HoldCpus(const v1::Placement& placement);
 
  private:
+  bool IsAssigned(const Gpu& gpu, const v1::Placement& placement) const;
   std::vector<std::string> Describe(bool unusable) const;
 
   std::vector<Gpu> gpus_;

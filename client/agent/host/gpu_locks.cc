@@ -3,10 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "base/diagnostics.h"
 #include "base/text.h"
 #include "client/agent/host/ports.h"
@@ -21,26 +24,54 @@ constexpr size_t kUserNameInLabel = 12;
 std::string GpuLockName(const std::string& key) { return absl::StrCat("gpu/", key); }
 // A label is a second lock, whose name goes on with the holder's description.
 std::string GpuLabelPrefix(const std::string& key) { return absl::StrCat("by/", key, "/"); }
+// The name of this lock goes on with "USER/JOB_NAME".
+std::string JobNamesPrefix(const std::string& job) { return absl::StrCat("names/", job, "/"); }
+
+// A label is "JOB of USER, pid N", or "JOB, pid N". A job's name has no space.
+GpuLocks::Holder ReadGpuLabel(const std::string& key) {
+  const std::pair<std::string, std::string> label =
+      absl::StrSplit(Printable(FindHostLock(GpuLabelPrefix(key))), ", pid ");
+  GpuLocks::Holder holder;
+  std::tie(holder.job, holder.user) =
+      std::pair<std::string, std::string>(absl::StrSplit(label.first, " of "));
+  if (!absl::SimpleAtoi(label.second, &holder.pid)) holder.pid = 0;
+  return holder;
+}
 
 }  // namespace
 
 // The jobs within one job lock its GPUs among themselves, under keys of their own.
 std::string GpuLocks::KeyOf(const std::string& uuid) const {
   if (owner_.enclosing_job.empty()) return uuid;
-  const std::string label = FindHostLock(GpuLabelPrefix(uuid));
-  const std::string holder = label.substr(0, label.find_first_of(" ,"));
+  const std::string holder = ReadGpuLabel(uuid).job;
   const bool encloses = std::ranges::any_of(owner_.enclosing_job, [&](const std::string& job) {
     return job.substr(0, kJobNameInLabel) == holder;
   });
   return encloses ? uuid + "+" : uuid;
 }
 
+std::string GpuLocks::Holder::Describe() const {
+  if (job.empty()) return "another Muster job";
+  return absl::StrCat("Muster job ", job, user.empty() ? "" : " of ", user, ", pid ", pid);
+}
+
+std::optional<GpuLocks::Holder> GpuLocks::FindHolder(const std::string& uuid) {
+  if (!IsHostLocked(GpuLockName(uuid))) return std::nullopt;
+  Holder holder = ReadGpuLabel(uuid);
+  const std::pair<std::string, std::string> names =
+      absl::StrSplit(Printable(FindHostLock(JobNamesPrefix(holder.job))), '/');
+  // Two jobs that were started by `join` may have one name, and two users.
+  if (!absl::StartsWith(names.first, holder.user)) return holder;
+  std::tie(holder.user, holder.job_name) = names;
+  return holder;
+}
+
+bool GpuLocks::IsHeldByOther(const std::string& uuid) const {
+  return !Holds(uuid) && IsHostLocked(GpuLockName(KeyOf(uuid)));
+}
+
 std::string GpuLocks::OtherHolder(const std::string& uuid) const {
-  if (Holds(uuid)) return "";
-  const std::string key = KeyOf(uuid);
-  if (!IsHostLocked(GpuLockName(key))) return "";
-  const std::string label = FindHostLock(GpuLabelPrefix(key));
-  return label.empty() ? "another Muster job" : "Muster job " + Printable(label);
+  return IsHeldByOther(uuid) ? ReadGpuLabel(KeyOf(uuid)).Describe() : "";
 }
 
 bool GpuLocks::HoldOnly(const std::set<std::string>& uuids) {
@@ -60,6 +91,13 @@ bool GpuLocks::HoldOnly(const std::set<std::string>& uuids) {
     }
     // Without its label the lock works as well, and others call the holder "another Muster job".
     taken[uuid] = {*std::move(exclusion), TakeHostLock(GpuLabelPrefix(key) + label).value_or(Fd())};
+  }
+  if (!taken.empty() && !names_.valid()) {
+    // If this fails, another agent of the job on this host has told the same.
+    names_ = TakeHostLock(absl::StrCat(JobNamesPrefix(owner_.job.substr(0, kJobNameInLabel)),
+                                       owner_.user, "/",
+                                       owner_.job_name.empty() ? owner_.job : owner_.job_name))
+                 .value_or(Fd());
   }
   held_.merge(taken);
   return true;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -20,14 +21,31 @@ class GpuLocks {
     // The id and the name of the job in one of whose tasks this job runs, if it does. That job's
     // GPUs are this one's to use.
     std::vector<std::string> enclosing_job;
+    // The job's name, if `job` is its id.
+    std::string job_name;
   };
+  // What the locks tell of another job. What they do not tell is empty or 0, and long names are
+  // cut.
+  struct Holder {
+    // Returns words such as "Muster job 4e71c0d4b26e of ann, pid 4711".
+    std::string Describe() const;
+
+    std::string job;
+    std::string job_name;
+    std::string user;
+    // This is the job's agent.
+    int pid = 0;
+  };
+
+  // Returns the job that holds the GPU, if any does.
+  static std::optional<Holder> FindHolder(const std::string& uuid);
 
   GpuLocks() = default;
   explicit GpuLocks(Owner owner) : owner_(std::move(owner)) {}
 
   bool Holds(const std::string& uuid) const { return held_.contains(uuid); }
-  // Returns words such as "Muster job 4e71c0d4b26e of ann, pid 4711", or an empty string if no
-  // other job holds the GPU.
+  bool IsHeldByOther(const std::string& uuid) const;
+  // Describes that job, or returns an empty string if there is none.
   std::string OtherHolder(const std::string& uuid) const;
 
   // Holds just these GPUs. If another job has one of them, it takes no new one and returns false.
@@ -44,6 +62,8 @@ class GpuLocks {
 
   Owner owner_;
   std::map<std::string, Lock> held_;
+  // From the first lock on, this tells the names that a label has no room for.
+  Fd names_;
 };
 
 }  // namespace muster

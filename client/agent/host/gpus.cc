@@ -93,6 +93,13 @@ std::string DescribeGpuUsers(const GpuRow& row, const std::vector<GpuRow>& proce
 
 Gpu GpuOfRow(const GpuRow& row, const std::vector<GpuRow>& processes, bool is_only_gpu) {
   Gpu gpu = MakeGpu(row[kIndex], absl::StartsWith(row[kUuid], "[") ? "" : row[kUuid], row[kModel]);
+  gpu.memory_used = BytesInCell(row[kUsed]);
+  gpu.memory_total = BytesInCell(row[kTotal]);
+  for (const GpuRow& process : processes) {
+    if (process[0] != row[kUuid]) continue;
+    int pid = 0;
+    gpu.processes.push_back({absl::SimpleAtoi(process[1], &pid) ? pid : 0, Printable(process[2])});
+  }
   const auto fault = std::ranges::find_if(row, [](const std::string& cell) {
     return cell == "[GPU is lost]" || cell == "[GPU requires reset]";
   });

@@ -1,6 +1,7 @@
 // What nvidia-smi says about this host's GPUs.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,13 @@
 #include "muster/v1/job.pb.h"
 
 namespace muster {
+
+// A compute process, as nvidia-smi lists it.
+struct GpuProcess {
+  // This is 0 if nvidia-smi gives no number.
+  int pid = 0;
+  std::string program;
+};
 
 struct Gpu {
   // Its `id` is its entry in the user's CUDA_VISIBLE_DEVICES, or else nvidia-smi's index.
@@ -20,6 +28,10 @@ struct Gpu {
   std::string mask_entry;
   // No task can run on it, even by sharing it. `device.busy` says why.
   bool unusable = false;
+  // These are as they were when it was listed. Memory is in bytes, and 0 if it is not known.
+  int64_t memory_used = 0;
+  int64_t memory_total = 0;
+  std::vector<GpuProcess> processes;
 
   void MarkUnusable(absl::string_view why);
   // Returns a clause such as "GPU 1 is in use by pid 4711", for a GPU that is not free.

@@ -20,12 +20,14 @@
 #include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/user.h"
 #include "client/agent/host/cgroup.h"
 #include "client/agent/host/inherited_variables.h"
 #include "client/agent/host/network.h"
 #include "client/agent/task/frameworks.h"
 #include "client/keeper/scratch.h"
 #include "client/keeper/traced_calls.h"
+#include "proto/policy.h"
 #include "proto/shape.h"
 
 namespace muster {
@@ -55,7 +57,7 @@ std::string OwnBinary() {
 }
 
 GpuLocks::Owner GpuLockOwner(const AgentPlan& plan) {
-  GpuLocks::Owner owner = {.job = plan.job(), .user = GetEnv("USER")};
+  GpuLocks::Owner owner = {.job = plan.job(), .user = OwnUserName(), .job_name = plan.job_name()};
   for (const char* name : {"MUSTER_JOB", "MUSTER_JOB_NAME"}) {
     if (!GetEnv(name).empty()) owner.enclosing_job.push_back(GetEnv(name));
   }
@@ -108,7 +110,7 @@ absl::Status HostResources::Survey(const AgentPlan& plan) {
     const std::optional<std::string> mask = GpuMask(plan, facts.inherited);
     absl::StatusOr<std::vector<Gpu>> listed = ListGpus(mask ? mask->c_str() : nullptr);
     gpu_error_ = listed.status();
-    if (listed.ok()) devices = Devices(*std::move(listed), GpuLockOwner(plan));
+    if (listed.ok() && !listed->empty()) devices = Devices(*std::move(listed), GpuLockOwner(plan));
   }
   if (gpu_error_.ok() && devices.count() == 0 &&
       (plan.slot_per_gpu() || WantsDevices(plan.shape()))) {
@@ -117,7 +119,15 @@ absl::Status HostResources::Survey(const AgentPlan& plan) {
   if (!gpu_error_.ok()) notices.push_back(absl::StrCat("offers no GPU: ", gpu_error_.message()));
   facts.gpu_mask_entries = devices.MaskEntries();
   facts.gpu_count = devices.count();
-  if (shape_unknown || WantsResources(plan.shape())) {
+  if (WaitsForFree(plan.policy())) {
+    devices.all_gpus_or_none = plan.slot_per_gpu();
+    // A job within a task would wait for ever for that task's own CPUs.
+    devices.waits_for_cpus = GetEnv("MUSTER_ATTEMPT").empty() &&
+                             std::ranges::any_of(plan.shape().roles(), [](const v1::Role& role) {
+                               return role.resources().cpus() > 0;
+                             });
+  }
+  if (shape_unknown || WantsResources(plan.shape()) || devices.all_gpus_or_none) {
     *offer.mutable_inventory() = devices.Inventory();
   }
   return absl::OkStatus();
@@ -137,21 +147,23 @@ absl::Status HostResources::ChooseSlots(const AgentPlan& plan) {
                                      : gpu_error_.message()));
   }
   for (int i = 0; i < facts.gpu_count; ++i) offer.add_slots();
-  takes_all_gpus = !WantsDevices(plan.shape());
+  takes_all_gpus = !WantsDevices(plan.shape()) && !devices.all_gpus_or_none;
   return CheckAllGpus();
 }
 
 absl::Status HostResources::CheckAllGpus() {
   absl::Status held = takes_all_gpus ? devices.HoldAllGpus() : absl::OkStatus();
   if (held.ok()) return held;
-  return absl::UnavailableError(
-      absl::StrCat("--per-host gpu needs every GPU of ", facts.name, ", but ", held.message(),
-                   "; take free GPUs with --gpus 1, or choose some with CUDA_VISIBLE_DEVICES"));
+  return absl::UnavailableError(absl::StrCat("--per-host gpu needs every GPU of ", facts.name,
+                                             ", but ", held.message(),
+                                             "; wait with --wait-free 1h, take free GPUs with "
+                                             "--gpus 1, or choose some with CUDA_VISIBLE_DEVICES"));
 }
 
 absl::Status HostResources::Reserve(const AgentPlan& plan) {
   const int count = offer.slots_size();
-  const int locks = kFilesPerGpu * facts.gpu_count + offer.inventory().cpus_size();
+  const int locks = kFilesPerGpu * facts.gpu_count + offer.inventory().cpus_size() +
+                    offer.inventory().busy_cpus_size();
   const int files = kFilesPerSlot * count + locks + kOtherFiles;
   ASSIGN_OR_RETURN(keeper_settings_.open_files, RaiseFileLimit(files, count, facts.name));
   ASSIGN_OR_RETURN(facts.scratch_root, MakeScratchRoot());

@@ -49,7 +49,7 @@ class HostResources {
   std::vector<HeldPort> ports;
   Devices devices;
   OomDetector oom;
-  // Each task picks its own GPU, so the job holds them all.
+  // Each task picks its own GPU, so the job holds them all from its start.
   bool takes_all_gpus = false;
   // What the user should know about the host. Each is a sentence that follows the host's name.
   std::vector<std::string> notices;

@@ -9,6 +9,7 @@
 #include "base/diagnostics.h"
 #include "base/random_id.h"
 #include "base/status.h"
+#include "base/user.h"
 #include "client/agent/task/launcher_variables.h"
 #include "proto/limits.h"
 #include "proto/policy.h"
@@ -27,6 +28,8 @@ v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources&
   request.set_job(plan.job());
   request.set_run_id(plan.run_id());
   request.set_agent_id(RandomId());
+  // A launcher, which gives the name apart from the id, has made the job already.
+  if (plan.job_name().empty()) request.set_user(OwnUserName());
   if (!plan.shape().roles().empty()) *request.mutable_shape() = plan.shape();
   *request.mutable_policy() = plan.policy();
   *request.mutable_offer() = offer;

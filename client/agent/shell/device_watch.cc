@@ -19,13 +19,15 @@ constexpr absl::Duration kSurveyRetryDelay = absl::Seconds(1);
 // The interval doubles from the first to the second.
 constexpr absl::Duration kFirstGpuPoll = absl::Seconds(1);
 constexpr absl::Duration kSlowestGpuPoll = absl::Seconds(15);
+constexpr absl::Duration kLockPoll = absl::Milliseconds(250);
 constexpr size_t kMostGpusNamed = 4;
 
 bool IsFreeDevice(const v1::Device& device) { return device.busy().empty(); }
 
-bool NamesGpus(const v1::Placement& placement) {
-  return std::ranges::any_of(placement.assignments(),
-                             [](const v1::Assignment& task) { return !task.devices().empty(); });
+bool TakesGpus(const v1::Placement& placement, const Devices& devices) {
+  return std::ranges::any_of(placement.assignments(), [&](const v1::Assignment& task) {
+    return devices.all_gpus_or_none || !task.devices().empty();
+  });
 }
 
 }  // namespace
@@ -62,7 +64,7 @@ void DeviceWatch::TakeSurvey(const GpuSurvey& survey, bool tasks_may_run) {
 
 void DeviceWatch::LockDevices() {
   const v1::Wanted& wanted = core_().wanted();
-  if (wanted.proposal() == 0 || !NamesGpus(wanted.placement())) {
+  if (wanted.proposal() == 0 || !TakesGpus(wanted.placement(), host_.devices)) {
     HoldAndAnswer();
   } else if (pending_proposal_ != wanted.proposal()) {
     pending_proposal_ = wanted.proposal();
@@ -97,10 +99,12 @@ void DeviceWatch::HoldAndAnswer() {
                             FormatIndices(shared_cpus), " with another Muster job"));
     return;
   }
+  if (WaitsForFree(core_().job().policy()) && !lock_timer_.active()) WatchOthersLocks();
   const v1::Inventory inventory = host_.devices.Inventory();
   // The server deals CPUs out in the inventory's order, so only a new order can get better ones.
   const bool may_do_better =
-      !shared_cpus.empty() && !std::ranges::equal(inventory.cpus(), reported_.cpus());
+      !shared_cpus.empty() &&
+      (host_.devices.waits_for_cpus || !std::ranges::equal(inventory.cpus(), reported_.cpus()));
   if (has_gpus && !may_do_better) {
     core_().DevicesLocked(nullptr);
     return;
@@ -128,28 +132,59 @@ void DeviceWatch::CheckGpus() {
 }
 
 void DeviceWatch::SchedulePoll() {
-  if (polling_ || std::ranges::all_of(reported_.devices(), IsFreeDevice)) return;
+  const bool all_free =
+      reported_.busy_cpus().empty() && std::ranges::all_of(reported_.devices(), IsFreeDevice);
+  if (polling_ || all_free) return;
   poll_timer_ = loop_.After(poll_interval_, [this] { Poll(); });
   poll_interval_ = std::min(2 * poll_interval_, kSlowestGpuPoll);
 }
 
+bool DeviceWatch::IsPlaced() const {
+  const v1::Wanted& wanted = core_().wanted();
+  return wanted.proposal() == 0 && !wanted.placement().assignments().empty();
+}
+
 void DeviceWatch::Poll() {
   const v1::RegisterResponse& job = core_().job();
-  const v1::Wanted& wanted = core_().wanted();
-  const bool placed = wanted.proposal() == 0 && !wanted.placement().assignments().empty();
-  if (!WantsDevices(job.shape()) || (placed && !MayRestart(job.shape(), job.policy()))) return;
+  if (polling_ || (IsPlaced() && !MayRestart(job.shape(), job.policy()))) return;
+  if (!WantsDevices(job.shape()) && !host_.devices.all_gpus_or_none) {
+    if (host_.devices.waits_for_cpus) ReportChanges();
+    return;
+  }
   polling_ = true;
   SurveyGpus([this](const GpuSurvey& survey) {
     polling_ = false;
     TakeSurvey(survey, /*tasks_may_run=*/true);
-    v1::Inventory inventory = host_.devices.Inventory();
-    if (!std::ranges::equal(inventory.devices(), reported_.devices(), {}, IsFreeDevice,
-                            IsFreeDevice)) {
-      reported_ = std::move(inventory);
-      core_().InventoryChanged(reported_);
-    }
-    SchedulePoll();
+    ReportChanges();
   });
+}
+
+void DeviceWatch::ReportChanges() {
+  v1::Inventory inventory = host_.devices.Inventory();
+  // A job that waits tells its user who has each GPU.
+  const bool tells_who = lock_timer_.active();
+  const auto is_same = [&](const v1::Device& now, const v1::Device& before) {
+    return tells_who
+               ? now.busy() == before.busy()
+               : IsFreeDevice(now) == IsFreeDevice(before) && now.unusable() == before.unusable();
+  };
+  if (!std::ranges::equal(inventory.devices(), reported_.devices(), is_same) ||
+      !std::ranges::equal(inventory.busy_cpus(), reported_.busy_cpus())) {
+    reported_ = std::move(inventory);
+    core_().InventoryChanged(reported_);
+  }
+  SchedulePoll();
+}
+
+// nvidia-smi is too slow to run this often, but a look at the locks is not.
+void DeviceWatch::WatchOthersLocks() {
+  if (stopped_ || IsPlaced()) return;
+  lock_timer_ = loop_.After(kLockPoll, [this] { WatchOthersLocks(); });
+  const std::set<std::string> before =
+      std::exchange(locked_by_others_, host_.devices.LockedByOthers());
+  if (std::ranges::includes(locked_by_others_, before)) return;
+  poll_interval_ = kFirstGpuPoll;
+  poll_timer_ = loop_.After(absl::ZeroDuration(), [this] { Poll(); });
 }
 
 void DeviceWatch::NotifyOnce(const std::string& text) {

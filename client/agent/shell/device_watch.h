@@ -17,7 +17,8 @@ namespace muster {
 //
 // The GPUs are surveyed before each attempt that uses them, so that no task starts on one that was
 // taken or lost while the agent waited. While any GPU is busy they are also surveyed now and then,
-// so that the job learns when it is free. nvidia-smi runs on a thread of this object's own. All
+// so that the job learns when it is free. Under --wait-free they are surveyed at once when another
+// job releases one. nvidia-smi runs on a thread of this object's own. All
 // methods belong to the loop's thread, and what the constructor is given must outlive the object.
 class DeviceWatch {
  public:
@@ -42,6 +43,9 @@ class DeviceWatch {
   void HoldAndAnswer();
   void SchedulePoll();
   void Poll();
+  bool IsPlaced() const;
+  void ReportChanges();
+  void WatchOthersLocks();
   void NotifyOnce(const std::string& text);
   void NotifyOfUnusableGpus();
 
@@ -59,6 +63,8 @@ class DeviceWatch {
   absl::Duration poll_interval_;
   EventLoop::Subscription poll_timer_;
   bool polling_ = false;
+  std::set<std::string> locked_by_others_;
+  EventLoop::Subscription lock_timer_;
   bool stopped_ = false;
   WorkQueue surveyor_;
 };

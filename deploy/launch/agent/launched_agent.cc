@@ -17,6 +17,8 @@
 #include "client/agent/host/inherited_variables.h"
 #include "deploy/launch/agent/launcher_link.h"
 #include "deploy/launch/doctor/probe.h"
+#include "deploy/launch/exec/remote_command.h"
+#include "deploy/launch/hosts/survey_host.h"
 #include "deploy/launch/route/choose_route.h"
 #include "deploy/launch/route/peer_endpoint.h"
 #include "proto/limits.h"
@@ -112,6 +114,13 @@ void RunRemoteAgent() {
   const LaunchRequest& request = answer->launch();
   SetDiagnosticsSource("agent " + request.plan().host_name());
   VLOG(1) << "the launcher answered in " << HumanDuration(round_trip);
+  if (request.has_exec()) RunRemoteCommand(request, link);
+  if (request.survey_only()) {
+    AgentMessage message;
+    *message.mutable_survey() = SurveyHost(request.plan());
+    link.Send(message);
+    _exit(0);
+  }
   _exit(request.probe_only() ? ProbeHost(request, round_trip, link)
                              : RunLaunchedAgent(request, round_trip, link));
 }

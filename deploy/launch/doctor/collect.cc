@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <csignal>
 #include <deque>
 #include <functional>
 #include <set>
@@ -16,9 +15,7 @@
 #include "base/interfaces.h"
 #include "base/socket.h"
 #include "base/status.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "deploy/launch/session/session.h"
+#include "deploy/launch/session/host_sessions.h"
 
 namespace muster {
 namespace {
@@ -28,7 +25,6 @@ constexpr size_t kMostPeersTried = 32;
 // This leaves time for the copy of the binary, and for a slow nvidia-smi.
 constexpr absl::Duration kProbeTimeout = absl::Minutes(3);
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(30);
-constexpr absl::Duration kNoticeDelay = absl::Seconds(5);
 
 // The launcher's own host may also have been reached through ssh or srun.
 bool IsLaunchersHost(const HostResult& host) {
@@ -53,83 +49,53 @@ void MarkHostsBehindNat(const Fd& server, std::vector<HostResult>& hosts) {
 
 class HostResultCollector {
  public:
-  HostResultCollector(const Plan& plan, OwnBinary binary, int port)
-      : plan_(plan), context_{loop_, children_, plan.launch, std::move(binary)} {
-    children_.RaiseFileLimit(plan.hosts.size());
+  HostResultCollector(const Plan& plan, int port) : plan_(plan) {
     for (const std::string& host : OwnAddresses()) route_.add_hosts(host);
     route_.set_port(port);
-    for (int i = 0; i < std::ssize(plan.hosts); ++i) {
-      HostState& host = hosts_.emplace_back();
-      host.result = {.name = plan.hosts[i].name, .local = plan.hosts[i].local};
-      host.session.emplace(
-          context_, plan.hosts[i],
-          Session::Hooks{.on_message = std::bind_front(&HostResultCollector::OnMessage, this, i),
-                         .on_end = std::bind_front(&HostResultCollector::OnEnd, this, i)});
+    for (const PlannedHost& host : plan.hosts) {
+      hosts_.emplace_back().result = {.name = host.name, .local = host.local};
     }
   }
 
-  std::vector<HostResult> Run(absl::Duration login_timeout) {
-    AwaitAll(
-        [](const HostState& host) { return host.session->stage() != Session::Stage::kConnecting; },
-        login_timeout + context_.logins.LongestWait(hosts_.size()));
-    AwaitAll([](const HostState& host) { return host.result.findings.has_value(); }, kProbeTimeout);
+  absl::StatusOr<std::vector<HostResult>> Run(absl::Duration login_timeout) {
+    ASSIGN_OR_RETURN(
+        sessions_,
+        HostSessions::Open(loop_, plan_,
+                           {.on_hello = std::bind_front(&HostResultCollector::OnHello, this),
+                            .on_message = std::bind_front(&HostResultCollector::OnMessage, this),
+                            .on_end = std::bind_front(&HostResultCollector::OnEnd, this),
+                            .on_notice = Say}));
+    sessions_->AwaitLogins(login_timeout);
+    sessions_->AwaitAll([this](int i) { return hosts_[i].result.findings.has_value(); },
+                        kProbeTimeout);
     AskToProbePeers();
-    AwaitAll([](const HostState& host) { return !host.probing_peers; }, kAnswerTimeout);
+    sessions_->AwaitAll([this](int i) { return !hosts_[i].probing_peers; }, kAnswerTimeout);
+    sessions_->Close();
     std::vector<HostResult> results;
-    for (HostState& host : hosts_) {
-      host.session->HangUp();
-      results.push_back(host.result);
-    }
-    const auto gone = [](const HostState& host) { return host.session->gone(); };
-    loop_.RunUntil([&] { return absl::c_all_of(hosts_, gone); }, kAnswerTimeout);
+    results.reserve(hosts_.size());
+    for (const HostState& host : hosts_) results.push_back(host.result);
     return results;
   }
 
  private:
   struct HostState {
     HostResult result;
-    std::optional<Session> session;
     absl::Time asked_at;
     bool probing_peers = false;
   };
 
-  // Runs the loop until each host is `ready` or has failed, and fails those that take too long.
-  void AwaitAll(const std::function<bool(const HostState&)>& ready, absl::Duration timeout) {
-    const auto settled = [&](const HostState& host) {
-      return host.session->stage() == Session::Stage::kOver || ready(host);
-    };
-    const EventLoop::Subscription notice = loop_.After(kNoticeDelay, [&] {
-      std::vector<std::string> names;
-      for (const HostState& host : hosts_) {
-        if (!settled(host)) names.push_back(host.result.name);
-      }
-      if (!names.empty()) Say(absl::StrCat("waiting for ", ListSome(names, kMaxHostsListed)));
-    });
-    loop_.RunUntil([&] { return absl::c_all_of(hosts_, settled); }, timeout);
-    for (HostState& host : hosts_) {
-      if (settled(host)) continue;
-      host.session->Cancel();
-      host.result.findings.reset();
-      host.result.error =
-          absl::StrCat("no answer within ", HumanDuration(timeout),
-                       "; see where 'ssh -v' stops, and that no start-up file reads stdin");
-    }
+  void OnHello(int index, LaunchRequest& request) {
+    *request.mutable_route() = route_;
+    request.set_probe_only(true);
+    hosts_[index].result.logged_in = true;
+    hosts_[index].asked_at = absl::Now();
   }
 
   void OnMessage(int index, const AgentMessage& message) {
     HostState& host = hosts_[index];
     HostResult& result = host.result;
     const ProbeMessage& probe = message.probe();
-    if (message.has_hello()) {
-      LauncherMessage answer;
-      LaunchRequest& request = *answer.mutable_launch();
-      *request.mutable_plan() = plan_.MakeAgentPlan(index);
-      *request.mutable_route() = route_;
-      request.set_probe_only(true);
-      result.logged_in = true;
-      host.asked_at = absl::Now();
-      host.session->Send(answer);
-    } else if (probe.has_clock_micros()) {
+    if (probe.has_clock_micros()) {
       // The host read its clock at some time between the question and the answer.
       const absl::Time theirs = absl::FromUnixMicros(probe.clock_micros());
       result.clock_skew = theirs - std::max(host.asked_at, std::min(theirs, absl::Now()));
@@ -199,14 +165,13 @@ class HostResultCollector {
         host.result.tried.push_back(peer);
       }
       host.probing_peers = true;
-      host.session->Send(message);
+      sessions_->session(i).Send(message);
     }
   }
 
   const Plan& plan_;
   EventLoop loop_;
-  ChildProcesses children_{loop_};
-  SessionContext context_;
+  std::unique_ptr<HostSessions> sessions_;
   ServerRoute route_;
   std::deque<HostState> hosts_;
 };
@@ -215,14 +180,11 @@ class HostResultCollector {
 
 absl::StatusOr<std::vector<HostResult>> CollectHostResults(const Plan& plan,
                                                            absl::Duration login_timeout) {
-  signal(SIGPIPE, SIG_IGN);
-  RETURN_IF_ERROR(ChildProcesses::CheckFileLimit(plan.hosts.size()));
-  ASSIGN_OR_RETURN(OwnBinary binary, DescribeOwnBinary());
   // This socket stands in for a job's server. The kernel answers, so nothing need accept.
   ASSIGN_OR_RETURN(const Fd server, Listen(BindEveryAddress(0, /*reuse_address=*/true)));
   const int port = SocketAddress::Of(server).ToHostPort().port;
-  std::vector<HostResult> hosts =
-      HostResultCollector(plan, std::move(binary), port).Run(login_timeout);
+  ASSIGN_OR_RETURN(std::vector<HostResult> hosts,
+                   HostResultCollector(plan, port).Run(login_timeout));
   // With --iface, a host advertises another address than the one that it connects from.
   if (plan.common.iface().empty()) MarkHostsBehindNat(server, hosts);
   return hosts;

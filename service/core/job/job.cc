@@ -19,6 +19,7 @@ void MarkEnded(v1::Verdict verdict, v1::JobStatus& status) {
   status.set_phase(v1::JobStatus::ENDED);
   status.set_ended_at(status.now_at());
   status.clear_waiting_for();
+  status.clear_waits_for_resources();
   status.clear_hang();
   status.clear_task_counts();
   *status.mutable_verdict() = std::move(verdict);

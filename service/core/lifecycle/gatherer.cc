@@ -6,6 +6,7 @@
 #include "base/diagnostics.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "proto/policy.h"
 #include "proto/shape.h"
 #include "service/core/lifecycle/restart.h"
 #include "service/core/membership/place_members.h"
@@ -86,6 +87,7 @@ void Gatherer::Reserved(const Member& member, int64_t proposal, const v1::Invent
   changed_ = true;
   context_.RequestStep();
   if (!unanswered_.empty()) return;
+  if (refused_ && proposal_->hosts() > 1) resource_wait_.NoteCollision();
   if (refused_) proposal_.reset();
   Reconsider();
 }
@@ -94,6 +96,10 @@ Gatherer::Outcome Gatherer::Step(absl::Time last_arrival) {
   if (reservation_timed_out_) return {.failure = GiveUp("the devices could not be reserved")};
   Outcome outcome = reconsider_ ? TryToPlace(last_arrival) : Outcome();
   outcome.changed = changed_;
+  if (resource_wait_.begun() && !proposal_ && !released_) {
+    released_ = outcome.proposed = true;
+    NextProposalNumber();
+  }
   if (member_gone_ && !outcome.placement && !outcome.failure) {
     if (!accepts_new_hosts_) {
       outcome.failure = FindHopeless(context_.job, roster_);
@@ -118,6 +124,7 @@ Gatherer::Outcome Gatherer::TryToPlace(absl::Time last_arrival) {
     return {.placement = proposal_->placement()};
   }
   proposal_.reset();
+  const bool was_waiting = std::exchange(waits_for_resources_, false);
   if (MoreMayCome()) {
     if (roster_.awaited() > 0 || roster_.available() < shape.min_nodes() ||
         roster_.available_slots() < LeastTasks(shape)) {
@@ -133,29 +140,57 @@ Gatherer::Outcome Gatherer::TryToPlace(absl::Time last_arrival) {
   }
   roster_.RenewPorts();
   absl::StatusOr<JobPlacement> placement = ChoosePlacement(job, roster_, previous_);
-  if (placement.ok()) return Propose(*std::move(placement));
-  misfit_ = placement.status();
+  if (placement.ok()) {
+    if (resource_wait_.MayTry()) return Propose(*std::move(placement));
+    waits_for_resources_ = was_waiting;
+    return {};
+  }
+  const std::string partly_busy = DescribePartlyBusyHosts(roster_);
+  misfit_ = partly_busy.empty() ? placement.status() : absl::ResourceExhaustedError(partly_busy);
+  if (WaitsForFree(job.policy()) && FitsOnceFree(job, roster_)) return WaitForResources();
   const bool all_here = shape.max_nodes() > 0 && roster_.available() >= shape.max_nodes() &&
                         roster_.pending() == 0 && previous_.empty();
   if (MoreMayCome() && !all_here) return {};
   return {.failure = GiveUp(misfit_.message())};
 }
 
+Gatherer::Outcome Gatherer::WaitForResources() {
+  const v1::Policy& policy = context_.job.policy();
+  if (resource_wait_.expired()) {
+    return {.failure = GaveUp(
+                v1::Verdict::CANNOT_PLACE,
+                absl::StrCat("gave up after ", HumanDuration(absl::Seconds(policy.wait_free_s())),
+                             " (--wait-free): ", misfit_.message()))};
+  }
+  // The wait does not count as time for registering.
+  if (!resource_wait_.begun()) ArmDeadline(policy.wait_free_s() + policy.register_timeout_s());
+  resource_wait_.Continue();
+  waits_for_resources_ = changed_ = true;
+  return {};
+}
+
+// The number comes from the clock, so that a restarted server does not use one again.
+void Gatherer::NextProposalNumber() {
+  proposal_number_ = std::max(proposal_number_ + 1, absl::ToUnixMicros(context_.now()));
+}
+
 Gatherer::Outcome Gatherer::Propose(JobPlacement placement) {
   unanswered_.clear();
   for (const auto& assignments : placement) {
     for (const SlotAssignment& task : assignments) {
-      if ((task.devices.empty() && task.cpus.empty()) || context_.job.policy().dry_run()) continue;
-      if (roster_.members()[task.offer].record.managed()) unanswered_.insert(task.offer);
+      if (task.offer < 0 || context_.job.policy().dry_run()) continue;
+      const Member& member = roster_.members()[task.offer];
+      const bool locks =
+          !task.devices.empty() || !task.cpus.empty() || member.offer().inventory().all_or_none();
+      if (locks && member.record.managed()) unanswered_.insert(task.offer);
     }
   }
   if (unanswered_.empty()) return {.placement = std::move(placement)};
   // After the time for registering, those who are here get one heartbeat time-out to answer.
   if (timed_out_ && !deadline_.pending()) ArmDeadline(context_.job.policy().heartbeat_timeout_s());
   proposal_.emplace(context_.job, roster_, std::move(placement));
-  // The number comes from the clock, so that a restarted server does not use one again.
-  proposal_number_ = std::max(proposal_number_ + 1, absl::ToUnixMicros(context_.now()));
-  refused_ = false;
+  NextProposalNumber();
+  refused_ = released_ = false;
   changed_ = true;
   v1::Event event;
   event.mutable_devices_requested()->set_agents(static_cast<int>(unanswered_.size()));
@@ -165,7 +200,11 @@ Gatherer::Outcome Gatherer::Propose(JobPlacement placement) {
 
 Shortfall Gatherer::Waiting() const {
   Shortfall shortfall = FindShortfall(context_.job, roster_);
-  if (!misfit_.ok() && shortfall.registered == shortfall.wanted) {
+  shortfall.only_resources = waits_for_resources_;
+  if (waits_for_resources_) {
+    shortfall.text = std::string(misfit_.message());
+  } else if (!misfit_.ok() && shortfall.registered == shortfall.wanted &&
+             !(proposal_ && resource_wait_.begun())) {
     absl::StrAppend(&shortfall.text, ", but ", misfit_.message());
   }
   return shortfall;
@@ -197,7 +236,12 @@ v1::Verdict Gatherer::GiveUp(absl::string_view why) const {
   }
   const std::optional<v1::Verdict> lost =
       context_.job.launched() ? BlameLostHosts(roster_) : std::nullopt;
-  return lost ? *lost : GaveUp(v1::Verdict::CANNOT_PLACE, std::string(why));
+  if (lost) return *lost;
+  v1::Verdict verdict = GaveUp(v1::Verdict::CANNOT_PLACE, std::string(why));
+  if (FitsOnceFree(context_.job, roster_) && !context_.job.policy().dry_run()) {
+    verdict.add_notes("it would fit on idle hosts; add --wait-free 1h to wait for them");
+  }
+  return verdict;
 }
 
 void Gatherer::CheckInvariants() const {

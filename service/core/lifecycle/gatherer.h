@@ -4,6 +4,7 @@
 #include <set>
 
 #include "service/core/attempt/attempt.h"
+#include "service/core/lifecycle/resource_wait.h"
 #include "service/core/membership/shortfall.h"
 
 namespace muster {
@@ -12,12 +13,13 @@ namespace muster {
 //
 // A placement that uses devices or CPUs is only proposed at first. The agents take their host-wide
 // locks. If another job was quicker, they say what is free now, and the tasks are placed again.
+// Under --wait-free the job then gives back what it has locked, if it has to wait.
 class Gatherer {
  public:
   struct Outcome {
     // Waiting() or Obstacle() may have changed.
     bool changed = false;
-    // There is a new proposal().
+    // There is a new proposal(), or a new release_number().
     bool proposed = false;
     // When either of these is set, the gatherer has finished.
     std::optional<JobPlacement> placement;
@@ -40,6 +42,9 @@ class Gatherer {
   // The open proposal and its number. They are null and 0 while there is none.
   const Attempt* proposal() const { return proposal_ ? &*proposal_ : nullptr; }
   int64_t proposal_number() const { return proposal_ ? proposal_number_ : 0; }
+  // While this is not 0, the agents are sent an empty proposal of this number, which has them
+  // release their devices.
+  int64_t release_number() const { return released_ ? proposal_number_ : 0; }
   // Who is missing. Costs O(tasks).
   Shortfall Waiting() const;
   // What holds the attempt up other than missing agents, in words. It may be empty.
@@ -52,6 +57,8 @@ class Gatherer {
   Outcome TryToPlace(absl::Time last_arrival);
   bool MoreMayCome() const;
   Outcome Propose(JobPlacement placement);
+  Outcome WaitForResources();
+  void NextProposalNumber();
   void ArmDeadline(double timeout_s);
   v1::Verdict GiveUp(absl::string_view why) const;
 
@@ -75,6 +82,10 @@ class Gatherer {
   // The members that have yet to answer the proposal, and whether any has refused it.
   std::set<int> unanswered_;
   bool refused_ = false;
+  // Only resources that others have were missing at the last try.
+  bool waits_for_resources_ = false;
+  bool released_ = false;
+  ResourceWait resource_wait_{context_, [this] { RosterChanged(); }};
   Timer settle_timer_{context_.timers};
   Timer deadline_{context_.timers};
 };

@@ -213,10 +213,14 @@ void Lifecycle::ConsiderGrowth() {
 
 std::optional<v1::Wanted> Lifecycle::WantedOf(const Member& member) const {
   const Attempt* placed = runner_ ? attempt() : gatherer_->proposal();
-  if (placed == nullptr) return std::nullopt;
+  if (placed == nullptr && gatherer_->release_number() == 0) return std::nullopt;
   v1::Wanted wanted;
   wanted.set_attempt(progress_->attempt());
   wanted.set_restarts(progress_->restarts());
+  if (placed == nullptr) {
+    wanted.set_proposal(gatherer_->release_number());
+    return wanted;
+  }
   *wanted.mutable_placement() = placed->PlacementOf(&member);
   if (gatherer_) {
     wanted.set_proposal(gatherer_->proposal_number());

@@ -92,6 +92,14 @@ v1::Shape WithoutResources(v1::Shape shape) {
   return shape;
 }
 
+const v1::Device* DeviceThatKeepsOut(const v1::Inventory& inventory) {
+  if (!inventory.all_or_none()) return nullptr;
+  for (const v1::Device& device : inventory.devices()) {
+    if (!device.busy().empty()) return &device;
+  }
+  return nullptr;
+}
+
 std::vector<const Member*> AvailableInOrder(const Roster& roster, const JobPlacement& previous) {
   return InOrder(roster, previous, std::mem_fn(&Member::available));
 }
@@ -117,6 +125,9 @@ int CountHosts(const JobPlacement& placement) {
 absl::StatusOr<JobPlacement> ChoosePlacement(const record::Job& job, const Roster& roster,
                                              const JobPlacement& previous) {
   Members members = AvailableInOrder(roster, previous);
+  std::erase_if(members, [](const Member* member) {
+    return DeviceThatKeepsOut(member->offer().inventory()) != nullptr;
+  });
   absl::StatusOr<JobPlacement> placement = PlaceSparingly(job.shape(), roster, members, previous);
   const auto suspect = [](const Member* member) {
     return member->record.blame() >= kBlameToGiveWay;

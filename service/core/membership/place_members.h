@@ -16,6 +16,9 @@ absl::StatusOr<JobPlacement> ChoosePlacement(const record::Job& job, const Roste
 // CPUs and memory. An error means that waiting for those members cannot help.
 absl::StatusOr<JobPlacement> BestCasePlacement(const record::Job& job, const Roster& roster);
 
+// Returns the first busy device of a host that takes part with all its devices or none, or null.
+const v1::Device* DeviceThatKeepsOut(const v1::Inventory& inventory);
+
 // Returns the available members in the user's order, with spares last.
 std::vector<const Member*> AvailableInOrder(const Roster& roster, const JobPlacement& previous);
 v1::Shape WithoutResources(v1::Shape shape);

@@ -66,6 +66,7 @@ absl::Status CheckCreation(const v1::CreateJobRequest& request) {
   RETURN_IF_ERROR(CheckJobId(request.id()));
   RETURN_IF_ERROR(CheckJobName(request.name()));
   RETURN_IF_ERROR(CheckLength("run_id", request.run_id(), kLongestName));
+  RETURN_IF_ERROR(CheckLength("user", request.user(), kMaxIdBytes));
   RETURN_IF_ERROR(CheckLength("launcher_id", request.launcher_id(), kMaxIdBytes));
   RETURN_IF_ERROR(CheckShape(request.shape()));
   RETURN_IF_ERROR(CheckPolicy(request.policy()));
@@ -93,6 +94,7 @@ absl::Status CheckRegistration(const v1::RegisterRequest& request) {
   }
   if (!request.job().empty()) RETURN_IF_ERROR(CheckJobName(request.job()));
   if (request.agent_id().empty()) return InvalidArgument("agent_id is empty; choose one at random");
+  RETURN_IF_ERROR(CheckLength("user", request.user(), kMaxIdBytes));
   RETURN_IF_ERROR(CheckLength("agent_id", request.agent_id(), kMaxIdBytes));
   RETURN_IF_ERROR(CheckLength("run_id", request.run_id(), kLongestName));
   if (!(request.lease_s() >= 0 && request.window_s() >= 0)) {
@@ -135,6 +137,7 @@ std::string DescribeOverride(const v1::Policy& asked, const record::Job& job) {
   compare("--heartbeat-timeout", &v1::Policy::heartbeat_timeout_s, time);
   compare("--hang-timeout", &v1::Policy::hang_timeout_s, time);
   compare("--stall-timeout", &v1::Policy::stall_timeout_s, time);
+  compare("--wait-free", &v1::Policy::wait_free_s, time);
   compare("--log-limit", &v1::Policy::log_limit, size);
   if (theirs.empty()) return "";
   return absl::StrCat("an agent asked for ", absl::StrJoin(theirs, " "), ", but the job keeps ",

@@ -13,6 +13,8 @@ struct Shortfall {
   int registered = 0;
   // Such as "14/16 registered, missing: worker:6-7 (n4)".
   std::string text;
+  // The job waits for nothing but resources that others have.
+  bool only_resources = false;
 };
 
 // Costs O(tasks).

@@ -1,6 +1,7 @@
 #include "deploy/plan/run_plan.h"
 
 #include "tests/unit/plan/call.h"
+#include "absl/strings/str_split.h"
 
 namespace muster {
 namespace {
@@ -162,6 +163,16 @@ TEST(DefaultName, IsTheWordThatSaysMost) {
   EXPECT_EQ(DefaultJobName("", {"sh", "-ec", "TOKEN=1 ./a.sh"}), "sh");
   EXPECT_EQ(DefaultJobName("", {"./my job.sh"}), "my-job");
   EXPECT_EQ(DefaultJobName("", {"\xff"}), "job");
+  for (const char* command :
+       {"uv run train.py", "uv run --with rich python -u train.py", "uv run --frozen train data",
+        "uv run -m train", "env -u X TOKEN=1 nice -n 5 ./train", "timeout 1h python train.py",
+        "conda run -n base torchrun --nnodes 2 train.py", "accelerate launch --cpu train.py",
+        "python -m torch.distributed.run -m train", "apptainer exec --nv a.sif python train.py"}) {
+    EXPECT_EQ(DefaultJobName("", absl::StrSplit(command, ' ')), "train") << command;
+  }
+  EXPECT_EQ(DefaultJobName("", {"env", "TOKEN=1"}), "env");
+  EXPECT_EQ(DefaultJobName("", {"TOKEN=1"}), "TOKEN");
+  EXPECT_EQ(DefaultJobName("lr=1e-3.yaml", {}), "lr=1e-3");
   EXPECT_EQ(DefaultJobName("jobs/resnet.yaml", {"python"}), "resnet");
 }
 

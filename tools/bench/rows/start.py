@@ -63,10 +63,28 @@ def _mpi_16(lab: Lab) -> Contest:
     return Contest(title, contestants, [within("Muster", 1.25, "Hydra")], budget=60)
 
 
+def _exec_64(lab: Lab) -> Contest:
+    commands = {
+        "Muster": ["muster", "exec", "-H", lab.cluster.names, "/bin/hostname"],
+        "pdsh": LAUNCHERS["pdsh"](lab, Job(["/bin/hostname"], len(lab.hosts))),
+    }
+
+    def run(name: str) -> Sample:
+        seconds = lab.time(commands[name]).seconds
+        answers = [line.split()[-1] for line in lab.output.read_text().splitlines()]
+        expect("the hosts that answered", sorted(answers), sorted(lab.hosts))
+        return {"time": seconds}
+
+    contestants: dict[str, Measure] = {name: partial(run, name) for name in commands}
+    title = f"run `hostname` once {where(lab)}"
+    return Contest(title, contestants, [within("Muster", 1.2, "pdsh")], budget=60)
+
+
 ROWS = {
     "start-8": Row("start and end 8 local tasks", _start_8),
     "start-64": Row("start and end 64 local tasks", _start_64),
     "ssh-16": Row("start and end 8 tasks on each of 16 ssh hosts", _ssh_16, hosts=16),
     "ssh-8": Row("start and end 8 tasks on each of 8 ssh hosts", _ssh_8, hosts=8),
+    "exec-64": Row("one command on each of 64 ssh hosts", _exec_64, hosts=64),
     "mpi-16": Row("an MPI program with 4 ranks on each of 16 ssh hosts", _mpi_16, hosts=16),
 }

@@ -23,7 +23,7 @@ class DoctorCommand : public Command {
             "its script, "
             "limits, the clock, GPUs, and whether the hosts reach each other's ports. It runs no "
             "task. It prints a next step for each fault, and then exits with 1.",
-        .options = job_.HostOptions(),
+        .options = job_.HostOptions({"cwd", "env", "iface", "port-range", "framework"}),
         .trailing = job_.command(),
         .examples = {
             {"Check hosts, and that they have python", "muster doctor -H 'gpu[01-16]' python"},

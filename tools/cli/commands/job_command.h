@@ -19,7 +19,8 @@ class JobCommand : public Command {
  protected:
   // Returns the positional JOB of a command that only looks at the job.
   Option JobArgument() {
-    return {"JOB", "", "A job's name or id (inside a task its own, otherwise the latest)",
+    return {"JOB", "",
+            "A job's name, id or start of an id (inside a task its own, otherwise the latest)",
             Store(job_, ParseJob)};
   }
   Option JobToChange(const char* name, const char* value_name) {

@@ -27,7 +27,7 @@ class JobsCommand : public Command {
                     locator_.StateDirOption()},
         .examples = {{"What has run here?", "muster jobs"},
                      {"Stop all of a server's jobs",
-                      "muster jobs --live -q --ticket t | xargs -rn1 muster stop --ticket t"}},
+                      "muster jobs --live -q --ticket t | xargs -r muster stop --ticket t"}},
     };
   }
 

@@ -21,6 +21,9 @@
 namespace muster {
 namespace {
 
+// By default, a job's tasks outlive their standing server for as long.
+constexpr absl::Duration kServerRestartTimeout = absl::Minutes(5);
+
 absl::StatusOr<int> ParseAttemptNumber(const std::string& text) {
   int attempt = 0;
   if (absl::SimpleAtoi(text, &attempt) && attempt >= 0) return attempt;
@@ -55,6 +58,7 @@ class StatusCommand : public JobCommand {
         .options =
             {JobArgument(),
              {"-w,--watch", "", "Keep it up to date until the job ends", Store(watch_)},
+             {"--wait", "", "Wait for the job's end, and exit with the job's status", Store(wait_)},
              {"--interval", "DURATION", "The time between updates (1s)",
               Store(interval_, ParseDuration)},
              {"--task", "SELECTOR", "List these tasks, such as worker or worker:0-3",
@@ -72,6 +76,8 @@ class StatusCommand : public JobCommand {
         .examples = {{"Follow the latest job", "muster status --watch"},
                      {"Which host was slow to start?", "muster status --timeline resnet"},
                      {"Why was it restarted?", "muster status --attempt 0 resnet"},
+                     {"Go on if a detached job succeeds",
+                      "muster status --wait resnet && ./evaluate.sh"},
                      {"For scripts", "muster status --json resnet | jq -r .phase"}},
     };
   }
@@ -81,11 +87,12 @@ class StatusCommand : public JobCommand {
       return InvalidArgument("give only one of --timeline, --devices and --json");
     }
     if (interval_ < absl::Milliseconds(10)) return InvalidArgument("--interval: the least is 10ms");
-    if (attempt_ && (watch_ || timeline_ || devices_ || all_ || !tasks_.empty())) {
+    if (attempt_ && (watch_ || wait_ || timeline_ || devices_ || all_ || !tasks_.empty())) {
       return InvalidArgument("--attempt shows a verdict, and goes only with --json");
     }
     ASSIGN_OR_RETURN(LocatedJob job, locator_.Find(job_));
     if (attempt_) return ShowAttempt(job);
+    if (wait_) RETURN_IF_ERROR(Await(job));
     LiveView view;
     NoticeFeed notices;
     while (true) {
@@ -104,12 +111,23 @@ class StatusCommand : public JobCommand {
       if (watch_ && last && (!on_screen || json_ || timeline_ || devices_)) {
         PrintVerdict(status.verdict(), locator_.Reference(job.client));
       }
-      if (last) return 0;
+      if (last) return wait_ ? status.verdict().exit_code() : 0;
       absl::SleepFor(interval_);
     }
   }
 
  private:
+  // Under --watch this leaves the waiting to the updates.
+  absl::Status Await(LocatedJob& job) const {
+    if (job.IsOwn())
+      return InvalidArgument("--wait: a job cannot end while one of its tasks waits for that");
+    Caller caller = job.client.caller();
+    if (!job.HasEmbeddedServer()) caller.patience = kServerRestartTimeout;
+    job.client = Client(job.client.connection(), caller);
+    if (watch_) return absl::OkStatus();
+    return CallOrReadEnded(job, [](const Client& client) { return client.AwaitEnd(); }).status();
+  }
+
   absl::StatusOr<int> ShowAttempt(LocatedJob& job) const {
     ASSIGN_OR_RETURN(const v1::JobStatus status,
                      CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
@@ -125,7 +143,13 @@ class StatusCommand : public JobCommand {
   absl::StatusOr<std::string> Format(v1::JobStatus& status, const JobReference& reference,
                                      const Style& style) const {
     const StatusView view = {.tasks = tasks_, .all = all_, .fit = watch_, .reference = reference};
-    if (!json_ && !devices_ && !timeline_) return FormatStatus(status, view, style);
+    if (!json_ && !devices_ && !timeline_) {
+      const std::string on_end = locator_.OnEndOutput(status.id());
+      return FormatStatus(status, view, style) +
+             (on_end.empty()
+                  ? ""
+                  : absl::StrCat("\nThe output of --on-end is in ", Printable(on_end), "\n"));
+    }
     if (!tasks_.empty()) {
       auto& tasks = *status.mutable_tasks();
       const auto unwanted = [&](const v1::TaskStatus& task) {
@@ -143,6 +167,7 @@ class StatusCommand : public JobCommand {
   absl::Duration interval_ = absl::Seconds(1);
   std::optional<int> attempt_;
   bool watch_ = false;
+  bool wait_ = false;
   bool all_ = false;
   bool timeline_ = false;
   bool devices_ = false;

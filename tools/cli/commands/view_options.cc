@@ -6,6 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "deploy/plan/values.h"
 #include "proto/log_request.h"
 #include "proto/tasks.h"
 #include "service/logs/line_filter.h"
@@ -52,6 +53,11 @@ absl::Status SelectLines(const std::string& pattern, v1::ReadLogsRequest& reques
   return LineFilter::Make(pattern).status();
 }
 
+absl::StatusOr<RenderOptions::Prefix> ParseLinePrefix(const std::string& text) {
+  ASSIGN_OR_RETURN(const int choice, ParseChoice(text, {"task", "host", "both"}));
+  return static_cast<RenderOptions::Prefix>(choice);
+}
+
 absl::Status ChooseFormat(RenderOptions::Format format, RenderOptions& render) {
   if (render.format != RenderOptions::kText && render.format != format) {
     return InvalidArgument("give only one of --raw and --json");
@@ -75,8 +81,19 @@ std::vector<Option> ViewOptions::Describe() {
        [this](Value value) { return SelectStream(value, *this); }},
       {"--grep", "RE", "Show only the lines that match, in RE2's syntax; (?i) ignores case",
        [this](Value value) { return SelectLines(value, request); }},
+      {"--prefix", "task|host|both", "What to name before each line (task)",
+       Store(render.prefix, ParseLinePrefix)},
+  };
+  for (Option& option : options) option.group = "Output";
+  for (Option& option : DescribeFormat()) options.push_back(std::move(option));
+  return options;
+}
+
+std::vector<Option> ViewOptions::DescribeFormat() {
+  using Value = const std::string&;
+  std::vector<Option> options = {
       {"--timestamps", "", "Put the time before each line", Store(render.timestamps)},
-      {"--fold", "", "Show a line that several tasks print once, as [worker:0-63]",
+      {"--fold", "", "Show a line that several print once, as [worker:0-63] or [gpu[01-08]]",
        Store(render.fold)},
       {"--raw", "", "Give the bytes exactly as printed, with no prefix",
        [this](Value) { return ChooseFormat(RenderOptions::kRaw, render); }},

@@ -12,9 +12,11 @@
 namespace muster {
 
 struct ViewOptions {
-  // Returns --task, --host, --attempt, --stream, --grep, --timestamps, --raw, --json and
-  // --fold, in the group "Output". Their setters write to this object.
+  // Returns --task, --host, --attempt, --stream, --grep, --prefix and the options of
+  // DescribeFormat(), in the group "Output". Their setters write to this object.
   std::vector<Option> Describe();
+  // Returns only --timestamps, --fold, --raw and --json.
+  std::vector<Option> DescribeFormat();
   // Refuses options that do not go together. Call it after parsing.
   absl::Status Check() const;
   // Also refuses a --task that names no task of the shape, so that a launcher starts nothing.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/types/span.h"
 #include "base/text.h"
@@ -82,6 +83,12 @@ Candidates ValueCandidates(absl::string_view kind) {
   if (kind == "SHELL") return {"bash", "fish", "zsh"};
   if (kind == "SIGNAL") {
     return {"CONT", "HUP", "INT", "KILL", "QUIT", "STOP", "TERM", "USR1", "USR2"};
+  }
+  // The choices are in lower case, and a placeholder such as the N of "N|gpu" is not.
+  if (absl::StrContains(kind, '|')) {
+    Candidates choices = absl::StrSplit(kind, '|');
+    std::erase_if(choices, [](const std::string& word) { return absl::ascii_isupper(word[0]); });
+    return choices;
   }
   Candidates names;
   if (kind != "JOB") return names;

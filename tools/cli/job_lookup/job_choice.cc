@@ -1,5 +1,8 @@
 #include "tools/cli/job_lookup/job_choice.h"
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
 #include "base/console.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -20,6 +23,26 @@ absl::StatusOr<std::string> ChooseLiveJob(const std::vector<v1::JobStatus>& live
   if (use == JobUse::kChange) return InvalidArgument(several, "; give the id of the one you mean");
   Say(absl::StrCat(several, "; this is the first of them, which is the latest"));
   return live.back().id();
+}
+
+bool MayBeIdPrefix(const std::string& word) {
+  return !word.empty() && std::ranges::all_of(word, [](char c) {
+    return absl::ascii_isdigit(c) || absl::ascii_islower(c);
+  });
+}
+
+absl::StatusOr<std::string> CompleteJobId(const std::vector<v1::JobStatus>& jobs,
+                                          const std::string& prefix) {
+  std::string id;
+  std::vector<std::string> titles;
+  for (auto job = jobs.rbegin(); job != jobs.rend(); ++job) {
+    if (!job->id().starts_with(prefix)) continue;
+    id = job->id();
+    titles.push_back(absl::StrCat(id, " (", job->name(), ")"));
+  }
+  if (titles.size() <= 1) return id;
+  return InvalidArgument("the ids of ", titles.size(), " jobs start with ", prefix, ": ",
+                         ListSome(titles, 8), "; give more of the one you mean");
 }
 
 }  // namespace muster

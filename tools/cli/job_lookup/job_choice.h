@@ -30,4 +30,11 @@ inline bool PrefersLiveJob(JobUse use, const std::string& name) {
 absl::StatusOr<std::string> ChooseLiveJob(const std::vector<v1::JobStatus>& live,
                                           const std::string& name, JobUse use);
 
+// Whether a word that is no job's name or id could be the start of an id.
+bool MayBeIdPrefix(const std::string& word);
+// Returns the one id among `jobs` that starts with `prefix`, or nothing if none does. It fails,
+// listing them, if several do.
+absl::StatusOr<std::string> CompleteJobId(const std::vector<v1::JobStatus>& jobs,
+                                          const std::string& prefix);
+
 }  // namespace muster

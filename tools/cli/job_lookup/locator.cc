@@ -1,5 +1,10 @@
 #include "tools/cli/job_lookup/locator.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "absl/strings/numbers.h"
 #include "base/address.h"
 #include "base/diagnostics.h"
@@ -8,6 +13,7 @@
 #include "base/units.h"
 #include "proto/shape.h"
 #include "tools/cli/job_lookup/local_jobs.h"
+#include "tools/run/on_end.h"
 
 namespace muster {
 namespace {
@@ -84,14 +90,31 @@ std::string Locator::ShellWords() const {
   return state_dir_.empty() ? "" : "--state-dir " + ShellQuote(state_dir_);
 }
 
+template <typename Act>
+auto Locator::WithWholeId(const std::string& job, Act act) const -> decltype(act(job)) {
+  auto answer = act(job);
+  // To a ticket for one job, any other word is forbidden.
+  const bool unknown =
+      absl::IsNotFound(answer.status()) || absl::IsPermissionDenied(answer.status());
+  if (!unknown || !MayBeIdPrefix(job)) return answer;
+  ASSIGN_OR_RETURN(const std::vector<v1::JobStatus> jobs, List());
+  // The word may have named a job, and been refused for another reason.
+  if (std::ranges::count(jobs, job, &v1::JobStatus::name) > 0) return answer;
+  ASSIGN_OR_RETURN(const std::string id, CompleteJobId(jobs, job));
+  if (id.empty()) return answer;
+  return act(id);
+}
+
 absl::StatusOr<LocatedJob> Locator::Find(const std::string& job, JobUse use) const {
   const std::string path = TicketPath();
   const std::string own = GetEnv("MUSTER_JOB");
   // Another server does not have the task's own job.
   const bool elsewhere = !ticket_.empty() && ticket_ != GetEnv("MUSTER_TICKET") && InsideTask();
   const std::string wanted = job.empty() && !elsewhere ? own : job;
-  ASSIGN_OR_RETURN(LocatedJob found, path.empty() ? FindLocally(state_dir_, wanted, use)
-                                                  : FindByTicket(path, wanted, use));
+  const auto find = [&](const std::string& word) {
+    return path.empty() ? FindLocally(state_dir_, word, use) : FindByTicket(path, word, use);
+  };
+  ASSIGN_OR_RETURN(LocatedJob found, WithWholeId(wanted, find));
   Caller caller = found.client.caller();
   VLOG(1) << "found job " << caller.job << (found.file_server ? " in its files" : " on a server");
   if (int attempt = 0; caller.job == own && absl::SimpleAtoi(GetEnv("MUSTER_ATTEMPT"), &attempt)) {
@@ -119,10 +142,25 @@ absl::StatusOr<std::vector<v1::JobStatus>> Locator::List() const {
 
 absl::StatusOr<std::string> Locator::Remove(const std::string& job) const {
   const std::string path = TicketPath();
-  if (path.empty()) return RemoveLocalJob(state_dir_, job);
-  ASSIGN_OR_RETURN(const LocatedJob found, FindByTicket(path, job, JobUse::kRemove));
-  RETURN_IF_ERROR(found.client.Remove());
-  return found.client.caller().job;
+  const auto remove = [&](const std::string& word) -> absl::StatusOr<std::string> {
+    if (path.empty()) return RemoveLocalJob(state_dir_, word);
+    ASSIGN_OR_RETURN(const LocatedJob found, FindByTicket(path, word, JobUse::kRemove));
+    RETURN_IF_ERROR(found.client.Remove());
+    return found.client.caller().job;
+  };
+  ASSIGN_OR_RETURN(std::string id, WithWholeId(job, remove));
+  const std::string output = OnEndOutput(id);
+  PLOG_IF(WARNING, !output.empty() && unlink(output.c_str()) != 0) << "cannot remove " << output;
+  return id;
+}
+
+std::string Locator::OnEndOutput(const std::string& job_id) const {
+  // A state directory that cannot be read has no file to point to.
+  for (const StateDir& state : StateDir::Existing(state_dir_).value_or(std::vector<StateDir>())) {
+    std::string path = OnEndLogPath(state, job_id);
+    if (struct stat file{}; stat(path.c_str(), &file) == 0 && file.st_size > 0) return path;
+  }
+  return "";
 }
 
 }  // namespace muster

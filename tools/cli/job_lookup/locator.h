@@ -45,7 +45,8 @@ class Locator {
   std::string ShellWords() const;
   JobReference Reference(const Client& job) const { return {job.caller().job, ShellWords()}; }
 
-  // `job` is a name or an id. Empty means MUSTER_JOB, if that is set.
+  // `job` is a name, an id, or failing both the start of an id. Empty means MUSTER_JOB, if that is
+  // set.
   absl::StatusOr<LocatedJob> Find(const std::string& job, JobUse use = JobUse::kView) const;
   // Does the same for a command that changes the job, and fails if the job's server is gone.
   absl::StatusOr<Client> FindLive(const std::string& job) const;
@@ -55,7 +56,14 @@ class Locator {
   // Deletes an ended job, by name or id, and returns its id.
   absl::StatusOr<std::string> Remove(const std::string& job) const;
 
+  // Returns the file that has what the job's --on-end has printed unseen, or nothing.
+  std::string OnEndOutput(const std::string& job_id) const;
+
  private:
+  // Returns act(job). If there is no such job, it tries again with the id that starts so.
+  template <typename Act>
+  auto WithWholeId(const std::string& job, Act act) const -> decltype(act(job));
+
   std::string ticket_;
   std::string state_dir_;
 };

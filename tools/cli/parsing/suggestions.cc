@@ -39,16 +39,10 @@ constexpr Suggestion kForeignOptions[] = {
 };
 
 constexpr Suggestion kForeignCommands[] = {
-    {"ps ls list", "jobs"},
-    {"kill cancel", "stop"},
-    {"tail log", "logs"},
-    {"top info show", "status"},
-    {"launch start exec", "run"},
-    {"set put", "broadcast"},
-    {"get", "wait"},
-    {"-v -V -version", "--version"},
-    {"-help -?", "--help"},
-    {"remove delete", "rm"},
+    {"ps ls list", "jobs"},          {"kill cancel", "stop"},  {"tail log", "logs"},
+    {"top info show", "status"},     {"launch start", "run"},  {"pdsh ssh", "exec"},
+    {"gpus nodes", "hosts"},         {"set put", "broadcast"}, {"get", "wait"},
+    {"-v -V -version", "--version"}, {"-help -?", "--help"},   {"remove delete", "rm"},
 };
 
 // Returns null if the table does not have the word.

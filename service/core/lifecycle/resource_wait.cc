@@ -1,0 +1,77 @@
+#include "service/core/lifecycle/resource_wait.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "service/core/membership/place_members.h"
+
+namespace muster {
+namespace {
+
+constexpr absl::Duration kFirstBackOffRange = absl::Seconds(1);
+constexpr int kMostBackOffDoublings = 5;
+
+// Returns a number from 0 to 1. The core has no randomness, but a job's id is random. This is the
+// FNV-1a hash.
+double FractionFrom(absl::string_view text) {
+  uint64_t hash = 14695981039346656037U;
+  for (const unsigned char byte : text) hash = (hash ^ byte) * 1099511628211U;
+  constexpr uint64_t kSteps = 1009;
+  return static_cast<double>(hash % kSteps) / kSteps;
+}
+
+}  // namespace
+
+void ResourceWait::Continue() {
+  if (!begun_) deadline_.Set(context_.timers.After(context_.job.policy().wait_free_s()), on_timer_);
+  begun_ = true;
+  back_off_due_ = collisions_;
+}
+
+bool ResourceWait::MayTry() {
+  if (expired()) return true;
+  // The back-off counts from now, because all who wait for a GPU see it become free at once.
+  if (backed_off_ < back_off_due_) {
+    backed_off_ = back_off_due_;
+    const absl::Duration range =
+        kFirstBackOffRange * (1 << std::min(backed_off_ - 1, kMostBackOffDoublings));
+    const double fraction = FractionFrom(absl::StrCat(backed_off_, context_.job.id()));
+    back_off_.Set(context_.now() + range * fraction, on_timer_);
+  }
+  return !back_off_.pending();
+}
+
+bool FitsOnceFree(const record::Job& job, const Roster& roster) {
+  std::vector<v1::Offer> offers;
+  for (const Member* member : AvailableInOrder(roster, {})) {
+    v1::Inventory& inventory = *offers.emplace_back(member->offer()).mutable_inventory();
+    inventory.mutable_cpus()->MergeFrom(inventory.busy_cpus());
+    for (v1::Device& device : *inventory.mutable_devices()) {
+      if (!device.unusable()) device.clear_busy();
+    }
+    if (DeviceThatKeepsOut(inventory) != nullptr) offers.pop_back();
+  }
+  std::vector<const v1::Offer*> pointers;
+  pointers.reserve(offers.size());
+  for (const v1::Offer& offer : offers) pointers.push_back(&offer);
+  return Place(job.shape(), pointers, {}).ok();
+}
+
+std::string DescribePartlyBusyHosts(const Roster& roster) {
+  std::vector<std::string> clauses;
+  for (const Member* member : AvailableInOrder(roster, {})) {
+    const v1::Device* device = DeviceThatKeepsOut(member->offer().inventory());
+    if (device == nullptr) continue;
+    clauses.push_back(
+        Printable(absl::StrCat("GPU ", device->id().substr(0, 48), " of ", member->name(), " is ",
+                               device->busy().substr(0, 120))));
+  }
+  if (clauses.empty()) return "";
+  constexpr size_t kMostNamed = 4;
+  return "--per-host gpu needs every GPU of a host, but " + ListSome(clauses, kMostNamed, 0, "; ");
+}
+
+}  // namespace muster
