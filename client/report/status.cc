@@ -163,7 +163,7 @@ std::string FormatJobLine(const v1::JobStatus& job, const Style& style) {
 }
 
 std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const Style& style) {
-  std::string text = FormatJobLine(job, style) + TasksLine(job);
+  std::string text = FormatJobLine(job, style) + TasksLine(job) + view.record;
   if (!job.waiting_for().empty()) {
     absl::StrAppend(&text, style.Paint(Tone::kWarning, OneLine(job.waiting_for())), "\n");
   }

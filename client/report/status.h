@@ -20,6 +20,8 @@ struct StatusView {
   // Whether to summarise as soon as the terminal is too short.
   bool fit = false;
   JobReference reference;
+  // The lines that say how the job was started, if that is known.
+  std::string record;
 };
 
 // Returns the job's state, what it waits for, its hosts that are not at work, its

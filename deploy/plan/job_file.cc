@@ -179,6 +179,7 @@ absl::Status LoadJobFile(const std::string& path, JobSettings& job) {
 }
 
 absl::Status ParseJobFile(const std::string& text, absl::string_view file_name, JobSettings& job) {
+  job.file_text = text;
   ASSIGN_OR_RETURN(const YamlValue root, ParseYaml(text, file_name));
   return JobFileReader(file_name).ReadJob(root, job);
 }

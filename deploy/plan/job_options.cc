@@ -30,7 +30,11 @@ std::vector<Option> JobOptions::WithSharedOptions(std::vector<Option> own) {
 
 absl::StatusOr<JobSettings> JobOptions::MergeFileAndFlags() const {
   JobSettings job;
-  if (!file_.empty()) RETURN_IF_ERROR(LoadJobFile(file_, job));
+  if (file_text_) {
+    RETURN_IF_ERROR(ParseJobFile(*file_text_, Printable(file_), job));
+  } else if (!file_.empty()) {
+    RETURN_IF_ERROR(LoadJobFile(file_, job));
+  }
   // These flags replace the file's lists, where the others add to them.
   if (!flags_.hosts.empty() || !flags_.hostfiles.empty()) job.hosts = job.hostfiles = {};
   if (!flags_.task.init.empty()) job.task.init.clear();

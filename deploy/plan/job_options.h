@@ -7,6 +7,7 @@
 //   ASSIGN_OR_RETURN(const Plan plan, job.MakePlan());
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -37,6 +38,8 @@ class JobOptions {
   std::vector<Option> HostOptions(const std::vector<std::string>& other_keys);
   // Returns where the words after the options belong.
   std::vector<std::string>* command() { return &command_; }
+  // Has this text stand for the file of -f, which is then not read.
+  void SetFileText(std::string text) { file_text_ = std::move(text); }
 
   // Both read the job file and check everything that can be checked before the
   // start. An error is INVALID_ARGUMENT or OUT_OF_RANGE, in one line.
@@ -55,6 +58,7 @@ class JobOptions {
   absl::StatusOr<JobSettings> MergeFileAndFlags() const;
 
   std::string file_;
+  std::optional<std::string> file_text_;
   std::vector<std::string> command_;
   // A flag is checked at once, by setting this. Later each is set again from `uses_`, on top of
   // what the job file says.

@@ -2,10 +2,12 @@
 // which go to the server, and what each agent is to do, which never does.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "client/agent/plan.pb.h"
+#include "deploy/code/code.pb.h"
 #include "deploy/plan/allocation.h"
 #include "deploy/plan/host_list.h"
 #include "muster/v1/control.pb.h"
@@ -31,6 +33,10 @@ struct PlannedHost : Host {
 struct LaunchSettings {
   // The text after --ssh-command. Empty means the system's ssh.
   std::string ssh_command;
+  // Whether the tasks run in a snapshot, and the most bytes that its files may have.
+  bool sync = false;
+  int64_t sync_limit = int64_t{256} << 20;
+  bool allow_mixed_code = false;
   bool detach = false;
   // The shell text after --on-end, or empty.
   std::string on_end;
@@ -46,6 +52,10 @@ struct Plan {
   // The hosts are in the user's order, with the spares last. A host's index is its node rank.
   std::vector<PlannedHost> hosts;
   LaunchSettings launch;
+  // The launcher fills this in when it takes the snapshot.
+  CodePlan code;
+  // What the file of -f held, for the record of the run.
+  std::optional<std::string> job_file_text;
   // What the user should know before the job starts.
   std::vector<std::string> warnings;
 

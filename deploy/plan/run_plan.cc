@@ -249,7 +249,7 @@ std::string MainWord(const std::vector<std::string>& whole) {
 }  // namespace
 
 absl::StatusOr<Plan> PlanRun(JobSettings job, const LauncherEnv& environment, bool needs_command) {
-  Plan plan = {.name = job.name, .launch = job.launch};
+  Plan plan = {.name = job.name, .launch = job.launch, .job_file_text = job.file_text};
   Allocation allocation;
   if (job.hosts.empty() && job.hostfiles.empty()) {
     ASSIGN_OR_RETURN(allocation, FindAllocation(environment));

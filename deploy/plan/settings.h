@@ -50,6 +50,8 @@ struct RoleSettings {
 
 struct JobSettings {
   std::string name;
+  // What the job file held, if there is one.
+  std::optional<std::string> file_text;
   std::vector<RoleSettings> roles;
   TaskSettings task;
   // The part of `task` that came from flags, and so overrides a role's own.

@@ -38,6 +38,7 @@ absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy
   ASSIGN_OR_RETURN(Pipe foreground_ends, MakePipe());
   ASSIGN_OR_RETURN(Pipe supervisor_ends, MakePipe());
   std::swap(foreground_ends.write, supervisor_ends.write);
+  request.record.summary.set_job_id(job_id);
   ASSIGN_OR_RETURN(Fd diagnostics, OpenSupervisorDiagnostics(request, job_id));
   ASSIGN_OR_RETURN(RunSetup setup, RunSetup::Prepare(std::move(request), job_id));
 

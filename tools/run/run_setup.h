@@ -12,6 +12,7 @@
 #include "muster/v1/control.pb.h"
 #include "muster/v1/logs.pb.h"
 #include "service/rpc/server.h"
+#include "tools/record/run_records.h"
 
 namespace muster {
 
@@ -28,6 +29,10 @@ struct RunRequest {
   // Which output to show, and how.
   v1::ReadLogsRequest logs;
   RenderOptions render;
+  // What to record of the run. It lacks the job's id, and a snapshot that is yet to be taken.
+  RunRecord record;
+  // Where the blocks are, if the record has the snapshot of an earlier run.
+  std::string earlier_blocks;
 };
 
 // What `muster run` prepares before it forks. The foreground process and the supervisor each have

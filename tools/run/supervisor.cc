@@ -20,6 +20,7 @@
 #include "base/work_queue.h"
 #include "deploy/launch/launcher.h"
 #include "proto/limits.h"
+#include "tools/record/record_writer.h"
 #include "tools/run/message_pipe.h"
 #include "tools/run/supervisor.pb.h"
 
@@ -65,6 +66,7 @@ class RunSupervisor {
     }
     launcher_.Start();
     CloseCallersDescriptors();
+    if (!setup_.job.policy().dry_run()) record_.Start(setup_.request.record);
     signals_.emplace(loop_, std::vector{SIGTERM, SIGINT, SIGHUP},
                      [this](int signal) { Stop(signal, absl::StrCat("by ", SignalName(signal))); });
     // The first logins take longer than the server's start, so they go first.
@@ -81,6 +83,7 @@ class RunSupervisor {
     if (!cause_) AwaitEndAlone();
     VLOG(1) << "the job has ended; waiting for the agents to exit";
     AwaitAgents();
+    record_.Finish();
     // The foreground process may still be reading output from the server.
     loop_.RunUntil([this] { return pipe_.peer_gone(); });
     if (setup_.server != nullptr) setup_.server->Shutdown();
@@ -175,6 +178,9 @@ class RunSupervisor {
   std::optional<SignalWatch> signals_;
   Launcher launcher_;
   std::optional<Client> client_;
+  RecordWriter record_{setup_.request.state_dir, [this](const std::string& text) {
+                         loop_.Post([this, text] { SendNotice(text); });
+                       }};
   WorkQueue calls_;
   WorkQueue job_watcher_;
   bool job_created_ = false;

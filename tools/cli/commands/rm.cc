@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "proto/limits.h"
 #include "tools/cli/commands/job_command.h"
+#include "tools/record/run_records.h"
 
 namespace muster {
 namespace {
@@ -28,7 +29,7 @@ class RemoveCommand : public Command {
     return {
         .usage = "[OPTIONS] JOB... | --older-than DURATION",
         .description =
-            "Deletes ended jobs with their logs and keys, and prints their ids. Nothing "
+            "Deletes ended jobs with their logs, keys and records, and prints their ids. Nothing "
             "else ever deletes a job's logs.",
         .options = {{"JOB", "", "A job's id, or a name, which means its latest run",
                      AppendTo(jobs_), true},
@@ -51,7 +52,7 @@ class RemoveCommand : public Command {
     int exit_status = 0;
     for (const std::string& job : jobs_) {
       absl::StatusOr<std::string> id = ParseJob(job);
-      if (id.ok()) id = locator_.Remove(job);
+      if (id.ok()) id = Remove(job);
       if (id.ok()) {
         RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, *id + "\n"));
       } else {
@@ -63,6 +64,15 @@ class RemoveCommand : public Command {
   }
 
  private:
+  absl::StatusOr<std::string> Remove(const std::string& job) const {
+    const RunRecords records(locator_.state_dir_option());
+    absl::StatusOr<std::string> id = locator_.Remove(job);
+    // The record outlives a job that is on another server, or that another host has removed.
+    if (absl::IsNotFound(id.status()) && records.Has(job)) id = job;
+    if (id.ok()) RETURN_IF_ERROR(records.Remove(*id));
+    return id;
+  }
+
   absl::Status ChooseOldJobs(absl::Duration age) {
     ASSIGN_OR_RETURN(const std::vector<v1::JobStatus> all, locator_.List());
     for (const v1::JobStatus& job : all) {

@@ -1,3 +1,5 @@
+#include "tools/cli/commands/run.h"
+
 #include <utility>
 
 #include "base/console.h"
@@ -6,6 +8,7 @@
 #include "tools/cli/command.h"
 #include "tools/cli/commands/view_options.h"
 #include "tools/cli/job_lookup/locator.h"
+#include "tools/record/summarize.h"
 #include "tools/run/run_job.h"
 
 namespace muster {
@@ -13,6 +16,15 @@ namespace {
 
 class RunCommand : public Command {
  public:
+  void TakeOver(const RunRecords::Found& earlier) {
+    const RunRecipe& recipe = earlier.record.recipe;
+    rerun_of_ = earlier.record.summary.job_id();
+    if (recipe.has_job_file_text()) job_.SetFileText(recipe.job_file_text());
+    if (!recipe.has_snapshot()) return;
+    *recipe_.mutable_snapshot() = recipe.snapshot();
+    earlier_blocks_ = RunBlockDirectory(earlier.state, rerun_of_);
+  }
+
   Syntax Describe() override {
     Syntax syntax = {
         .usage = "[OPTIONS] [--] COMMAND...",
@@ -36,27 +48,62 @@ class RunCommand : public Command {
     syntax.options.push_back(std::move(ticket));
     syntax.options.push_back(server_.StateDirOption());
     for (Option& option : view_.Describe()) syntax.options.push_back(std::move(option));
+    for (Option& option : syntax.options) RecordUsesOf(option);
     return syntax;
   }
 
   absl::StatusOr<int> Run() override {
-    ASSIGN_OR_RETURN(Plan plan, job_.MakePlan());
+    const LauncherEnv environment = LauncherEnv::Own();
+    ASSIGN_OR_RETURN(Plan plan, job_.MakePlan(environment));
     RETURN_IF_ERROR(view_.Check(plan.shape()));
     for (const std::string& warning : plan.warnings) Say(warning);
+    RunRecord record = MakeRecord(plan, environment);
     return RunJob({.plan = std::move(plan),
                    .ticket_path = server_.ticket_option(),
                    .state_dir = server_.state_dir_option(),
                    .logs = view_.request,
-                   .render = view_.render});
+                   .render = view_.render,
+                   .record = std::move(record),
+                   .earlier_blocks = earlier_blocks_});
   }
 
  private:
+  void RecordUsesOf(Option& option) {
+    RunRecipe::OptionUse use;
+    use.set_name(option.Names().back());
+    use.set_is_flag(option.value_name.empty());
+    option.set = [this, use, set = option.set](const std::string& value) {
+      (*recipe_.add_options() = use).set_value(value);
+      return set(value);
+    };
+  }
+
+  RunRecord MakeRecord(const Plan& plan, const LauncherEnv& environment) {
+    recipe_.set_directory(environment.cwd);
+    recipe_.mutable_command()->Assign(job_.command()->begin(), job_.command()->end());
+    if (plan.job_file_text) recipe_.set_job_file_text(*plan.job_file_text);
+    RunRecord record = {.summary = SummarizeRun(recipe_, plan, environment), .recipe = recipe_};
+    record.summary.set_rerun_of(rerun_of_);
+    return record;
+  }
+
   JobOptions job_;
   Locator server_;
   ViewOptions view_;
+  RunRecipe recipe_;
+  // These are empty unless `muster rerun` made the command.
+  std::string rerun_of_;
+  std::string earlier_blocks_;
 };
 
 const CommandEntry kRun = {"run", "Launch a job here or on other hosts", Make<RunCommand>};
 
 }  // namespace
+
+std::unique_ptr<Command> MakeRunAfter(const RunRecords::Found& earlier) {
+  auto run = std::make_unique<RunCommand>();
+  run->TakeOver(earlier);
+  return run;
+}
+
 }  // namespace muster

@@ -17,6 +17,7 @@
 #include "client/report/timeline.h"
 #include "proto/json.h"
 #include "tools/cli/commands/job_command.h"
+#include "tools/record/run_records.h"
 
 namespace muster {
 namespace {
@@ -142,8 +143,10 @@ class StatusCommand : public JobCommand {
 
   absl::StatusOr<std::string> Format(v1::JobStatus& status, const JobReference& reference,
                                      const Style& style) const {
-    const StatusView view = {.tasks = tasks_, .all = all_, .fit = watch_, .reference = reference};
+    StatusView view = {.tasks = tasks_, .all = all_, .fit = watch_, .reference = reference};
     if (!json_ && !devices_ && !timeline_) {
+      const auto run = RunRecords(locator_.state_dir_option()).Summary(status.id());
+      if (run) view.record = FormatRunSummary(*run);
       const std::string on_end = locator_.OnEndOutput(status.id());
       return FormatStatus(status, view, style) +
              (on_end.empty()

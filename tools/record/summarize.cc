@@ -1,0 +1,129 @@
+#include "tools/record/summarize.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/user.h"
+
+namespace muster {
+namespace {
+
+constexpr char kMask[] = "***";
+
+bool SoundsSecret(absl::string_view name) {
+  const auto ends_so = [&](const char* end) { return absl::EndsWith(name, end); };
+  return std::ranges::any_of(
+      std::array{"TOKEN", "SECRET", "PASSWORD", "PASSWD", "_PASS", "KEY", "CREDENTIALS"}, ends_so);
+}
+
+std::string OnOneLine(absl::string_view text) {
+  return absl::StrReplaceAll(Printable(text), {{"\n", "\\n"}, {"\t", " "}});
+}
+
+// Takes secrets out of text.
+class SecretMask {
+ public:
+  SecretMask(const Plan& plan, const LauncherEnv& environment) {
+    for (const std::string& variable : environment.variables) {
+      const std::string name = variable.substr(0, variable.find('='));
+      if (SoundsSecret(name)) Add(name, environment.Get(name));
+    }
+    for (const Program& program : plan.common.programs()) {
+      for (const Variable& variable : program.env()) Add(variable.name(), variable.value());
+    }
+  }
+
+  // Returns the shell text with $NAME for each variable's value, and with no secret assignment.
+  std::string Text(absl::string_view shell_text) const { return Apply(shell_text, " \t\n;&|"); }
+
+  // Does the same for one word, and quotes it.
+  std::string Word(absl::string_view word) const {
+    // A word such as "TOKEN=a b" is one assignment, and any other may be shell text.
+    const bool assigns = word.find('=') < word.find(' ');
+    return ShellQuote(assigns && SoundsSecret(word.substr(0, word.find('='))) ? Apply(word, "")
+                                                                              : Text(word));
+  }
+
+ private:
+  void Add(const std::string& name, absl::string_view value) {
+    // A short value, such as 1 or INFO, turns up in a command by chance.
+    const size_t shortest = SoundsSecret(name) ? 4 : 8;
+    if (value.size() >= shortest) names_[std::string(value)] = "$" + name;
+  }
+
+  // An assigned value ends at one of `ends`, or else at its closing quote.
+  std::string Apply(absl::string_view original, const char* ends) const {
+    std::string text = absl::StrReplaceAll(original, names_);
+    for (size_t at = text.find('='); at != std::string::npos; at = text.find('=', at + 1)) {
+      if (!SoundsSecret(absl::string_view(text).substr(0, at))) continue;
+      const char first = text[at + 1];
+      const size_t closing = first == '\'' || first == '"' ? text.find(first, at + 2) : at;
+      const size_t end = std::min(text.find_first_of(ends, closing), text.size());
+      text.replace(at + 1, end - at - 1, kMask);
+    }
+    return text;
+  }
+
+  // The key is a value.
+  std::map<std::string, std::string> names_;
+};
+
+std::string DescribeProgram(const Program& program, const SecretMask& mask) {
+  if (program.argv().empty()) return mask.Text(absl::StripAsciiWhitespace(program.shell_command()));
+  return absl::StrJoin(program.argv(), " ", [&](std::string* text, const std::string& word) {
+    absl::StrAppend(text, mask.Word(word));
+  });
+}
+
+std::string DescribePrograms(const AgentPlan& plan, const SecretMask& mask) {
+  const std::string first = DescribeProgram(plan.programs(0), mask);
+  bool all_equal = true;
+  std::vector<std::string> by_role;
+  by_role.reserve(plan.programs_size());
+  for (const Program& program : plan.programs()) {
+    const std::string command = DescribeProgram(program, mask);
+    all_equal &= command == first;
+    by_role.push_back(absl::StrCat(program.role(), ": ", command));
+  }
+  return all_equal ? first : absl::StrJoin(by_role, "; ");
+}
+
+std::string DescribeOption(const RunRecipe::OptionUse& use, const SecretMask& mask) {
+  const std::string& value = use.value();
+  if (use.name() == "--env") {
+    return absl::StrCat("--env ", ShellQuote(value.substr(0, value.find('='))), "=", kMask);
+  }
+  if (use.is_flag()) return value == "true" ? use.name() : absl::StrCat(use.name(), "=", value);
+  return absl::StrCat(use.name(), " ", mask.Word(value));
+}
+
+}  // namespace
+
+RunSummary SummarizeRun(const RunRecipe& recipe, const Plan& plan, const LauncherEnv& environment) {
+  const SecretMask mask(plan, environment);
+  RunSummary run;
+  run.set_name(OnOneLine(plan.name));
+  run.set_started_at(ToSeconds(absl::Now()));
+  run.set_command(OnOneLine(DescribePrograms(plan.common, mask)));
+  run.set_options(OnOneLine(absl::StrJoin(recipe.options(), " ", [&](std::string* text, auto& use) {
+    absl::StrAppend(text, DescribeOption(use, mask));
+  })));
+  run.set_directory(OnOneLine(recipe.directory()));
+  for (const PlannedHost& host : plan.hosts) run.add_hosts(OnOneLine(host.name));
+  run.set_user(OnOneLine(OwnUserName()));
+  run.set_launcher_host(OnOneLine(environment.hostname));
+  return run;
+}
+
+}  // namespace muster
