@@ -178,20 +178,24 @@ std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const
   return text;
 }
 
-std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style) {
-  Table table(
-      {"ID", "NAME", "STATE", "USER", "HOSTS", "TASKS", "STARTED", "TIME", "RESTARTS", "NOTE"});
-  table.FitTerminal({"RESTARTS", "TASKS", "USER", "TIME", "HOSTS", "STARTED"});
+std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style,
+                       const std::map<std::string, std::string>& commands) {
+  Table table({"ID", "NAME", "STATE", "USER", "HOSTS", "TASKS", "STARTED", "TIME", "RESTARTS",
+               "COMMAND", "NOTE"});
+  table.FitTerminal({"RESTARTS", "TASKS", "TIME", "COMMAND", "USER", "HOSTS", "STARTED"});
+  const int command_width = style.columns > 0 ? std::max(style.columns / 4, 20) : 80;
   const absl::TimeZone zone = absl::LocalTimeZone();
   for (const v1::JobStatus& job : jobs) {
     const bool succeeded = job.verdict().result() == v1::Verdict::SUCCEEDED;
     std::string note = job.has_verdict() ? job.verdict().summary() : job.waiting_for();
     if (job.has_hang()) note = HangLine(job);
+    const auto command = commands.find(job.id());
     table.Add({job.id(), job.name(), JobState(job), job.user(),
                Shorten(OneLine(job.host_list()), 32), absl::StrCat(job.tasks_wanted()),
                absl::FormatTime("%Y-%m-%d %H:%M", FromSeconds(job.created_at()), zone),
                FormatElapsed(job.created_at(), job.has_verdict() ? job.ended_at() : job.now_at()),
                job.restarts() == 0 ? "" : absl::StrCat(job.restarts()),
+               command == commands.end() ? "" : Shorten(OneLine(command->second), command_width),
                succeeded ? "" : Shorten(OneLine(note), 80)});
   }
   return table.Format(style);

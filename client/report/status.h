@@ -1,6 +1,7 @@
 // What `muster status` and `muster jobs` print.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,8 +33,9 @@ std::string FormatJobLine(const v1::JobStatus& job, const Style& style = {});
 // Returns a title such as "job resnet (3fa2c1d07b11)".
 std::string JobTitle(const v1::JobStatus& job);
 
-// Returns a table with a row for each job.
-std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style = {});
+// Returns a table with a row for each job. `commands` has those that are known, by the job's id.
+std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style = {},
+                       const std::map<std::string, std::string>& commands = {});
 // Returns "no progress for 41s: ..." for a job that has a hang, without a newline.
 std::string HangLine(const v1::JobStatus& job);
 

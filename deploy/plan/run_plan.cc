@@ -224,6 +224,18 @@ absl::Status SetNodeCount(const JobSettings& job, bool in_allocation, Plan& plan
   return absl::OkStatus();
 }
 
+// Such a job would start at once, on GPUs that others may be using.
+absl::Status CheckSomethingToWaitFor(const JobSettings& job, const Plan& plan) {
+  const auto has_cpus = [](const v1::Role& role) { return role.resources().cpus() > 0; };
+  if (plan.policy().wait_free_s() == 0 || job.per_gpu || WantsDevices(plan.shape()) ||
+      absl::c_any_of(plan.shape().roles(), has_cpus)) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument(
+      "--wait-free has nothing to wait for; say what the job needs with --gpus N, --cpus N or "
+      "--per-host gpu");
+}
+
 // Returns the word of a command that says most about it: its script, module or program.
 std::string MainWord(const std::vector<std::string>& whole) {
   const CommandWords command = WrappedCommand(whole);
@@ -269,6 +281,7 @@ absl::StatusOr<Plan> PlanRun(JobSettings job, const LauncherEnv& environment, bo
   RETURN_IF_ERROR(SetNodeCount(job, !allocation.hosts.empty(), plan));
   if (plan.launch.detach) plan.common.mutable_policy()->clear_stdin_task();
   RETURN_IF_ERROR(CheckCommonPlan(plan.common));
+  RETURN_IF_ERROR(CheckSomethingToWaitFor(job, plan));
 
   for (Program& program : *plan.common.mutable_programs()) {
     if (program.cwd().empty()) program.set_cwd(environment.cwd);

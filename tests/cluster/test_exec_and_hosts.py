@@ -16,12 +16,12 @@ def test_exec_needs_nothing_on_the_hosts_and_no_way_back(make_cluster, muster):
 
 
 def test_exec_keeps_out_of_the_home_of_a_host_that_lacks_the_directory(
-    make_cluster, muster, tmp_path
+    make_cluster, muster, sandbox
 ):
     host = make_cluster(1, isolated=True)["n1"]
     (host.home / "build").mkdir()
-    (tmp_path / "only-here").mkdir()
-    run = muster("exec", "-H", "n1", "rm", "-rf", "build", cwd=tmp_path / "only-here")
+    (sandbox.root / "only-here").mkdir()
+    run = muster("exec", "-H", "n1", "rm", "-rf", "build", cwd=sandbox.root / "only-here")
     assert "so it ran in an empty directory" in run.err
     assert (host.home / "build").exists()
     muster("exec", "-H", "n1", "--cwd", "/nowhere", "true", code=127)

@@ -149,3 +149,12 @@ def test_fish_completes(muster, sandbox):
     need_program("fish")
     script = "muster completion fish | source; complete -C 'muster status --wa'"
     assert sandbox.run("fish", "--no-config", "-c", script).lines == ["--wait", "--watch"]
+
+
+def test_bash_completes_a_name_after_its_equals_sign(muster, sandbox):
+    muster("run", "--name", "lr=1e-3", "true")
+    terminal = sandbox.terminal("bash", "--norc")
+    terminal.type("source <(muster completion bash); PS1=ready$((1+1))\n")
+    terminal.wait_for("ready2")
+    terminal.type("muster status lr=1\t\nexit\n")
+    assert "job lr=1e-3 (" in terminal.wait().out

@@ -126,3 +126,11 @@ def test_ctrl_c_works_while_stdout_is_blocked(muster, sandbox, hosts):
     run.wait(130)
     run.popen.stdout.close()
     wait_until(lambda: not sandbox.processes())
+
+
+def test_the_commands_end_when_the_reader_of_stdout_does(muster, sandbox, hosts):
+    run = muster.start(*hosts("a,b"), "yes", stdout=subprocess.PIPE)
+    run.popen.stdout.read(1)
+    run.popen.stdout.close()
+    run.wait(128 + signal.SIGPIPE)
+    wait_until(lambda: not sandbox.processes())

@@ -80,10 +80,11 @@ def test_an_ambiguous_start_of_an_id_is_refused_with_a_list(muster):
 def test_stop_tells_all_its_jobs_before_it_waits_and_carries_on_past_a_wrong_name(jobs):
     # Each ends only once the other has been told too.
     script = (
-        "trap 'touch told.$MUSTER_JOB_NAME' TERM;"
+        "trap 'touch told.$MUSTER_JOB_NAME' TERM; touch up.$MUSTER_JOB_NAME;"
         " until [ -e told.a ] && [ -e told.b ]; do sleep 0.05; done; touch saved.$MUSTER_JOB_NAME"
     )
     first, _, other = (jobs.launch(name, "sh", "-c", script) for name in ("a", "b", "c"))
+    wait_until(lambda: len(list(jobs.shell.cwd.glob("up.*"))) == 3)
     stop = jobs("stop", "a", "typo", "b", first, code=125)
     assert "'typo'" in stop.err and stop.err.count("has ended") == 2
     assert all((jobs.shell.cwd / f"saved.{name}").exists() for name in "ab")
@@ -114,4 +115,5 @@ def test_jobs_shows_who_started_each_job_where_and_when(server):
     began = time.strftime("%Y-%m-%d %H:%M", time.gmtime(server.jobs()[0]["created_at"] + 9 * 3600))
     _, first, second = server("jobs", env={"TZ": "Asia/Tokyo"}).out.splitlines()
     assert first.split()[3:5] == ["ann", "n[1-3]"] and began in first
+    assert first.endswith("  true")
     assert second.split()[3:5] == ["bob", socket.gethostname()]

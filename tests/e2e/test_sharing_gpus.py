@@ -116,6 +116,23 @@ def test_a_job_that_could_never_fit_does_not_wait(muster, sandbox, wants):
     assert "--wait-free" not in muster("run", *wants.split(), *WAIT, "true", code=125).err
 
 
+def test_a_job_that_asks_for_nothing_is_refused_and_does_not_start_at_once(muster):
+    assert "nothing to wait for" in muster("run", *WAIT, "true", code=2).err
+
+
+def test_a_restart_waits_for_another_gpu_when_its_own_is_lost(muster, sandbox):
+    fake_gpus(sandbox, 2)
+    script = "echo on $CUDA_VISIBLE_DEVICES; until [ -e go ]; do sleep 0.05; done; [ $MUSTER_ATTEMPT = 1 ]"
+    job = muster.start("run", "--gpus", 1, "--max-restarts", 1, *WAIT, "sh", "-c", script)
+    job.wait_for("on 0")
+    holder = detach(muster, "--gpus", 1)
+    change_gpu(sandbox, 0, lost=True)
+    sandbox.write("go", "")
+    muster.wait_status(lambda status: status["waits_for_resources"], "sh")
+    muster("stop", holder)
+    assert job.wait().out.count("] on ") == 2
+
+
 def test_it_waits_for_cpus_and_does_not_share_them(muster):
     # The locks on CPUs span all tests on the machine, so the first job may have to wait too.
     cpus = ("--cpus", len(os.sched_getaffinity(0)), *WAIT)

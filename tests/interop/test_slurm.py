@@ -104,3 +104,11 @@ def test_tasks_see_the_variables_that_run_hides_from_srun(slurm, submit):
     job = submit(RUN, "sh", "-c", "echo cpus=$SLURM_CPUS_PER_TASK", sbatch=["--cpus-per-task=2"])
     assert slurm.wait_end(job) == ("COMPLETED", 0), slurm.output(job)
     assert slurm.output(job).count("cpus=2") == 2, slurm.output(job)
+
+
+def test_exec_runs_once_on_each_node_of_the_allocation(slurm):
+    job = slurm.submit("--nodes=2", "--ntasks-per-node=2", "--wrap", "muster exec -- hostname")
+    assert slurm.wait_end(job) == ("COMPLETED", 0), slurm.output(job)
+    lines = sorted(slurm.output(job).splitlines())
+    assert lines == ["[n1] n1", "[n2] n2", "muster: exit 0 on 2 of 2 hosts"]
+    assert [host.ssh_logins for host in slurm.cluster] == [0, 0]

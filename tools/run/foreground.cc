@@ -65,7 +65,8 @@ absl::StatusOr<int> Foreground::Run() {
   WatchJob();
   if (!detach && !dry_run) ShowOutput();
   const auto may_detach = [&] {
-    const bool started = verdict_ ? verdict_->result() == v1::Verdict::SUCCEEDED : commands_run_;
+    const bool started = verdict_ ? verdict_->result() == v1::Verdict::SUCCEEDED
+                                  : commands_run_ || has_waited_for_resources_;
     return detach && started && policy_.stop_signal() == 0;
   };
   loop_.RunUntil([&] { return verdict_ || pipe_.peer_gone() || stop_waiting_ || may_detach(); });
@@ -149,9 +150,9 @@ void Foreground::OnStatus(const v1::JobStatus& job) {
           << (job.waiting_for().empty() ? "" : ": ") << job.waiting_for();
   progress_.Update(job);
   if (job.has_verdict()) verdict_ = job.verdict();
-  if (job.waits_for_resources() && setup_.request.plan.launch.detach && !commands_run_) {
+  if (job.waits_for_resources() && setup_.request.plan.launch.detach) {
     progress_.Say("the job waits: " + job.waiting_for());
-    commands_run_ = true;
+    has_waited_for_resources_ = true;
   }
   if (job.placed_at() == 0 || tasks_placed_) return;
   tasks_placed_ = true;

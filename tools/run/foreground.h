@@ -92,8 +92,9 @@ class Foreground {
   // Why the embedded server did not start.
   std::string server_error_;
   bool tasks_placed_ = false;
-  // These are only set under --detach. The first is also set when the job waits for resources.
+  // These are only set under --detach.
   bool commands_run_ = false;
+  bool has_waited_for_resources_ = false;
   bool detached_ = false;
   std::optional<v1::Verdict> verdict_;
   bool showing_output_ = false;

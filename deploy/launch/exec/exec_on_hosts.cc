@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -61,11 +62,11 @@ class HostsCommand {
       loop_.Post([this, status = ShowSummary(outcomes)] { output_status_ = status; });
     });
     sessions_->Close();
-    loop_.RunUntil([this] { return output_status_ || policy_.stop_signal() != 0; });
+    loop_.RunUntil([this] { return output_status_ || stop_signal_ != 0; });
     loop_.RunUntil([this] { return output_status_.has_value(); }, kBlockedOutputTimeout);
 
-    if (policy_.stop_signal() != 0) return kExitSignalBase + policy_.stop_signal();
-    // It is no error that the reader of stdout has seen enough.
+    if (stop_signal_ != 0) return kExitSignalBase + stop_signal_;
+    // The commands had ended by themselves when the reader of stdout had seen enough.
     if (!absl::IsCancelled(*output_status_)) RETURN_IF_ERROR(*output_status_);
     return std::ranges::max(outcomes_, {}, &ExecOutcome::ExitCode).ExitCode();
   }
@@ -114,6 +115,7 @@ class HostsCommand {
     writer_.Post([this, host, size, chunks = std::move(chunks)] {
       renderer_.Write(chunks);
       if (size > 0) loop_.Post([this, host, size] { OnShown(host, size); });
+      if (absl::IsCancelled(renderer_.out_status())) loop_.Post([this] { OnStdoutClosed(); });
     });
   }
 
@@ -124,6 +126,13 @@ class HostsCommand {
     order.set_shown_bytes(unreported_bytes_[host]);
     unreported_bytes_[host] = 0;
     SendOrder(host, order);
+  }
+
+  // Nothing is stored, so the commands end as those of any pipeline do when its reader has gone.
+  void OnStdoutClosed() {
+    if (give_up_timer_.active() || finished_hosts_ == std::ssize(outcomes_)) return;
+    stop_signal_ = SIGPIPE;
+    StopHosts(SIGTERM);
   }
 
   void ShowNotice(const std::string& text) {
@@ -153,21 +162,29 @@ class HostsCommand {
     using enum SignalPolicy::Action;
     const SignalPolicy::Decision decision = policy_.Decide(signal, MonotonicNow());
     if (decision.action == kIgnore) return;
-    ExecOrder order;
-    if (decision.asks_to_stop()) {
-      order.set_stop_signal(decision.action == kStop ? decision.signal : SIGKILL);
-    } else {
+    if (decision.action == kRelay) {
+      ExecOrder order;
       order.set_relay_signal(decision.signal);
+      for (int host = 0; host < std::ssize(outcomes_); ++host) SendOrder(host, order);
+      return;
     }
-    for (int host = 0; host < std::ssize(outcomes_); ++host) SendOrder(host, order);
-    if (!decision.asks_to_stop()) return;
-    GiveUpHosts(decision.action > kKill ? Session::Stage::kRunning : Session::Stage::kCopying);
-    if (give_up_timer_.active()) return;
-    give_up_timer_ = loop_.After(2 * kExecGrace, [this] { GiveUpHosts(Session::Stage::kRunning); });
-    if (signal != SIGINT) return;
+    stop_signal_ = policy_.stop_signal();
+    StopHosts(decision.action == kStop ? decision.signal : SIGKILL);
+    if (decision.action > kKill) GiveUpHosts(Session::Stage::kRunning);
+    if (signal != SIGINT || decision.action != kStop) return;
     slow_stop_timer_ = loop_.After(absl::Seconds(1), [this] {
+      if (finished_hosts_ == std::ssize(outcomes_)) return;
       ShowNotice("stopping; press Ctrl-C again to kill the commands now");
     });
+  }
+
+  void StopHosts(int signal) {
+    ExecOrder order;
+    order.set_stop_signal(signal);
+    for (int host = 0; host < std::ssize(outcomes_); ++host) SendOrder(host, order);
+    GiveUpHosts(Session::Stage::kCopying);
+    if (give_up_timer_.active()) return;
+    give_up_timer_ = loop_.After(2 * kExecGrace, [this] { GiveUpHosts(Session::Stage::kRunning); });
   }
 
   // Ends the sessions that have come no further than `latest`. An agent stops its command when its
@@ -190,6 +207,8 @@ class HostsCommand {
   std::vector<ExecOutcome> outcomes_;
   std::vector<int64_t> unreported_bytes_;
   int finished_hosts_ = 0;
+  // The signal for which the commands were stopped, or 0.
+  int stop_signal_ = 0;
   EventLoop::Subscription give_up_timer_;
   EventLoop::Subscription slow_stop_timer_;
   // This is set once the summary has been shown.

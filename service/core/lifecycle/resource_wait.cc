@@ -46,18 +46,22 @@ bool ResourceWait::MayTry() {
 
 bool FitsOnceFree(const record::Job& job, const Roster& roster) {
   std::vector<v1::Offer> offers;
+  bool any_busy = false;
   for (const Member* member : AvailableInOrder(roster, {})) {
     v1::Inventory& inventory = *offers.emplace_back(member->offer()).mutable_inventory();
+    any_busy |= !inventory.busy_cpus().empty();
     inventory.mutable_cpus()->MergeFrom(inventory.busy_cpus());
     for (v1::Device& device : *inventory.mutable_devices()) {
-      if (!device.unusable()) device.clear_busy();
+      if (device.unusable() || device.busy().empty()) continue;
+      any_busy = true;
+      device.clear_busy();
     }
     if (DeviceThatKeepsOut(inventory) != nullptr) offers.pop_back();
   }
   std::vector<const v1::Offer*> pointers;
   pointers.reserve(offers.size());
   for (const v1::Offer& offer : offers) pointers.push_back(&offer);
-  return Place(job.shape(), pointers, {}).ok();
+  return any_busy && Place(job.shape(), pointers, {}).ok();
 }
 
 std::string DescribePartlyBusyHosts(const Roster& roster) {

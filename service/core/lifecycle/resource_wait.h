@@ -40,7 +40,7 @@ class ResourceWait {
   Timer back_off_{context_.timers};
 };
 
-// Whether the job would fit on the available members if nobody else used them.
+// Whether others use some of the available members, and the job would fit if they did not.
 bool FitsOnceFree(const record::Job& job, const Roster& roster);
 
 // Says which devices keep out the members that take all or none, or nothing if there is none such.

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "proto/json.h"
 #include "tools/cli/command.h"
 #include "tools/cli/job_lookup/locator.h"
+#include "tools/record/run_records.h"
 
 namespace muster {
 namespace {
@@ -46,10 +48,20 @@ class JobsCommand : public Command {
       for (v1::JobStatus& job : jobs) *list.add_jobs() = std::move(job);
       return MessageJson(list, /*indented=*/true);
     }
-    if (!quiet_) return FormatJobs(jobs, Style::Of(STDOUT_FILENO));
+    if (!quiet_) return FormatJobs(jobs, Style::Of(STDOUT_FILENO), CommandsOf(jobs));
     std::string ids;
     for (const v1::JobStatus& job : jobs) absl::StrAppend(&ids, job.id(), "\n");
     return ids;
+  }
+
+  // A server knows no commands, so these are only those of the jobs that were launched from here.
+  std::map<std::string, std::string> CommandsOf(const std::vector<v1::JobStatus>& jobs) const {
+    const RunRecords records(locator_.state_dir_option());
+    std::map<std::string, std::string> commands;
+    for (const v1::JobStatus& job : jobs) {
+      if (const auto run = records.Summary(job.id())) commands[job.id()] = run->command();
+    }
+    return commands;
   }
 
   Locator locator_;

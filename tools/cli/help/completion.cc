@@ -22,6 +22,9 @@ constexpr char kBashCompletion[] = R"sh(_muster() {
   read -ra words <<< "$line"
   [[ $line == *[[:space:]] ]] && words+=("")
   mapfile -t COMPREPLY < <("$1" complete -- "${words[@]:1}" 2>/dev/null)
+  # bash replaces only what follows the last = of a name such as lr=1e-3.
+  [[ ${words[-1]} == *=* && $COMP_WORDBREAKS == *=* ]] && COMPREPLY=("${COMPREPLY[@]#"${words[-1]%=*}="}")
+  return 0
 }
 complete -o default -o bashdefault -F _muster muster
 )sh";
