@@ -40,8 +40,7 @@ std::vector<int> SignalPolicy::HeededSignals(const std::function<bool(int)>& is_
 
 SignalPolicy::Decision SignalPolicy::Decide(int received, absl::Time now) {
   const int signal = mapping_.contains(received) ? mapping_.at(received) : received;
-  const bool is_run = receiver_ == Receiver::kRun;
-  const bool skips_grace = is_run && signal == SIGKILL;
+  const bool skips_grace = signal == SIGKILL;
   if (std::ranges::count(kStopSignals, signal) == 0 && !skips_grace) {
     return {Action::kRelay, signal};
   }
@@ -52,9 +51,9 @@ SignalPolicy::Decision SignalPolicy::Decide(int received, absl::Time now) {
 
   if (stop_signal_ == 0) {
     stop_signal_ = signal;
-  } else if (received == SIGINT || !is_run) {
+  } else if (received == SIGINT) {
     const Action next = static_cast<Action>(static_cast<int>(level_) + 1);
-    level_ = std::min(next, is_run ? Action::kGiveUp : Action::kAbandon);
+    level_ = std::min(next, Action::kGiveUp);
   }
   if (skips_grace) level_ = std::max(level_, Action::kKill);
   return {level_, signal};

@@ -18,17 +18,11 @@ std::vector<int> HeededStopSignals(const std::function<bool(int signal)>& is_ign
 // agent. It does no I/O and reads no clock. It is not thread-safe.
 //
 // A signal is first translated as --map-signal says. SIGTERM, SIGINT and SIGHUP then ask the
-// process to stop its tasks, and further requests escalate. Any other signal is relayed to them.
+// process to stop its tasks, and SIGKILL to do so with no grace. Any other signal is relayed to
+// them. Only Ctrl-C escalates a stop, because it comes from a person, whereas schedulers and shells
+// often repeat the other signals.
 class SignalPolicy {
  public:
-  enum class Receiver {
-    // Only Ctrl-C escalates, because it comes from a person, whereas schedulers and shells often
-    // repeat the other signals. A signal that is mapped to SIGKILL stops the job with no grace.
-    kRun,
-    // Every further request escalates, up to kAbandon.
-    kAgent,
-  };
-
   // The actions from kStop on are in the order in which they escalate.
   enum class Action {
     kIgnore,   // The signal belongs to a request that was just made.
@@ -36,7 +30,7 @@ class SignalPolicy {
     kStop,     // Send the tasks the signal, and give them their grace.
     kKill,     // Kill the tasks, but run their finalizers.
     kAbandon,  // Kill the finalizers too.
-    kGiveUp,   // Return without waiting for the job. An agent never does.
+    kGiveUp,   // Return without waiting for the job. An agent takes it for kAbandon.
   };
 
   struct Decision {
@@ -50,8 +44,7 @@ class SignalPolicy {
   };
 
   // `mapping` says which signal is to be treated as which other.
-  SignalPolicy(Receiver receiver, std::map<int, int> mapping)
-      : receiver_(receiver), mapping_(std::move(mapping)) {}
+  explicit SignalPolicy(std::map<int, int> mapping) : mapping_(std::move(mapping)) {}
 
   // Returns the signals that the process should block and read: those that stop it, and of SIGUSR1,
   // SIGUSR2 and the mapped ones those that it does not ignore.
@@ -65,7 +58,6 @@ class SignalPolicy {
   int stop_signal() const { return stop_signal_; }
 
  private:
-  Receiver receiver_;
   std::map<int, int> mapping_;
   int stop_signal_ = 0;
   Action level_ = Action::kStop;

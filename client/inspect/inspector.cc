@@ -1,5 +1,7 @@
 #include "client/inspect/inspector.h"
 
+#include <unistd.h>
+
 #include "absl/container/flat_hash_map.h"
 #include "base/clock.h"
 #include "base/process_ids.h"
@@ -34,6 +36,7 @@ void Inspector::Rescan() {
   // The limit ends the walk of a tree that grows faster than it is read.
   constexpr size_t kMostProcesses = 4096;
   for (const pid_t pid : DescendantIds(root_, kMostProcesses)) {
+    if (ignored_group_ != 0 && getpgid(pid) == ignored_group_) continue;
     const std::optional<ThreadStat> stat = ReadThreadStat(pid, pid);
     if (!stat) continue;
     std::unique_ptr<ProcessReader>& reader = old[pid];

@@ -41,6 +41,9 @@ class Inspector {
   explicit Inspector(pid_t root, absl::Duration rescan_interval = absl::Seconds(1));
   ~Inspector();
 
+  // From the next scan on, leaves out the members of this process group.
+  void IgnoreGroup(pid_t group) { ignored_group_ = group; }
+
   enum class NativeFrames { kOmit, kInclude };
   // Reads every thread of every process, parents first. It does not affect the next Sample(). For
   // what native frames cost the process, see native/native_frames.h.
@@ -74,6 +77,7 @@ class Inspector {
 
   const pid_t root_;
   const absl::Duration rescan_interval_;
+  pid_t ignored_group_ = 0;
   absl::Time next_rescan_ = absl::InfinitePast();
   // Parents come first.
   std::vector<std::unique_ptr<ProcessReader>> processes_;

@@ -95,11 +95,13 @@ void KeepOnly(KeeperFds fds) {
   KeeperContext context(Fd(kSocket), {Fd(kOutRead), Fd(kErrRead)});
   const rlimit limit = {.rlim_cur = settings.open_files, .rlim_max = OpenFileLimit().rlim_max};
   setrlimit(RLIMIT_NOFILE, &limit);
+  WarmStart warm_start(context);
   while (std::optional<TaskSpec> task = context.AwaitTask()) {
-    RunTask(*std::move(task), context);
+    RunTask(*std::move(task), context, warm_start);
     if (context.MayExit()) _exit(0);
   }
   VLOG(1) << "exiting because the agent is gone";
+  warm_start.Discard();
   RemoveScratchRootIfIdle(settings.scratch_root);
   _exit(0);
 }

@@ -116,6 +116,7 @@ void KeeperContext::Reap() {
   pid_t pid = 0;
   while ((pid = ReapChild(-1, &status, WNOHANG | __WALL)) > 0) {
     if (pid == followed_ && !status_) status_ = status;
+    if (pid == aside_) aside_ = 0;
     survivors_.erase(pid);
   }
   // A subreaper with no children has no descendants.
@@ -125,12 +126,14 @@ void KeeperContext::Reap() {
 std::vector<Process> KeeperContext::Tree() const {
   if (!has_children_) return {};
   std::vector<Process> tree = Descendants(getpid());
-  std::erase_if(tree, [&](const Process& process) { return survivors_.contains(process.pid); });
+  std::erase_if(tree, [&](const Process& process) {
+    return survivors_.contains(process.pid) || (aside_ != 0 && process.group == getpgrp());
+  });
   return tree;
 }
 
 bool KeeperContext::TreeIsGone() const {
-  return survivors_.empty() ? !has_children_ : Tree().empty();
+  return survivors_.empty() && aside_ == 0 ? !has_children_ : Tree().empty();
 }
 
 std::vector<Process> KeeperContext::KillTree(absl::string_view why) {

@@ -66,6 +66,12 @@ class KeeperContext {
   void Follow(pid_t pid);
   std::optional<int> status() const { return status_; }
 
+  // Notes a child that is no part of the task, or with 0 that there is none. It and its own
+  // children are known by being in the keeper's process group. aside() is 0 once it has been
+  // reaped.
+  void SetAside(pid_t pid) { aside_ = pid; }
+  pid_t aside() const { return aside_; }
+
   // Returns the task's processes, except those that outlived SIGKILL earlier.
   std::vector<Process> Tree() const;
   bool TreeIsGone() const;
@@ -86,6 +92,7 @@ class KeeperContext {
   Requests requests_;
 
   pid_t followed_ = 0;
+  pid_t aside_ = 0;
   std::optional<int> status_;
   bool has_children_ = false;
   std::set<pid_t> survivors_;

@@ -11,13 +11,6 @@
 #include "client/keeper/traced_calls.h"
 
 namespace muster {
-namespace {
-
-std::optional<Process> ReadProcess(pid_t pid) {
-  return ParseProcess(ReadKernelFile(absl::StrCat("/proc/", pid, "/stat")));
-}
-
-}  // namespace
 
 std::optional<Process> ParseProcess(absl::string_view stat) {
   const std::optional<StatLine> line = StatLine::Parse(stat);
@@ -36,6 +29,10 @@ std::optional<Process> ParseProcess(absl::string_view stat) {
   process.resident_bytes = static_cast<int64_t>(line->Field(kResident)) * getpagesize();
   process.ignored_signals = line->Field(kIgnored);
   return process;
+}
+
+std::optional<Process> ReadProcess(pid_t pid) {
+  return ParseProcess(ReadKernelFile(absl::StrCat("/proc/", pid, "/stat")));
 }
 
 std::vector<Process> Descendants(pid_t root) {

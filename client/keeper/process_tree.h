@@ -31,6 +31,8 @@ struct Process {
 
 // Reads the text of /proc/PID/stat.
 std::optional<Process> ParseProcess(absl::string_view stat);
+// Returns nothing if the process is gone.
+std::optional<Process> ReadProcess(pid_t pid);
 
 // Reads each process that DescendantIds() lists.
 std::vector<Process> Descendants(pid_t root);

@@ -1,6 +1,5 @@
 #include "client/keeper/shell.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <utility>
@@ -12,13 +11,11 @@
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/keeper/memory_file.h"
 #include "proto/limits.h"
 
 namespace muster {
 namespace {
-
-// By this path the shell opens the file afresh, so users' commands inherit nothing.
-std::string PathOf(const Fd& file) { return absl::StrCat("/proc/", getpid(), "/fd/", file.get()); }
 
 std::string ContentOf(const Fd& file) {
   lseek(file.get(), 0, SEEK_SET);
@@ -36,20 +33,19 @@ std::vector<std::string> ShellArgv(std::string script) {
 
 absl::StatusOr<InitShell> InitShell::Make(const std::vector<std::string>& commands) {
   InitShell shell;
-  shell.progress_.Reset(memfd_create("init", MFD_CLOEXEC));
-  shell.exports_.Reset(memfd_create("exports", MFD_CLOEXEC));
-  if (!shell.progress_.valid() || !shell.exports_.valid()) return ErrnoError("cannot run init");
+  ASSIGN_OR_RETURN(shell.progress_, MakeMemoryFile("init"));
+  ASSIGN_OR_RETURN(shell.exports_, MakeMemoryFile("exports"));
 
   // The trap covers a command that calls `exit`, and the last line one that sets a
   // trap of its own. The redirections of stderr keep `set -x` to the user's commands.
-  const std::string exports = PathOf(shell.exports_);
+  const std::string exports = MemoryFilePath(shell.exports_);
   const std::string save =
       absl::StrCat("{ [ -s ", exports, " ] || /usr/bin/env -0 >|", exports, "; } 2>/dev/null");
   std::string script = absl::StrCat("__muster_code=0; trap '", save, "' EXIT; ");
   for (size_t i = 0; i < commands.size(); ++i) {
     absl::StrAppend(&script, "if { [ $__muster_code = 0 ] && echo ", i + 1, " >|",
-                    PathOf(shell.progress_), "; } 2>/dev/null; then eval ", ShellQuote(commands[i]),
-                    "; { __muster_code=$?; } 2>/dev/null; fi; ");
+                    MemoryFilePath(shell.progress_), "; } 2>/dev/null; then eval ",
+                    ShellQuote(commands[i]), "; { __muster_code=$?; } 2>/dev/null; fi; ");
   }
   absl::StrAppend(&script, "{ set +x; } 2>/dev/null; ", save, "; exit $__muster_code");
   shell.argv_ = ShellArgv(std::move(script));

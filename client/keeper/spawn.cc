@@ -30,16 +30,19 @@ struct Launch {
   const cpu_set_t* cpus;
   int input;
   bool ignore_sigterm;
+  bool aside;
   volatile bool entered_cwd = false;
   volatile int error = 0;
 };
 
 [[noreturn]] void BecomeStep(Launch& launch) {
-  setpgid(0, 0);
+  if (!launch.aside) setpgid(0, 0);
   // Should agent and keeper be killed together, at least this process follows.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // A slot's steps share these pipes, and a program such as ssh may have left them non-blocking.
-  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) fcntl(fd, F_SETFL, 0);
+  if (launch.aside) {
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(launch.input, fd);
+  }
+  MakeOutputBlocking();
   if (launch.input >= 0) dup2(launch.input, STDIN_FILENO);
   if (launch.cpus != nullptr) sched_setaffinity(0, sizeof *launch.cpus, launch.cpus);
   if (launch.cwd[0] == '\0' || chdir(launch.cwd) == 0) {
@@ -116,6 +119,10 @@ std::vector<char*> PointIntoBlock(const std::string& env) {
 
 }  // namespace
 
+void MakeOutputBlocking() {
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) fcntl(fd, F_SETFL, 0);
+}
+
 void AppendVariable(std::string& env, absl::string_view name, absl::string_view value) {
   const size_t start = env.size();
   absl::StrAppend(&env, name, "=", value);
@@ -134,7 +141,8 @@ absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const SpawnOpt
                 .cwd = options.cwd.c_str(),
                 .cpus = options.cpus.empty() ? nullptr : &cpus,
                 .input = input,
-                .ignore_sigterm = options.ignore_sigterm};
+                .ignore_sigterm = options.ignore_sigterm,
+                .aside = options.aside};
 
   // execvp() takes both PATH and the new environment from here.
   char** const own_variables = std::exchange(environ, variables.data());

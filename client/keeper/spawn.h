@@ -23,10 +23,16 @@ struct SpawnOptions {
   std::string host_name;
   // The program ignores SIGTERM from its first instruction on.
   bool ignore_sigterm = false;
+  // The program is no part of the task. It stays in the caller's process group, and has `input` as
+  // its stdout and stderr too.
+  bool aside = false;
 };
 
 // Appends to SpawnOptions::env. As in exec(), a zero byte would end the variable.
 void AppendVariable(std::string& env, absl::string_view name, absl::string_view value);
+
+// A slot's steps share its pipes, and a program such as ssh may have left them non-blocking.
+void MakeOutputBlocking();
 
 // Runs `argv`, found by the PATH in `options`, as the leader of a new process
 // group with no signal blocked. It has the caller's standard descriptors, but for

@@ -20,8 +20,8 @@
 #include "base/units.h"
 #include "client/keeper/scratch.h"
 #include "client/keeper/shell.h"
+#include "client/keeper/signal_delivery.h"
 #include "client/keeper/spawn.h"
-#include "client/keeper/traced_calls.h"
 #include "client/keeper/usage_meter.h"
 #include "proto/limits.h"
 
@@ -48,17 +48,12 @@ v1::Exit CannotStart(v1::Exit::Step step, const absl::Status& why) {
   return MakeExit(step, absl::IsNotFound(why) ? kExitNotFound : kExitCannotRun, why.message());
 }
 
-// A process that was paused can act on the signal only once it is continued.
-void AskToStop(pid_t target, int signal, absl::string_view why) {
-  SendSignal(target, signal, why);
-  kill(target, SIGCONT);
-}
-
 class TaskLife {
  public:
-  TaskLife(TaskSpec spec, KeeperContext& context)
+  TaskLife(TaskSpec spec, KeeperContext& context, WarmStart& warm_start)
       : spec_(std::move(spec)),
         context_(context),
+        warm_start_(warm_start),
         requests_(context.requests()),
         input_(context.TakeInput()),
         options_{.env = std::move(*spec_.mutable_env()),
@@ -66,7 +61,8 @@ class TaskLife {
                  .cpus = {spec_.cpus().begin(), spec_.cpus().end()},
                  .host_name = spec_.host_name()},
         grace_(absl::Seconds(spec_.grace_s())),
-        meter_(context, spec_.memory()) {}
+        meter_(context, spec_.memory()),
+        delivery_(context, spec_.signal_whole_group()) {}
 
   void Run() {
     std::optional<v1::Exit> exit = Prepare();
@@ -142,12 +138,16 @@ class TaskLife {
         RunStep(v1::Exit::COMMAND, v1::TaskState::RUNNING,
                 spec_.argv().empty() ? ShellArgv(spec_.shell_command())
                                      : std::vector(spec_.argv().begin(), spec_.argv().end()));
+    warm_start_.CommandEnded();
     // Most commands write no such file.
     if (exit.code() != 0) error_file_ = ReadFile(spec_.error_file(), kMiB).value_or("");
     return exit;
   }
 
   absl::StatusOr<pid_t> Start(v1::Exit::Step step, const std::vector<std::string>& argv) {
+    if (step == v1::Exit::COMMAND && spec_.has_warm()) {
+      return warm_start_.StartCommand(spec_, argv, options_, input_.get());
+    }
     ASSIGN_OR_RETURN(const pid_t pid,
                      Spawn(argv, options_, step == v1::Exit::COMMAND ? input_.get() : -1));
     VLOG(1) << "started " << v1::Exit::Step_Name(step) << " " << Quoted(argv[0]) << " as pid "
@@ -172,14 +172,13 @@ class TaskLife {
     while (!context_.status()) {
       for (const int signal : std::exchange(requests_.signals, {})) {
         if (!is_command) continue;
-        SendSignal(-*pid, signal, "the agent relayed it");
+        delivery_.Relay(*pid, signal);
         relayed_signals.insert(signal);
       }
       const absl::Time kill_at = requests_.stopped_at + grace_;
       const bool forced = requests_.want >= v1::Assignment::KILL || MonotonicNow() >= kill_at;
       if (Stopping() && !forced && !induced) {
-        stopped_group_ = *pid;
-        AskToStop(-*pid, requests_.stop_signal, requests_.stop_reason);
+        delivery_.BeginStop(*pid, requests_.stop_signal, requests_.stop_reason);
       }
       induced = Stopping();
       if (requests_.abort_code != 0) {
@@ -192,7 +191,7 @@ class TaskLife {
         Kill(forced ? WhyForced(v1::Assignment::KILL) : out_of_memory);
         break;
       }
-      Wait(std::min(kill_at, meter_.next_check()));
+      Wait(std::min({kill_at, meter_.next_check(), delivery_.Advance(), warm_start_.Advance()}));
     }
     v1::Exit exit =
         requests_.abort_code != 0 ? MakeExit(step, requests_.abort_code) : Outcome(step);
@@ -233,13 +232,6 @@ class TaskLife {
     if (!survivors.empty()) state_.add_problems(DescribeSurvivors(survivors));
   }
 
-  // Whether the stop signal has reached the process already. A shell's background jobs
-  // ignore SIGINT, so for them that one does not count.
-  bool WasAskedToStop(const Process& process) const {
-    return process.group == stopped_group_ &&
-           (process.ignored_signals >> (requests_.stop_signal - 1) & 1) == 0;
-  }
-
   // Sends SIGTERM once to each process that is left, and SIGKILL when the grace that began at
   // `since` is over or `forcing` is asked for.
   void StopLeftovers(v1::Assignment::Want forcing, absl::Time since) {
@@ -249,18 +241,24 @@ class TaskLife {
 
     const absl::Time kill_at = since + grace_;
     std::set<pid_t> asked;
-    for (bool first = true; !context_.TreeIsGone(); first = false) {
+    for (bool first = true; !context_.TreeIsGone();) {
       if (requests_.want >= forcing || MonotonicNow() >= kill_at) {
         Kill(WhyForced(forcing));
         return;
       }
+      if (const absl::Time next_round = delivery_.Advance(); next_round < absl::InfiniteFuture()) {
+        Wait(std::min(kill_at, next_round));
+        continue;
+      }
       for (const Process& process : context_.Tree()) {
         // What a leftover starts in order to clean up is its own to stop.
-        const bool due = (first || process.parent == getpid()) && !WasAskedToStop(process);
+        const bool due =
+            (first || process.parent == getpid()) && !delivery_.WasAskedToStop(process);
         if (due && asked.insert(process.pid).second) {
           AskToStop(process.pid, SIGTERM, "its step has ended and left it behind");
         }
       }
+      first = false;
       Wait(std::min(kill_at, MonotonicNow() + kLeftoverInterval));
     }
   }
@@ -286,7 +284,7 @@ class TaskLife {
     options_.ignore_sigterm = spec_.finalizer_ignores_sigterm();
     v1::Exit exit = RunFinalizer();
     if (exit.code() != 0) *state_.mutable_finalizer() = std::move(exit);
-    stopped_group_ = 0;
+    delivery_.ForgetStop();
     StopLeftovers(v1::Assignment::ABANDON, MonotonicNow());
   }
 
@@ -314,20 +312,22 @@ class TaskLife {
 
   TaskSpec spec_;
   KeeperContext& context_;
+  WarmStart& warm_start_;
   Requests& requests_;
   const Fd input_;
   SpawnOptions options_;
   const absl::Duration grace_;
   UsageMeter meter_;
+  SignalDelivery delivery_;
   v1::TaskState state_;
   // The next change of phase takes this to the agent.
   std::string error_file_;
-  // The process group that was sent the stop signal, or 0.
-  pid_t stopped_group_ = 0;
 };
 
 }  // namespace
 
-void RunTask(TaskSpec spec, KeeperContext& context) { TaskLife(std::move(spec), context).Run(); }
+void RunTask(TaskSpec spec, KeeperContext& context, WarmStart& warm_start) {
+  TaskLife(std::move(spec), context, warm_start).Run();
+}
 
 }  // namespace muster

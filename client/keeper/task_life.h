@@ -3,11 +3,12 @@
 
 #include "client/keeper/keeper.pb.h"
 #include "client/keeper/keeper_context.h"
+#include "client/keeper/warm/warm_start.h"
 
 namespace muster {
 
 // Runs init, command and finalizer as `context` asks, and reports each phase.
 // Returns when the tree and the task's scratch directory are gone.
-void RunTask(TaskSpec spec, KeeperContext& context);
+void RunTask(TaskSpec spec, KeeperContext& context, WarmStart& warm_start);
 
 }  // namespace muster

@@ -60,7 +60,9 @@ size_t FirstBusyProcess(const std::vector<v1::ProcessStack>& stacks) {
 }  // namespace
 
 TaskTracker::TaskTracker(WatchedTask task, SourceLines& sources)
-    : task_(std::move(task)), sources_(sources), inspector_(task_.keeper) {}
+    : task_(std::move(task)), sources_(sources), inspector_(task_.keeper) {
+  inspector_.IgnoreGroup(task_.standby_group);
+}
 
 void TaskTracker::Sample(absl::Time now) {
   // Time in which the agent itself was paused, as by `scontrol suspend`, says nothing of the task.

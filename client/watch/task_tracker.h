@@ -23,6 +23,8 @@ struct WatchedTask {
   bool ranked = false;
   // All of the task's processes descend from its keeper.
   pid_t keeper = 0;
+  // Those in this process group are not the task's, but wait for its next attempt under --warm.
+  pid_t standby_group = 0;
 };
 
 // Follows one task over time. From samples of its Python processes it learns which of them do the

@@ -56,6 +56,11 @@ absl::StatusOr<std::optional<v1::TaskId>> ParseStdinTask(const std::string& text
   return ParseTask(text);
 }
 
+absl::StatusOr<bool> ParseIsGroupScope(const std::string& text) {
+  ASSIGN_OR_RETURN(const int choice, ParseChoice(text, {"trainer", "group"}));
+  return choice == 1;
+}
+
 // Reads TEXT=CLASS. The text may itself hold a `=`.
 absl::Status AddErrorPattern(AgentPlan& agent, absl::string_view pair) {
   constexpr v1::TaskError::Kind kKinds[] = {v1::TaskError::OWN, v1::TaskError::LOST_PEER,
@@ -197,10 +202,15 @@ std::vector<Option> FailureOptions(JobSettings& job) {
   return {
       {"--max-restarts", "N", "New attempts after failures (one for each host that may be lost)",
        Store(job.max_restarts, NumberIn(0, INT_MAX))},
+      {"--warm", "", "Keep the next attempt's Python ready, with its imports done",
+       SetField(agent, &AgentPlan::set_warm, ParseFlag)},
       {"--grace", "TIME", "From a stop signal to SIGKILL (30s)",
        SetField(policy, &v1::Policy::set_grace_s, ParseSeconds)},
       {"--map-signal", "FROM=TO", "Treat one signal as another, such as USR1=TERM", map_signal,
        kRepeatable},
+      {"--signal-scope", "trainer|group",
+       "Signal a task's programs before their children, or all at once (trainer)",
+       SetField(agent, &AgentPlan::set_signal_whole_group, ParseIsGroupScope)},
       {"--register-timeout", "TIME", "How long to wait for all the tasks to register (10m)",
        SetField(policy, &v1::Policy::set_register_timeout_s, ParseTimeout)},
       {"--heartbeat-timeout", "TIME", "How long a host may be silent before it is lost (30s)",

@@ -16,7 +16,7 @@ StateSaveLocation={directory}/state
 SlurmctldPidFile={directory}/slurmctld.pid
 SlurmdPidFile={directory}/%n.pid
 SlurmdSpoolDir={directory}/%n
-ProctrackType=proctrack/linuxproc
+ProctrackType=proctrack/{proctrack}
 TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
@@ -37,7 +37,7 @@ class Slurm:
     Slurm hands them out as it would real ones, but their device files are copies of /dev/null.
     """
 
-    def __init__(self, cluster: Cluster, gpus: int = 0) -> None:
+    def __init__(self, cluster: Cluster, gpus: int = 0, proctrack: str = "linuxproc") -> None:
         self.cluster = cluster
         self._head = head = cluster.head
         directory = cluster.directory / "slurm"
@@ -46,6 +46,7 @@ class Slurm:
         config.write_text(
             _CONFIG.format(
                 directory=directory,
+                proctrack=proctrack,
                 names=cluster.names,
                 gres_types="GresTypes=gpu,bandwidth" if gpus else "",
                 gres=f"Gres=gpu:h100:{gpus},bandwidth:2" if gpus else "",

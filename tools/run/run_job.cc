@@ -66,7 +66,7 @@ absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy
 absl::StatusOr<int> RunJob(RunRequest request) {
   SetDiagnosticsSource("run");
   const auto& mapping = request.plan.common.signal_map();
-  const SignalPolicy policy(SignalPolicy::Receiver::kRun, {mapping.begin(), mapping.end()});
+  const SignalPolicy policy({mapping.begin(), mapping.end()});
   BlockSignals(policy.HeededSignals(IsIgnored));
   signal(SIGPIPE, SIG_IGN);
   signal(SIGCHLD, SIG_DFL);

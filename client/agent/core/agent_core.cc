@@ -50,8 +50,7 @@ AgentCore::AgentCore(const AgentPlan& plan, v1::RegisterRequest registration,
       server_address_(std::move(server_address)),
       register_timeout_(absl::Seconds(WithDefaults(plan.policy()).register_timeout_s())),
       context_{.now = now},
-      signal_policy_(SignalPolicy::Receiver::kAgent,
-                     {plan.signal_map().begin(), plan.signal_map().end()}),
+      signal_policy_({plan.signal_map().begin(), plan.signal_map().end()}),
       register_by_(now + register_timeout_),
       slots_(context_, plan, job_, lease_, registration.offer().slots_size()),
       reporter_(context_, slots_, lease_, std::move(registration)) {}
@@ -78,7 +77,7 @@ void AgentCore::SignalReceived(int signal) {
   ++stop_requests_;
   LeaveOnSignal(decision.signal);
   if (decision.action == kKill) slots_.Stop(v1::Assignment::KILL, decision.signal);
-  if (decision.action == kAbandon) slots_.Stop(v1::Assignment::ABANDON, decision.signal);
+  if (decision.action >= kAbandon) slots_.Stop(v1::Assignment::ABANDON, decision.signal);
 }
 
 void AgentCore::StreamOpened(const std::string& own_host, const std::string& server_host) {

@@ -193,13 +193,18 @@ absl::Status HostResources::Reserve(const AgentPlan& plan) {
 void HostResources::Release() {
   // All keepers are killed before any is awaited, so that they exit side by side.
   for (const Keeper& keeper : keepers) {
-    if (keeper.pid != 0) SendSignal(keeper.pid, SIGKILL, "the idle keeper is no longer needed");
+    if (keeper.pid == 0) continue;
+    SendSignal(keeper.pid, SIGKILL, "the idle keeper is no longer needed");
+    // Its process group holds the interpreter that waits under --warm.
+    kill(-keeper.pid, SIGKILL);
   }
   ports.clear();
   devices = Devices();
   if (!facts.scratch_root.empty()) unlink(facts.ticket_path().c_str());
   for (const Keeper& keeper : keepers) {
-    if (keeper.pid != 0) ReapChild(keeper.pid, nullptr, 0);
+    if (keeper.pid == 0) continue;
+    ReapChild(keeper.pid, nullptr, 0);
+    while (ReapChild(-keeper.pid, nullptr, 0) > 0) continue;
   }
   keepers.clear();
   if (!facts.scratch_root.empty()) RemoveScratch(std::exchange(facts.scratch_root, ""));

@@ -195,7 +195,8 @@ absl::Status AgentShell::StartTask(const v1::Assignment& assignment, KeeperOrder
   watcher_.Watch({.slot = assignment.slot(),
                   .name = TaskName(assignment.task()),
                   .ranked = assignment.has_rank(),
-                  .keeper = keeper.keeper_pid()},
+                  .keeper = keeper.keeper_pid(),
+                  .standby_group = keeper.keeper_pid()},
                  NoProgressAfter(core_.job().policy()));
   return absl::OkStatus();
 }

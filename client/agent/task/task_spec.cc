@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <csignal>
+#include <set>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "client/agent/mpi/mpi_variables.h"
@@ -12,6 +14,7 @@
 #include "client/agent/task/placeholders.h"
 #include "client/agent/task/programs.h"
 #include "client/keeper/spawn.h"
+#include "proto/policy.h"
 #include "proto/shape.h"
 #include "proto/tasks.h"
 
@@ -63,9 +66,7 @@ void SetEnvironment(const TaskContext& context, const Variables& own, TaskSpec& 
   for (const auto& [name, value] : own) add(name, value);
 }
 
-}  // namespace
-
-absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
+absl::StatusOr<PreparedTask> PrepareAttempt(const TaskContext& context) {
   const v1::TaskId& task = context.task();
   const Program* program = FindProgram(context.plan, task.role());
   const int role = FindRole(context.job.shape(), task.role());
@@ -87,6 +88,7 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
   *spec.mutable_cpus() = context.assignment.cpus();
   spec.set_memory(context.job.shape().roles(role).resources().memory());
   spec.set_grace_s(context.job.policy().grace_s());
+  spec.set_signal_whole_group(context.plan.signal_whole_group());
   spec.set_finalizer_timeout_s(context.plan.finalizer_timeout_s());
 
   spec.set_heed_sigterm(!context.plan.signal_map().contains(SIGTERM));
@@ -105,6 +107,38 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
   AddDeviceMask(context, own);
   SetEnvironment(context, own, spec);
   prepared.gpu_advice = GpuAdvice(context);
+  return prepared;
+}
+
+// Returns the variables in which the task will differ if it is restarted where it is.
+absl::StatusOr<std::string> NextVariables(const TaskContext& context, const TaskSpec& spec) {
+  v1::Wanted wanted = context.wanted;
+  wanted.set_attempt(wanted.attempt() + 1);
+  wanted.set_restarts(wanted.restarts() + 1);
+  ASSIGN_OR_RETURN(const PreparedTask next,
+                   PrepareAttempt({context.plan, context.host, context.job, wanted,
+                                   context.assignment, context.pmi}));
+  const std::set<absl::string_view> present = absl::StrSplit(spec.env(), '\0');
+  std::string changed;
+  for (const absl::string_view variable : absl::StrSplit(next.spec.env(), '\0')) {
+    if (!present.contains(variable)) changed.append(variable.data(), variable.size()) += '\0';
+  }
+  return changed;
+}
+
+}  // namespace
+
+absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
+  ASSIGN_OR_RETURN(PreparedTask prepared, PrepareAttempt(context));
+  if (!context.plan.warm()) return prepared;
+  WarmSpec& warm = *prepared.spec.mutable_warm();
+  warm.set_restarted(context.wanted.attempt() > 0);
+  warm.set_may_restart(HasRestartLeft(context.job.policy(), context.wanted.restarts()));
+  ASSIGN_OR_RETURN(*warm.mutable_next_variables(), NextVariables(context, prepared.spec));
+  if (!warm.restarted() && !warm.may_restart() && prepared.remark.empty() &&
+      context.assignment.has_rank() && context.assignment.rank() == 0) {
+    prepared.remark = "--warm has no effect, since this job is never restarted; add --max-restarts";
+  }
   return prepared;
 }
 

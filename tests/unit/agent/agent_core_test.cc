@@ -127,14 +127,14 @@ TEST_F(AgentCoreTest, ANewAttemptStartsOnlyWhenTheOldOneIsGone) {
   EXPECT_TRUE(starting.orders[0].start && starting.orders[1].start);
 }
 
-TEST_F(AgentCoreTest, EachFurtherSignalEscalatesAndASilentKeeperIsGivenUp) {
+TEST_F(AgentCoreTest, EachFurtherCtrlCEscalatesAndASilentKeeperIsGivenUp) {
   Register();
   Want(0, 1);
   Step(1);
   double time = 1;
   for (const auto want : {v1::Assignment::STOP, v1::Assignment::KILL, v1::Assignment::ABANDON}) {
     core_->SetTime(At(++time));
-    core_->SignalReceived(SIGTERM);
+    core_->SignalReceived(SIGINT);
     EXPECT_EQ(Step(time).orders.at(0).order.want(), want);
   }
   EXPECT_TRUE(Step(time + 29).overdue_keepers.empty());
