@@ -199,7 +199,7 @@ class HostsCommand {
 
   const ExecSettings settings_;
   EventLoop loop_;
-  SignalPolicy policy_{SignalPolicy::Receiver::kRun, {}};
+  SignalPolicy policy_{std::map<int, int>()};
   SignalWatch signals_;
   Renderer renderer_;
   std::unique_ptr<HostSessions> sessions_;
