@@ -32,6 +32,7 @@ muster_dependency(sqlite sqlite3)
 muster_dependency(yaml yaml-cpp)
 muster_dependency(xxhash libxxhash)
 muster_dependency(zlib zlib)
+muster_dependency(zstd libzstd)
 
 if(MUSTER_STATIC)
   muster_dependency(glog libglog STATIC_EXTRA lzma)

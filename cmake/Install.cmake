@@ -28,7 +28,7 @@ install(DIRECTORY proto/muster DESTINATION ${CMAKE_INSTALL_DATADIR}/muster/proto
 # The terms of the libraries that NOTICE lists, as Debian records them.
 foreach(package libabsl-dev libc-ares-dev libc6-dev libgflags-dev libgoogle-glog-dev
     libgrpc-dev liblzma-dev libprotobuf-dev libre2-dev libsqlite3-dev libssl-dev libunwind-dev
-    libbz2-dev libdw-dev libelf-dev libxxhash-dev libyaml-cpp-dev zlib1g-dev)
+    libbz2-dev libdw-dev libelf-dev libxxhash-dev libyaml-cpp-dev libzstd-dev zlib1g-dev)
   install(FILES /usr/share/doc/${package}/copyright RENAME ${package} OPTIONAL
     DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses COMPONENT runtime)
 endforeach()

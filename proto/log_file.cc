@@ -26,7 +26,8 @@
 namespace muster {
 namespace {
 
-constexpr absl::string_view kLogSignature = "muster-log 1   \n";
+constexpr absl::string_view kLogSignature = "muster-log 2   \n";
+constexpr absl::string_view kVersion1Signature = "muster-log 1   \n";
 constexpr absl::string_view kLogFormatName = "muster-log ";
 constexpr absl::string_view kRecordMagic = "\x89LOG";
 constexpr int64_t kMaxLabelBytes = 2 * kKiB;
@@ -100,8 +101,11 @@ v1::LogChunk WithoutData(const v1::LogChunk& chunk) {
   return label;
 }
 
-LogFile::LogFile(Fd fd, int64_t size)
-    : fd_(std::move(fd)), has_signature_(size >= kStart), end_(std::max(size, kStart)) {}
+LogFile::LogFile(Fd fd, int64_t size, bool is_version_1)
+    : fd_(std::move(fd)),
+      has_signature_(size >= kStart),
+      is_version_1_(is_version_1),
+      end_(std::max(size, kStart)) {}
 
 absl::StatusOr<LogFile> LogFile::Open(const std::string& path, int flags) {
   ASSIGN_OR_RETURN(Fd fd, OpenFile(path, flags));
@@ -110,12 +114,13 @@ absl::StatusOr<LogFile> LogFile::Open(const std::string& path, int flags) {
   // Any other beginning is damage, which the records' own checksums deal with.
   std::string signature;
   if (facts.st_size >= kStart) ReadAt(fd.get(), 0, kStart, signature);
-  if (signature != kLogSignature && absl::StartsWith(signature, kLogFormatName)) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(path, " has the format ", Quoted(absl::StripAsciiWhitespace(signature)),
-                     ", and this muster reads only version 1; use the muster that wrote it"));
+  const bool is_version_1 = signature == kVersion1Signature;
+  if (signature != kLogSignature && !is_version_1 && absl::StartsWith(signature, kLogFormatName)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        path, " has the format ", Quoted(absl::StripAsciiWhitespace(signature)),
+        ", and this muster reads only versions 1 and 2; use the muster that wrote it"));
   }
-  return LogFile(std::move(fd), facts.st_size);
+  return LogFile(std::move(fd), facts.st_size, is_version_1);
 }
 
 absl::Status LogFile::Truncate(int64_t end) {
@@ -128,7 +133,9 @@ absl::Status LogFile::Truncate(int64_t end) {
 int64_t LogFile::Stage(const v1::LogChunk& chunk, LogLinks links) {
   const int64_t position = end_ + staged_bytes_;
   std::string bytes(kHeadSize, '\0');
-  WithoutData(chunk).AppendToString(&bytes);
+  v1::LogChunk label = WithoutData(chunk);
+  label.set_uncompressed_size(chunk.uncompressed_size());
+  label.AppendToString(&bytes);
   RecordHead head = {.label_size = static_cast<uint32_t>(bytes.size() - kHeadSize),
                      .data_size = static_cast<uint32_t>(chunk.data().size()),
                      .serial = links.serial,
@@ -148,12 +155,19 @@ absl::Status LogFile::Commit() {
   const auto add = [&](absl::string_view bytes) {
     if (!bytes.empty()) parts.push_back({const_cast<char*>(bytes.data()), bytes.size()});
   };
+  absl::Status status;
+  if (is_version_1_) {
+    add(kLogSignature);
+    status = WriteAt(fd_.get(), 0, parts);
+    is_version_1_ = !status.ok();
+    parts.clear();
+  }
   if (!has_signature_) add(kLogSignature);
   for (const Staged& record : staged_) {
     add(record.head);
     add(record.data);
   }
-  absl::Status status = WriteAt(fd_.get(), has_signature_ ? end_ : 0, parts);
+  if (status.ok()) status = WriteAt(fd_.get(), has_signature_ ? end_ : 0, parts);
   if (status.ok()) {
     has_signature_ = true;
     end_ += staged_bytes_;
@@ -199,26 +213,34 @@ absl::Status LogFile::ReadHead(int64_t position, LogRecord& record) {
       !record.chunk.ParseFromArray(bytes.data() + kHeadSize, static_cast<int>(head.label_size))) {
     return damaged();
   }
+  const int uncompressed_size = record.chunk.uncompressed_size();
+  if (uncompressed_size < 0 || uncompressed_size > kMaxChunkBytes) return damaged();
+  record.chunk.clear_uncompressed_size();
   record.position = position;
   record.next = next;
   record.links = {.serial = head.serial, .previous = head.previous};
-  record.data_size = head.data_size;
+  record.compressed = uncompressed_size != 0;
+  record.data_size = record.compressed ? int64_t{uncompressed_size} : head.data_size;
+  record.stored_size = head.data_size;
   record.data_checksum = head.data_checksum;
   return absl::OkStatus();
 }
 
 absl::Status LogFile::ReadData(LogRecord& record) {
   std::string& data = *record.chunk.mutable_data();
-  const int64_t position = record.next - record.data_size;
-  if (record.data_size <= 4 * kKiB) {
-    const absl::string_view bytes = Peek(position, record.data_size);
+  const int64_t position = record.next - record.stored_size;
+  if (record.stored_size <= 4 * kKiB) {
+    const absl::string_view bytes = Peek(position, record.stored_size);
     data.assign(bytes.data(), bytes.size());
   } else {
-    ReadAt(fd_.get(), position, record.data_size, data);
+    ReadAt(fd_.get(), position, record.stored_size, data);
   }
-  if (XXH3_64bits(data.data(), data.size()) == record.data_checksum) return absl::OkStatus();
-  data.clear();
-  return absl::DataLossError("a record's data is damaged");
+  if (XXH3_64bits(data.data(), data.size()) != record.data_checksum) {
+    data.clear();
+    return absl::DataLossError("a record's data is damaged");
+  }
+  if (record.compressed) record.chunk.set_uncompressed_size(static_cast<int>(record.data_size));
+  return absl::OkStatus();
 }
 
 int64_t LogFile::FindRecordAfter(int64_t position) {

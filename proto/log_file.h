@@ -28,11 +28,19 @@ struct LogRecord {
   LogLinks links;
   // Its `data` is empty until LogFile::ReadData().
   v1::LogChunk chunk;
+  // The bytes of output, and the bytes that they take in the file, which are fewer if compressed.
   int64_t data_size = 0;
+  int64_t stored_size = 0;
+  bool compressed = false;
   uint64_t data_checksum = 0;
 };
 
-// Returns a copy of every field but `data`.
+// Returns how many bytes of output the chunk holds, whether or not it is compressed.
+inline int64_t OutputSize(const v1::LogChunk& chunk) {
+  return chunk.uncompressed_size() != 0 ? chunk.uncompressed_size() : std::ssize(chunk.data());
+}
+
+// Returns a copy of every field but `data` and `uncompressed_size`.
 v1::LogChunk WithoutData(const v1::LogChunk& chunk);
 
 // A view of the file up to the size that it had when opened, and of what this
@@ -46,7 +54,7 @@ class LogFile {
   static constexpr int64_t kOverhead = 256;
 
   // `flags` are those of open(2). A file that is empty, or cut off within its signature, has no
-  // records. Fails with FAILED_PRECONDITION if the file has another version.
+  // records. Fails with FAILED_PRECONDITION if the file has a later version.
   static absl::StatusOr<LogFile> Open(const std::string& path, int flags);
 
   // Returns the position after the last byte, which is at least kStart.
@@ -64,7 +72,8 @@ class LogFile {
   // Reads a record without its data. Fails with OUT_OF_RANGE if the file ends within it, and with
   // DATA_LOSS if no sound record begins here.
   absl::Status ReadHead(int64_t position, LogRecord& record);
-  // Fails with DATA_LOSS if the data is damaged. `record.next` is still right.
+  // Reads the data as it is stored, compressed or not. Fails with DATA_LOSS if it is damaged.
+  // `record.next` is still right.
   absl::Status ReadData(LogRecord& record);
   // Returns the first position after `position` at which ReadHead() succeeds, or end().
   int64_t FindRecordAfter(int64_t position);
@@ -75,12 +84,14 @@ class LogFile {
     absl::string_view data;
   };
 
-  LogFile(Fd fd, int64_t size);
+  LogFile(Fd fd, int64_t size, bool is_version_1);
   // Returns up to `size` bytes at `position`, which are valid until the next call.
   absl::string_view Peek(int64_t position, int64_t size);
 
   Fd fd_;
   bool has_signature_;
+  // Version 1 differs only in having no compressed records. Appending raises it to version 2.
+  bool is_version_1_;
   int64_t end_;
   std::vector<Staged> staged_;
   int64_t staged_bytes_ = 0;

@@ -13,7 +13,7 @@ declare -A packages=(
   [tensorflow]='python=3.12 tensorflow-cpu tensorboard jax jaxlib=*=cpu* setuptools<81'
   [kubernetes]='kubernetes-server kubernetes-client etcd'
   [current]='cxx-compiler cmake ninja pkg-config libgrpc libprotobuf libabseil glog gtest gmock
-             yaml-cpp sqlite openssl re2 c-ares zlib xxhash elfutils'
+             yaml-cpp sqlite openssl re2 c-ares zlib zstd xxhash elfutils'
   [mpich]='python=3.12 mpich mpi4py'
   [openmpi]='openmpi'
   [py-spy]='py-spy'

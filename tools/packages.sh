@@ -6,7 +6,7 @@ declare -A groups=(
   [build]='g++ cmake ninja-build pkg-config lld grpc-proto libgrpc++-dev protobuf-compiler
            libprotobuf-dev libabsl-dev libgoogle-glog-dev libyaml-cpp-dev
            libsqlite3-dev libssl-dev libre2-dev libc-ares-dev zlib1g-dev liblzma-dev libxxhash-dev
-           libdw-dev libbz2-dev libgtest-dev libgmock-dev'
+           libdw-dev libbz2-dev libzstd-dev libgtest-dev libgmock-dev'
   [demo]='python3'
   [test]='python3-pytest python3-pytest-timeout python3-pytest-xdist python3-grpcio
           python3-protobuf python3-pyte python3-yaml python3-jsonschema protobuf-compiler-grpc

@@ -7,6 +7,7 @@
 #include "base/diagnostics.h"
 #include "base/status.h"
 #include "client/backoff.h"
+#include "proto/compression/log_compression.h"
 
 namespace muster {
 namespace {
@@ -24,7 +25,9 @@ Viewer::Viewer(Connection& connection, Renderer& renderer, v1::ReadLogsRequest r
     : connection_(connection),
       renderer_(renderer),
       request_(std::move(request)),
-      options_(options) {}
+      options_(options) {
+  request_.set_accept_compressed(true);
+}
 
 absl::Status Viewer::Run() {
   // A restart of the server is usually over before this, and is not worth a message.
@@ -65,6 +68,8 @@ absl::Status Viewer::ReadCall() {
     answered_ = true;
     request_.set_job(response.job_id());
     request_.set_cursor(response.cursor());
+    // The renderer marks the gap that a damaged chunk leaves.
+    for (v1::LogChunk& chunk : *response.mutable_chunks()) LOG_IF_ERROR(DecompressChunk(chunk));
     renderer_.Write(response.chunks());
     for (const std::string& warning : response.warnings()) renderer_.Say(warning);
     if (options_.stop_with_stdout) RETURN_IF_ERROR(renderer_.out_status());

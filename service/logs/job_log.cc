@@ -11,6 +11,7 @@
 #include "base/diagnostics.h"
 #include "base/status.h"
 #include "base/units.h"
+#include "proto/compression/log_compression.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -22,14 +23,14 @@ constexpr int64_t kRoomToResume = 256 * kKiB;
 // The records that close a log may go below the floor of free space.
 constexpr int64_t kIgnoreFloor = -kGiB;
 
-// Cuts off the first `count` bytes.
+// Cuts off the first `count` bytes of a chunk that is not compressed.
 void DropFront(v1::LogChunk& chunk, int64_t count) {
   chunk.mutable_data()->erase(0, count);
   chunk.set_offset(chunk.offset() + count);
 }
 
 StreamEnd EndAfter(const v1::LogChunk& chunk, int64_t position) {
-  return {position, chunk.offset() + std::ssize(chunk.data()), chunk.end()};
+  return {position, chunk.offset() + OutputSize(chunk), chunk.end()};
 }
 
 // Where the streams end after the records of a batch, which is not published yet.
@@ -86,8 +87,9 @@ std::vector<LogRecord> JobLog::DropDuplicates(v1::UploadLogsRequest request) {
   PendingEnds ends;
   for (v1::LogChunk& chunk : *request.mutable_chunks()) {
     StreamEnd& end = PendingEnd(ends, chunk, index_, &StreamInfo::received);
-    const int64_t new_bytes = chunk.offset() + std::ssize(chunk.data()) - end.offset;
+    const int64_t new_bytes = chunk.offset() + OutputSize(chunk) - end.offset;
     if (new_bytes < 0 || (new_bytes == 0 && (end.closed || !chunk.end()))) continue;
+    if (chunk.offset() < end.offset) LOG_IF_ERROR(DecompressChunk(chunk));
     if (chunk.offset() < end.offset) DropFront(chunk, end.offset - chunk.offset());
     chunk.set_host(request.host());
     end = EndAfter(chunk, 0);
@@ -107,8 +109,9 @@ size_t JobLog::CutAtLimit(std::vector<LogRecord>& records, int64_t limit) {
   if (over_limit_) return 0;
   int64_t room = std::max<int64_t>(limit - index_.data_bytes - overflow_.bytes(), 0);
   for (auto record = records.begin(); record != records.end(); ++record) {
-    if (std::ssize(record->chunk.data()) <= room) {
-      room -= std::ssize(record->chunk.data());
+    if (OutputSize(record->chunk) > room) LOG_IF_ERROR(DecompressChunk(record->chunk));
+    if (OutputSize(record->chunk) <= room) {
+      room -= OutputSize(record->chunk);
       continue;
     }
     if (room > 0) {
@@ -144,8 +147,8 @@ absl::Status JobLog::Store(std::span<LogRecord> records, int64_t spare) {
   if (records.empty()) return absl::OkStatus();
   int64_t bytes = spare;
   for (LogRecord& record : records) {
-    record.data_size = std::ssize(record.chunk.data());
-    bytes += record.data_size + LogFile::kOverhead;
+    record.data_size = OutputSize(record.chunk);
+    bytes += std::ssize(record.chunk.data()) + LogFile::kOverhead;
   }
   ASSIGN_OR_RETURN(LogFile file, OpenToAppend(bytes));
   PendingEnds ends;

@@ -125,7 +125,9 @@ bool LogScan::Select(LogView& view) {
     if (record_.links.serial == start->serial) skip = start->skip;
   }
   const bool too_old = chunk.time() < query_.request.since();
-  if (!too_old && !view.ReadData(record_)) return false;
+  const bool as_stored = query_.request.accept_compressed() && !query_.filter && skip == 0;
+  if (!too_old && !(as_stored ? view.ReadStoredData(record_) : view.ReadData(record_)))
+    return false;
 
   // The gap is what this reader has missed, which may be less than the file lacks,
   // or more if a record was damaged.
@@ -158,7 +160,7 @@ int64_t LogScan::Send(LogView& view, v1::ReadLogsResponse& response) {
     *response.add_chunks() = std::move(record_.chunk);
     AdvanceCursor();
   }
-  return std::ssize(response.chunks().rbegin()->data());
+  return OutputSize(*response.chunks().rbegin());
 }
 
 void LogScan::AdvanceCursor() {

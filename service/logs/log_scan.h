@@ -51,7 +51,7 @@ class LogScan {
   bool Next(LogView& view, LogRecord& record);
   // Leaves in `record_` and `pieces_` what the query selects. Returns false if that is nothing.
   bool Select(LogView& view);
-  // Adds the next of `pieces_` to the response, or else `record_`. Returns its size in bytes.
+  // Adds the next of `pieces_` to the response, or else `record_`. Returns its bytes of output.
   int64_t Send(LogView& view, v1::ReadLogsResponse& response);
   void AdvanceCursor();
 

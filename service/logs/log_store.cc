@@ -16,9 +16,10 @@ absl::Status CheckUpload(const v1::UploadLogsRequest& request) {
     return absl::OutOfRangeError(absl::StrCat("host: longer than ", kMaxHostBytes, " bytes"));
   }
   for (const v1::LogChunk& chunk : request.chunks()) {
-    if (std::ssize(chunk.data()) > kMaxChunkBytes) {
+    if (std::ssize(chunk.data()) > kMaxChunkBytes || chunk.uncompressed_size() > kMaxChunkBytes) {
       return absl::OutOfRangeError(absl::StrCat("data: larger than ", kMaxChunkBytes, " bytes"));
     }
+    if (chunk.uncompressed_size() < 0) return InvalidArgument("uncompressed_size: is negative");
     RETURN_IF_ERROR(Annotate(CheckRoleName(chunk.task().role()), "task"));
     if (chunk.attempt() < 0 || chunk.task().index() < 0 || chunk.task().index() >= kMaxTasks ||
         chunk.offset() < 0 || chunk.offset() >= kInMemory || !std::isfinite(chunk.time()) ||

@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "proto/compression/log_compression.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -41,6 +42,13 @@ bool LogView::ReadHead(int64_t position, LogRecord& record) {
 }
 
 bool LogView::ReadData(LogRecord& record) {
+  if (!ReadStoredData(record)) return false;
+  if (DecompressChunk(record.chunk).ok()) return true;
+  Warn(record.position);
+  return false;
+}
+
+bool LogView::ReadStoredData(LogRecord& record) {
   spent_ += record.data_size;
   if (record.position >= kInMemory) {
     LogRecord held;
@@ -49,6 +57,7 @@ bool LogView::ReadData(LogRecord& record) {
       return false;
     }
     record.chunk.mutable_data()->swap(*held.chunk.mutable_data());
+    record.chunk.set_uncompressed_size(held.chunk.uncompressed_size());
     return true;
   }
   if (file_ && file_->ReadData(record).ok()) return true;

@@ -27,6 +27,8 @@ class LogView {
   // These return false if the record is damaged or has left memory.
   bool ReadHead(int64_t position, LogRecord& record);
   bool ReadData(LogRecord& record);
+  // This leaves compressed data as it is.
+  bool ReadStoredData(LogRecord& record);
   // Reads the head of the record at `position` in the file, or of the first sound one after it.
   // `position` is moved there, or to the end.
   bool ReadHeadFrom(int64_t& position, LogRecord& record);

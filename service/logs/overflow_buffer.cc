@@ -9,10 +9,10 @@ namespace muster {
 
 void OverflowBuffer::Add(v1::LogChunk chunk, LogLinks links, StreamEnd stored) {
   constexpr int64_t kCapacity = 16 * kMiB;
-  bytes_ += std::ssize(chunk.data()) + LogFile::kOverhead;
+  bytes_ += OutputSize(chunk) + LogFile::kOverhead;
   entries_.push_back({std::move(chunk), links, stored});
   while (bytes_ > kCapacity) {
-    bytes_ -= std::ssize(entries_.front().chunk.data()) + LogFile::kOverhead;
+    bytes_ -= OutputSize(entries_.front().chunk) + LogFile::kOverhead;
     entries_.pop_front();
   }
 }
@@ -25,7 +25,7 @@ bool OverflowBuffer::Find(int64_t serial, bool with_data, LogRecord& record) con
   record = {.position = kInMemory + entry->links.serial,
             .links = entry->links,
             .chunk = with_data ? entry->chunk : WithoutData(entry->chunk),
-            .data_size = std::ssize(entry->chunk.data())};
+            .data_size = OutputSize(entry->chunk)};
   if (!Has(record.links.previous)) {
     record.links.previous = entry->stored.position;
     record.chunk.set_dropped(record.chunk.offset() - entry->stored.offset);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/diagnostics.h"
 #include "client/backoff.h"
+#include "proto/compression/log_compression.h"
 #include "proto/limits.h"
 #include "proto/tasks.h"
 
@@ -88,6 +89,7 @@ void Uploader::WriteRequests(UploadStream& stream) {
     const auto request = std::make_shared<v1::UploadLogsRequest>();
     *request->mutable_chunks() = backlog_.Pop(room);
     if (request->chunks().empty()) continue;
+    for (v1::LogChunk& chunk : *request->mutable_chunks()) CompressChunk(chunk);
     request->set_job(job_id_);
     request->set_host(host_name_);
     const auto bytes = static_cast<int64_t>(request->ByteSizeLong());

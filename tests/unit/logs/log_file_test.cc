@@ -78,9 +78,9 @@ TEST_F(LogFileTest, ALogInsideARecordIsNotTakenForRecords) {
 }
 
 TEST_F(LogFileTest, AnotherVersionIsRefusedByName) {
-  Replace("muster-log 2   \n");
+  Replace("muster-log 3   \n");
   EXPECT_THAT(std::string(LogFile::Open(path_, O_RDONLY).status().message()),
-              HasSubstr("'muster-log 2'"));
+              HasSubstr("'muster-log 3'"));
 }
 
 TEST_F(LogFileTest, ASpoolIsAQueueThatLeavesNoFile) {

@@ -19,7 +19,7 @@ class ReadPropertyTest : public StoreTest, public testing::WithParamInterface<in
       std::string text = RandomText(random_, "abc\n", size);
       if (large) text.insert(random_() % size, 100 * kKiB, '.');
       chunks_.push_back(Next(static_cast<int>(random_() % 3), text, random_() % 2 ? kOut : kErr));
-      Send({chunks_.back()});
+      Send({random_() % 2 ? Compressed(chunks_.back()) : chunks_.back()});
     }
   }
 
@@ -79,7 +79,8 @@ TEST_P(ReadPropertyTest, MatchesTheModel) {
     const size_t tail = random_() % 3 == 0 ? 1000 : random_() % 12;
     const std::string request =
         absl::StrCat("tasks {role: 'worker' last: ", tasks - 1, "}", grep ? " grep: 'ab'" : "",
-                     tail < 1000 ? absl::StrCat(" tail: ", tail) : "");
+                     tail < 1000 ? absl::StrCat(" tail: ", tail) : "",
+                     round % 2 ? " accept_compressed: true" : "");
     // The limit may split a chunk, but that moves no line's end past another's.
     ASSERT_TRUE(ReadWithResumes(request, !limited) == Model(tasks, tail, grep)) << request;
   }

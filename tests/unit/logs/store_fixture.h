@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "google/protobuf/text_format.h"
+#include "proto/compression/log_compression.h"
 #include "proto/log_request.h"
 #include "service/logs/log_store.h"
 #include "tests/unit/logs/chunks.h"
@@ -18,7 +19,9 @@ class StoreTest : public testing::Test {
   // What a reader got.
   struct Got {
     void Add(const v1::ReadLogsResponse& response) {
-      for (const v1::LogChunk& chunk : response.chunks()) {
+      for (v1::LogChunk chunk : response.chunks()) {
+        if (chunk.uncompressed_size() != 0) ++compressed_chunks;
+        DecompressChunk(chunk).IgnoreError();  // It leaves a gap.
         if (chunk.dropped() > 0) text += "<" + std::to_string(chunk.dropped()) + ">";
         text += chunk.data();
         streams[{chunk.task().index(), chunk.stream()}] += chunk.data();
@@ -32,6 +35,7 @@ class StoreTest : public testing::Test {
     std::string text;
     std::map<std::pair<int, int>, std::string> streams;
     int64_t dropped = 0;
+    int compressed_chunks = 0;
     int warnings = 0;
     std::string cursor;
     bool end = false;
@@ -73,6 +77,10 @@ class StoreTest : public testing::Test {
     int64_t& offset = offsets_[StreamKey(chunk)];
     chunk.set_offset(offset);
     offset += std::ssize(data);
+    return chunk;
+  }
+  static v1::LogChunk Compressed(v1::LogChunk chunk) {
+    CompressChunk(chunk);
     return chunk;
   }
   void Print(int index, absl::string_view data, v1::LogChunk::Stream stream = kOut) {

@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class LogChunk(_message.Message):
-    __slots__ = ["attempt", "data", "dropped", "end", "host", "offset", "stream", "task", "time"]
+    __slots__ = ["attempt", "data", "dropped", "end", "host", "offset", "stream", "task", "time", "uncompressed_size"]
     class Stream(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
@@ -22,6 +22,7 @@ class LogChunk(_message.Message):
     STREAM_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
+    UNCOMPRESSED_SIZE_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     data: bytes
     dropped: int
@@ -31,10 +32,12 @@ class LogChunk(_message.Message):
     stream: LogChunk.Stream
     task: _job_pb2.TaskId
     time: float
-    def __init__(self, attempt: _Optional[int] = ..., task: _Optional[_Union[_job_pb2.TaskId, _Mapping]] = ..., stream: _Optional[_Union[LogChunk.Stream, str]] = ..., offset: _Optional[int] = ..., time: _Optional[float] = ..., data: _Optional[bytes] = ..., dropped: _Optional[int] = ..., end: bool = ..., host: _Optional[str] = ...) -> None: ...
+    uncompressed_size: int
+    def __init__(self, attempt: _Optional[int] = ..., task: _Optional[_Union[_job_pb2.TaskId, _Mapping]] = ..., stream: _Optional[_Union[LogChunk.Stream, str]] = ..., offset: _Optional[int] = ..., time: _Optional[float] = ..., data: _Optional[bytes] = ..., dropped: _Optional[int] = ..., end: bool = ..., host: _Optional[str] = ..., uncompressed_size: _Optional[int] = ...) -> None: ...
 
 class ReadLogsRequest(_message.Message):
-    __slots__ = ["attempt", "cursor", "follow", "grep", "hosts", "job", "since", "stream", "tail", "tasks"]
+    __slots__ = ["accept_compressed", "attempt", "cursor", "follow", "grep", "hosts", "job", "since", "stream", "tail", "tasks"]
+    ACCEPT_COMPRESSED_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     CURSOR_FIELD_NUMBER: _ClassVar[int]
     FOLLOW_FIELD_NUMBER: _ClassVar[int]
@@ -45,6 +48,7 @@ class ReadLogsRequest(_message.Message):
     STREAM_FIELD_NUMBER: _ClassVar[int]
     TAIL_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
+    accept_compressed: bool
     attempt: int
     cursor: bytes
     follow: bool
@@ -55,7 +59,7 @@ class ReadLogsRequest(_message.Message):
     stream: LogChunk.Stream
     tail: int
     tasks: _containers.RepeatedCompositeFieldContainer[_job_pb2.TaskRange]
-    def __init__(self, job: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[_job_pb2.TaskRange, _Mapping]]] = ..., hosts: _Optional[_Iterable[str]] = ..., attempt: _Optional[int] = ..., stream: _Optional[_Union[LogChunk.Stream, str]] = ..., follow: bool = ..., tail: _Optional[int] = ..., since: _Optional[float] = ..., grep: _Optional[bytes] = ..., cursor: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, job: _Optional[str] = ..., tasks: _Optional[_Iterable[_Union[_job_pb2.TaskRange, _Mapping]]] = ..., hosts: _Optional[_Iterable[str]] = ..., attempt: _Optional[int] = ..., stream: _Optional[_Union[LogChunk.Stream, str]] = ..., follow: bool = ..., tail: _Optional[int] = ..., since: _Optional[float] = ..., grep: _Optional[bytes] = ..., cursor: _Optional[bytes] = ..., accept_compressed: bool = ...) -> None: ...
 
 class ReadLogsResponse(_message.Message):
     __slots__ = ["chunks", "cursor", "end", "job_id", "warnings"]
