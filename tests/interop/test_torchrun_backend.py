@@ -154,3 +154,27 @@ dist.destroy_process_group()
 """
     result = muster("run", "-n", 2, "python", sandbox.write("store.py", program), env=package)
     assert [lines[-1] for lines in result.tasks.values()] == ["3", "3"]
+
+
+def test_the_store_reads_gloo_addresses_together_and_no_stale_value(package, muster, sandbox):
+    program = """
+from muster import Client
+from muster.store import Store
+
+client, other = Client(), Store()
+store, calls, call = Store(client), [], client.connection.call
+client.connection.call = lambda method, *rest: calls.append(method) or call(method, *rest)
+keys = [f"0//cpu//0/{rank}" for rank in range(200)]
+for value in (b"first group", b"group made again"):
+    other.multi_set(keys, [value] * 200)
+    store.set(keys[7], value)
+    for key in keys:
+        store.wait([key])
+        assert store.get(key) == value
+assert calls == ["Broadcast", "Read", "Read"] * 2, calls
+
+for value in (b"old", b"new"):
+    other.set("step/1", value)
+    assert store.get("step/1") == value
+"""
+    muster("run", "python", sandbox.write("store.py", program), env=package)

@@ -1,5 +1,6 @@
 """A torch.distributed.Store on a job's keys."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -7,6 +8,10 @@ import torch.distributed as dist
 
 from muster.client import Client, Data
 from muster.errors import AbortedError, WaitTimeoutError
+
+# The key under which a rank of a Gloo group publishes its address, such as "0//cpu//0/17".
+_GLOO_ADDRESS = re.compile(r"(?P<group>.*//(?:cpu|cuda)//\d+/)(?P<rank>\d+)")
+_ADDRESSES_PER_READ = 128
 
 
 class Store(dist.Store):
@@ -22,8 +27,11 @@ class Store(dist.Store):
         super().__init__()
         self._client = client or Client()
         self._prefix = prefix
+        self._gloo_addresses: dict[str, bytes] = {}
 
     def set(self, key: str, value: Data) -> None:
+        # A rank publishes its own address first, so a group that is made again starts afresh.
+        self._gloo_addresses = {}
         self._client.broadcast(self._prefix + key, value)
 
     def multi_set(self, keys: Sequence[str], values: Sequence[Data]) -> None:
@@ -82,8 +90,26 @@ class Store(dist.Store):
         return [self._prefix + key for key in keys]
 
     def _await(self, keys: list[str], timeout: timedelta) -> list[bytes]:
+        # To PyTorch, too, a time-out of zero means none.
+        seconds = timeout.total_seconds() or None
         try:
-            # To PyTorch, too, a time-out of zero means none.
-            return self._client.wait_all(keys, timeout.total_seconds() or None)
+            if len(keys) == 1 and (match := _GLOO_ADDRESS.fullmatch(keys[0])):
+                return [self._await_gloo_address(match, seconds)]
+            return self._client.wait_all(keys, seconds)
         except (AbortedError, WaitTimeoutError) as error:
             raise dist.DistStoreError(str(error)) from error
+
+    def _await_gloo_address(self, match: re.Match[str], seconds: float | None) -> bytes:
+        """Gloo writes each address once, and asks for each twice, in the order of ranks.
+
+        So one call fetches the next ranks' too. No other key is cached, since any may change.
+        """
+        key, first = match[0], int(match["rank"])
+        addresses = self._gloo_addresses
+        if key not in addresses:
+            ranks = range(first, first + _ADDRESSES_PER_READ)
+            addresses = self._client.read(f"{match['group']}{rank}" for rank in ranks)
+            if key not in addresses:
+                addresses[key] = self._client.wait(key, seconds)
+            self._gloo_addresses = addresses
+        return addresses[key]

@@ -96,10 +96,26 @@ def _backend(lab: Lab) -> Contest:
     return contest
 
 
+def _process_group(lab: Lab) -> Contest:
+    ranks = lab.size(64, 3)
+
+    def measure(store: str) -> Sample:
+        worker = lab.worker("process_group.py", store, ranks, next(lab.ports))
+        return lab.figures(["muster", "run", "--raw", *worker])
+
+    return Contest(
+        f"`init_process_group` of {ranks} Gloo ranks",
+        {store: partial(measure, store) for store in ("muster.store.Store", "TCPStore")},
+        [faster("muster.store.Store", 1, "TCPStore")],
+        budget=15,
+    )
+
+
 ROWS = {
     "every-address": Row("4,096 tasks each learn every address", partial(_learn, 1)),
     "first-address": Row("4,096 tasks learn rank 0's address", partial(_learn, 0)),
     "scale": Row("up to 65,536 tasks on 8,192 connections", _scale),
     "core": Row("up to 1,048,576 tasks through the core alone", _core),
     "backend": Row("the torchrun backend beside c10d", _backend),
+    "process-group": Row("`init_process_group` on Muster's Store and on TCPStore", _process_group),
 }
