@@ -7,7 +7,8 @@
 
 namespace muster {
 
-inline constexpr int kProtocolVersion = 1;
+// A server also serves the earlier versions.
+inline constexpr int kProtocolVersion = 2;
 
 inline constexpr int64_t kKiB = 1024;
 inline constexpr int64_t kMiB = 1024 * kKiB;

@@ -24,7 +24,9 @@ def on_small_disk(sandbox):
 
 
 def test_logs_stop_at_the_floor_and_a_checkpoint_still_fits(on_small_disk, tmp_path):
-    task = "yes | head -c 100000000; echo finished; head -c 1500000 /dev/zero > disk/checkpoint"
+    # Random bytes do not compress.
+    flood = "head -c 100M /dev/urandom; echo; echo finished"
+    task = f"{flood}; head -c 1500000 /dev/zero > disk/checkpoint"
     done = on_small_disk(f"""
         muster run -n 1 --grep finished sh -c '{task}'
         muster logs --raw 2> marks | wc -c > stored""")

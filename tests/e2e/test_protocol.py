@@ -112,11 +112,11 @@ def test_reflection_describes_every_service_to_a_ticket_holder(server, api, stan
     assert raw.code(path, b"") == "UNAUTHENTICATED"
 
 
-def test_another_protocol_version_is_refused_with_both(server, api):
+def test_a_later_protocol_version_is_refused_with_both(server, api):
     with pytest.raises(grpc.RpcError) as refusal:
         Raw(api, server.ticket).register("j", protocol=99)
     assert refusal.value.code() == grpc.StatusCode.FAILED_PRECONDITION
-    assert {"99", "1"} <= set(refusal.value.details().replace(",", " ").replace(";", " ").split())
+    assert {"99", "2"} <= set(refusal.value.details().replace(",", " ").replace(";", " ").split())
     assert server.jobs() == []
 
 

@@ -87,10 +87,10 @@ absl::Status CheckCreation(const v1::CreateJobRequest& request) {
 }
 
 absl::Status CheckRegistration(const v1::RegisterRequest& request) {
-  if (request.protocol() != 0 && request.protocol() != kProtocolVersion) {
+  if (request.protocol() < 0 || request.protocol() > kProtocolVersion) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the agent speaks protocol version ", request.protocol(), " and the server version ",
-        kProtocolVersion, "; use the same release of Muster on both"));
+        kProtocolVersion, "; upgrade Muster on the server"));
   }
   if (!request.job().empty()) RETURN_IF_ERROR(CheckJobName(request.job()));
   if (request.agent_id().empty()) return InvalidArgument("agent_id is empty; choose one at random");

@@ -145,7 +145,7 @@ class MusterServicer(object):
         told when to start and stop.
 
         Limits: 1,048,576 tasks and 256 roles a job, 4,096 slots an agent.
-        FAILED_PRECONDITION  another protocol version, or a shape that differs from
+        FAILED_PRECONDITION  a later protocol version, or a shape that differs from
         the job's; the message gives both values
         ALREADY_EXISTS       a live agent holds that task or node rank
         NOT_FOUND            no shape was given, and the job does not exist yet
