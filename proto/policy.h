@@ -11,6 +11,14 @@ namespace muster {
 // Whether the number of nodes, and so of tasks, may differ from one attempt to the next.
 inline bool IsResizable(const v1::Shape& shape) { return shape.min_nodes() != shape.max_nodes(); }
 
+// Whether the user has given a range, of nodes or of a role's tasks.
+inline bool MayChangeSize(const v1::Shape& shape) {
+  return IsResizable(shape) || std::ranges::any_of(shape.roles(), [](const v1::Role& role) {
+           return role.kind() != v1::Role::SIDECAR && role.min_count() > 0 &&
+                  role.min_count() != role.count();
+         });
+}
+
 // Whether a failed attempt may be followed by another, once `restarts` have been spent.
 inline bool HasRestartLeft(const v1::Policy& policy, int restarts) {
   return restarts < policy.max_restarts();
@@ -19,7 +27,7 @@ inline bool HasRestartLeft(const v1::Policy& policy, int restarts) {
 // Whether to be prepared for a second attempt at all: after a failure, or in order to grow, which
 // spends no restart. Only a launcher knows whether the job has spare hosts to grow onto.
 inline bool MayRestart(const v1::Shape& shape, const v1::Policy& policy, bool has_spares = false) {
-  return HasRestartLeft(policy, 0) || IsResizable(shape) || has_spares;
+  return HasRestartLeft(policy, 0) || MayChangeSize(shape) || has_spares;
 }
 
 // Whether an attempt waits for resources that others have. A dry run tells what would happen now.

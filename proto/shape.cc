@@ -146,7 +146,8 @@ absl::Status CheckPolicy(const v1::Policy& policy) {
                      IsSeconds(policy.grace_s()) && IsSeconds(policy.register_timeout_s()) &&
                      IsSeconds(policy.heartbeat_timeout_s()) &&
                      IsSeconds(policy.stall_timeout_s()) && IsSeconds(policy.hang_timeout_s()) &&
-                     IsSeconds(policy.settle_s()) && IsSeconds(policy.wait_free_s());
+                     IsSeconds(policy.settle_s()) && IsSeconds(policy.wait_free_s()) &&
+                     IsSeconds(policy.restart_delay_s());
   return valid ? absl::OkStatus() : InvalidArgument("policy: a count or time is out of range");
 }
 

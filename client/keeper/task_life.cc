@@ -18,6 +18,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "client/keeper/agent_files.h"
 #include "client/keeper/scratch.h"
 #include "client/keeper/shell.h"
 #include "client/keeper/signal_delivery.h"
@@ -95,6 +96,9 @@ class TaskLife {
 
   // Returns the failure, if there was one that no stop caused.
   std::optional<v1::Exit> Prepare() {
+    if (const absl::Status restored = RestoreAgentFiles(spec_.agent_files()); !restored.ok()) {
+      return MakeExit(v1::Exit::COMMAND, kExitGaveUp, restored.message());
+    }
     if (mkdir(spec_.scratch().c_str(), S_IRWXU) != 0) {
       const absl::Status why =
           ErrnoError("cannot make ", spec_.scratch(), " on ", spec_.host_name());

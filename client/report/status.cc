@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "client/report/table.h"
 #include "client/report/task_table.h"
+#include "client/report/time_account.h"
 #include "proto/shape.h"
 
 namespace muster {
@@ -68,8 +69,9 @@ std::string HostLines(const v1::JobStatus& job, const Style& style) {
       absl::StrAppend(&alike.back(), " (for ", FormatElapsed(host.last_heard_at(), job.now_at()),
                       ")");
     }
-    if (!host.error().empty() && alike.size() <= kMostNotices) {
-      absl::StrAppend(&errors, "  ", alike.back(), ": ", Shorten(OneLine(host.error()), 200), "\n");
+    const std::string& error = host.state() == v1::HostStatus::SICK ? host.fault() : host.error();
+    if (!error.empty() && alike.size() <= kMostNotices) {
+      absl::StrAppend(&errors, "  ", alike.back(), ": ", Shorten(OneLine(error), 200), "\n");
     }
   }
   std::string lines;
@@ -81,6 +83,7 @@ std::string HostLines(const v1::JobStatus& job, const Style& style) {
   add(v1::HostStatus::EXPECTED, "hosts not heard from", Tone::kWarning);
   add(v1::HostStatus::SPARE, "spare hosts", Tone::kPlain);
   add(v1::HostStatus::DISCONNECTED, "disconnected hosts", Tone::kWarning);
+  add(v1::HostStatus::SICK, "sick hosts", Tone::kBad);
   add(v1::HostStatus::LOST, "lost hosts", Tone::kBad);
   return lines + errors;
 }
@@ -167,8 +170,12 @@ std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const
   if (!job.waiting_for().empty()) {
     absl::StrAppend(&text, style.Paint(Tone::kWarning, OneLine(job.waiting_for())), "\n");
   }
+  if (job.restart_at() != 0) {
+    absl::StrAppend(&text, "restarts in ", FormatElapsed(job.now_at(), job.restart_at()), "\n");
+  }
   if (job.has_hang()) absl::StrAppend(&text, style.Paint(Tone::kBad, HangLine(job)), "\n");
   absl::StrAppend(&text, HostLines(job, style), AddressLines(job), NoticeLines(job));
+  text += FormatTimeAccount(job, view.all, style);
   const std::string table = FormatTaskTable(job, view.tasks, TaskRowsFor(view, style, text), style);
   if (!table.empty()) absl::StrAppend(&text, "\n", table);
   if (table.empty() && !job.tasks().empty()) text += "\nNo task matches --task.\n";

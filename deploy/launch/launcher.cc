@@ -48,6 +48,11 @@ void Launcher::Start() {
   if (!remote_.empty()) ReportActivity();
 }
 
+int Launcher::LoginOf(int node_rank) const {
+  const auto agent = remote_.find(node_rank);
+  return agent == remote_.end() ? 0 : agent->second.relogins.logins();
+}
+
 LaunchRequest Launcher::MakeLaunchRequest(int node_rank) const {
   LaunchRequest request;
   AgentPlan& plan = *request.mutable_plan() = plan_.MakeAgentPlan(node_rank);
@@ -55,7 +60,8 @@ LaunchRequest Launcher::MakeLaunchRequest(int node_rank) const {
   plan.set_ticket(FormatTicket(access_.ticket));
   plan.set_embedded_server(access_.embedded);
   if (access_.route && !plan_.hosts[node_rank].local) *request.mutable_route() = *access_.route;
-  request.set_check_peers(plan_.hosts.size() > 1 && !plan_.policy().dry_run());
+  plan.set_login(LoginOf(node_rank));
+  request.set_check_peers(plan_.hosts.size() > 1 && !plan_.policy().dry_run() && plan.login() == 0);
   return request;
 }
 
@@ -97,7 +103,9 @@ absl::Status Launcher::StartRemote(int node_rank) {
 
 void Launcher::OnRemoteMessage(int node_rank, AgentMessage message) {
   RemoteAgent& agent = remote_.at(node_rank);
-  if (message.has_hello()) {
+  if (message.has_hello() && !agent.relogins.MayStartAgent(MonotonicNow())) {
+    agent.session->HangUp();
+  } else if (message.has_hello()) {
     LauncherMessage answer;
     *answer.mutable_launch() = MakeLaunchRequest(node_rank);
     agent.session->Send(answer);
@@ -141,6 +149,8 @@ void Launcher::OnRemoteEnd(int node_rank, const Session::End& end) {
   const bool has_spares = std::ranges::any_of(plan_.hosts, &PlannedHost::spare);
   const bool cut_off = agent.tunnel && !MayRestart(plan_.shape(), plan_.policy(), has_spares);
   agent.tunnel.reset();
+  if (end.stage < Session::Stage::kRunning) agent.relogins.LoginFailed(end.error);
+  if (end.error.empty()) agent.relogins.AgentLeft();
   ReportFailure(node_rank, end.error, end.agent_gone || cut_off);
 }
 
@@ -152,6 +162,7 @@ void Launcher::ReportFailure(int node_rank, const std::string& error, bool agent
   report.set_node_rank(node_rank);
   report.set_error(Printable(error));
   report.set_agent_dead(agent_dead);
+  report.set_login(LoginOf(node_rank));
   hooks_.on_failure(std::move(report));
 }
 
@@ -170,6 +181,35 @@ void Launcher::ReportActivity() {
   hooks_.on_activity(copying > 0 ? absl::StrCat("copying muster to ", Plural(copying, "host"))
                                  : absl::StrCat("connecting to ", Plural(connecting, "host")));
   activity_timer_ = loop_.After(kActivityInterval, [this] { ReportActivity(); });
+}
+
+bool Launcher::MayTakeHostsBack() const {
+  // Slurm ends a job that loses a node, or takes the node out of it.
+  if (remote_.empty() || plan_.launch.use_srun || plan_.policy().dry_run()) return false;
+  // On a standing server, a restart waits for the hosts that it lacks.
+  const bool waits = !access_.embedded && HasRestartLeft(plan_.policy(), 0);
+  return waits || MayChangeSize(plan_.shape()) ||
+         std::ranges::any_of(plan_.hosts, &PlannedHost::spare);
+}
+
+void Launcher::HostIsLost(int node_rank, int login) {
+  const auto found = remote_.find(node_rank);
+  if (finishing_ || found == remote_.end()) return;
+  RemoteAgent& agent = found->second;
+  Session& session = *agent.session;
+  // A newer agent is on its way to the server, and its session ends if it does not get there.
+  const bool newer = login != agent.relogins.logins() && session.stage() != Session::Stage::kOver;
+  if (newer && session.stage() != Session::Stage::kConnecting) return;
+  if (!agent.relogins.IsDue(MonotonicNow(), /*login_under_way=*/newer)) return;
+  // A session can outlast its host. Its process must have been reaped before it is replaced.
+  if (newer) agent.relogins.LoginFailed("");
+  agent.tunnel.reset();
+  session.Cancel();
+  if (!session.gone()) return;
+  agent.relogins.NoteLogin(MonotonicNow());
+  VLOG(1) << plan_.hosts[node_rank].name << ": trying to take the host back";
+  LOG_IF_ERROR(StartRemote(node_rank));
+  ReportActivity();
 }
 
 void Launcher::KillHost(int node_rank) {

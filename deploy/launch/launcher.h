@@ -14,6 +14,7 @@
 #include "deploy/launch/route/peer_check.h"
 #include "deploy/launch/route/server_access.h"
 #include "deploy/launch/session/child_processes.h"
+#include "deploy/launch/session/relogin_schedule.h"
 #include "deploy/launch/session/session.h"
 #include "deploy/launch/transport/byte_streams.h"
 #include "deploy/launch/transport/tunnel.h"
@@ -41,6 +42,11 @@ class Launcher {
   // Forks the local agents, so the process must have one thread and must not have used gRPC. The
   // logins to other hosts start when the loop runs.
   void Start();
+  // Whether a lost host could still be of use to the job, and be logged in to again.
+  bool MayTakeHostsBack() const;
+  // Says that the server has lost the agent from that login to the host. Repeat it for as long as
+  // that is so: each call logs in again if ReloginSchedule says that it is time.
+  void HostIsLost(int node_rank, int login);
   // Kills the host's local agent, or its remote shell.
   void KillHost(int node_rank);
   // Call it when the job has ended. It starts no more agents, reports no more failures, and runs
@@ -58,8 +64,11 @@ class Launcher {
   struct RemoteAgent {
     std::optional<Session> session;
     std::optional<Tunnel> tunnel;
+    ReloginSchedule relogins;
   };
 
+  // Returns RegisterRequest.login for the latest agent on the host.
+  int LoginOf(int node_rank) const;
   LaunchRequest MakeLaunchRequest(int node_rank) const;
   absl::Status StartLocal(int node_rank);
   absl::Status StartRemote(int node_rank);

@@ -209,14 +209,22 @@ absl::StatusOr<std::vector<HostEntry>> ParseEntries(absl::string_view line, bool
 
 }  // namespace
 
+absl::Status HostListSize::Add(const HostListSize& more) {
+  entries += more.entries;
+  bytes += more.bytes;
+  return CheckHostListSize(static_cast<double>(entries), static_cast<double>(bytes));
+}
+
 absl::Status HostList::AddLine(absl::string_view line, bool spaces_separate) {
   ASSIGN_OR_RETURN(const std::vector<HostEntry> entries, ParseEntries(line, spaces_separate));
   for (const HostEntry& entry : entries) {
-    const int64_t room = kMaxTasks - std::ssize(mentions_) - std::ssize(excluded_);
+    const int64_t room = kMaxTasks - size_.entries;
     ASSIGN_OR_RETURN(std::vector<std::string> names, ExpandHostPattern(entry.pattern, room));
     const std::optional<int> slots = entry.slots ? entry.slots : entry.max_slots;
     for (std::string& name : names) {
       RETURN_IF_ERROR(CheckHostName(name));
+      RETURN_IF_ERROR(
+          size_.Add({1, std::ssize(name) + std::ssize(entry.user) + std::ssize(entry.gateways)}));
       // Open MPI's files keep a head node out of the job with slots=0.
       if (entry.excluded || slots == 0) {
         excluded_.push_back(std::move(name));
@@ -261,6 +269,7 @@ absl::Status HostList::AddFile(absl::string_view text, absl::string_view file_na
 absl::Status HostList::Exclude(absl::string_view list) {
   HostList unwanted;
   RETURN_IF_ERROR(unwanted.AddLine(list, /*spaces_separate=*/true));
+  RETURN_IF_ERROR(size_.Add(unwanted.size_));
   for (Host& host : unwanted.mentions_) excluded_.push_back(std::move(host.name));
   return absl::OkStatus();
 }

@@ -2,6 +2,7 @@
 // pdsh, Slurm, PBS, LSF and Grid Engine. docs/hosts.md describes them.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,15 @@ struct Host {
   bool operator==(const Host&) const = default;
 };
 
+// What one or more lists hold, with each mention of a host counted, excluded or not.
+struct HostListSize {
+  // Fails, naming the limit, once the sum is too large.
+  absl::Status Add(const HostListSize& more);
+
+  int64_t entries = 0;
+  int64_t bytes = 0;
+};
+
 // Collects hosts in the order of their first mention. Nothing is looked up.
 class HostList {
  public:
@@ -40,6 +50,8 @@ class HostList {
 
   // Whether no host was added, excluded or not.
   bool empty() const { return mentions_.empty(); }
+  const HostListSize& size() const { return size_; }
+  const std::vector<std::string>& excluded() const { return excluded_; }
   // Mentions with the same name, user, port and gateways are one host, and their slots add
   // up. If a host without a count is repeated, the list has a mention for each
   // slot, and so every such mention counts as one.
@@ -50,6 +62,7 @@ class HostList {
 
   std::vector<Host> mentions_;
   std::vector<std::string> excluded_;
+  HostListSize size_;
 };
 
 }  // namespace muster

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "proto/limits.h"
 
 namespace muster {
@@ -82,8 +83,8 @@ absl::Status CheckPatternSize(const std::vector<PatternPiece>& pieces, int64_t l
   if (longest > kLongestHostName) {
     return InvalidArgument("a host's name has at most ", kLongestHostName, " characters");
   }
-  if (names <= static_cast<double>(limit)) return absl::OkStatus();
-  return absl::OutOfRangeError(absl::StrCat("too many hosts; the limit is ", kMaxTasks));
+  const double others = static_cast<double>(kMaxTasks - limit);
+  return CheckHostListSize(others + names, names * static_cast<double>(longest));
 }
 
 void AppendNames(absl::Span<const PatternPiece> pieces, std::string prefix,
@@ -98,6 +99,15 @@ void AppendNames(absl::Span<const PatternPiece> pieces, std::string prefix,
 }
 
 }  // namespace
+
+absl::Status CheckHostListSize(double entries, double bytes) {
+  if (entries > kMaxTasks) {
+    return absl::OutOfRangeError(absl::StrCat("too many hosts; the limit is ", kMaxTasks));
+  }
+  if (bytes <= kMostHostBytes) return absl::OkStatus();
+  return absl::OutOfRangeError(absl::StrCat("too many hosts with such long names; the limit is ",
+                                            HumanBytes(kMostHostBytes), " for all of them"));
+}
 
 std::vector<absl::string_view> SplitOutsideBrackets(absl::string_view text,
                                                     absl::string_view separators,

@@ -91,6 +91,7 @@ class JobFileReader {
     if (roles.form != YamlValue::kMap) {
       return At(roles, "roles", InvalidArgument("expected names, as in 'worker: {count: 4}'"));
     }
+    HostListSize hosts_of_all_roles;
     for (const YamlValue& entry : roles.items) {
       const absl::StatusOr<RoleSettings*> role = DeclareRole(job, entry.key);
       RETURN_IF_ERROR(At(entry, "", role.status()));
@@ -105,6 +106,8 @@ class JobFileReader {
       for (const YamlValue& setting : entry.items) {
         RETURN_IF_ERROR(ReadKey(setting, table, (*role)->task, /*in_role=*/true));
       }
+      RETURN_IF_ERROR(At(entry, "the hosts of all roles together",
+                         hosts_of_all_roles.Add((*role)->hosts.size())));
     }
     return absl::OkStatus();
   }

@@ -36,14 +36,13 @@ absl::StatusOr<std::string> ParseJobName(const std::string& text) {
 
 // The hosts are only checked here and kept as text, since the file's hosts and the flags' must not
 // be mixed.
-absl::StatusOr<std::string> ParseHostText(const std::string& text) {
-  RETURN_IF_ERROR(HostList().Add(text));
-  return text;
-}
-
-absl::StatusOr<std::string> ParseExcludeText(const std::string& text) {
-  RETURN_IF_ERROR(HostList().Exclude(text));
-  return text;
+auto HostTextParser(absl::Status (HostList::*read)(absl::string_view), HostListSize& total) {
+  return [read, &total](const std::string& text) -> absl::StatusOr<std::string> {
+    HostList list;
+    RETURN_IF_ERROR((list.*read)(text));
+    RETURN_IF_ERROR(total.Add(list.size()));
+    return text;
+  };
 }
 
 // More words are put after it, so it must not end with a YAML block's line break.
@@ -204,6 +203,12 @@ std::vector<Option> FailureOptions(JobSettings& job) {
        Store(job.max_restarts, NumberIn(0, INT_MAX))},
       {"--warm", "", "Keep the next attempt's Python ready, with its imports done",
        SetField(agent, &AgentPlan::set_warm, ParseFlag)},
+      {"--restart-delay", "TIME", "The wait before each restart (none, then 1s doubling to 1m)",
+       SetField(policy, &v1::Policy::set_restart_delay_s, ParseSeconds)},
+      {"--health-check", "CMD", "Shell command that must succeed on a host before each attempt",
+       Store(*agent.mutable_health_check(), ParseText)},
+      {"--health-timeout", "TIME", "How long that command may take (1m)",
+       SetField(agent, &AgentPlan::set_health_timeout_s, ParseTimeout)},
       {"--grace", "TIME", "From a stop signal to SIGKILL (30s)",
        SetField(policy, &v1::Policy::set_grace_s, ParseSeconds)},
       {"--map-signal", "FROM=TO", "Treat one signal as another, such as USR1=TERM", map_signal,
@@ -248,18 +253,19 @@ std::vector<Option> SharedOptionTable(JobSettings& job) {
 
 std::vector<Option> RunOptionTable(JobSettings& job) {
   std::vector<Option> table;
-  AddOptions(table, "Hosts",
-             {{"-H,--hosts", "HOSTS",
-               "Such as n1,n2:4 or 'gpu[01-16]' (the allocation's, or else this host)",
-               AppendTo(job.hosts, ParseHostText), kRepeatable},
-              {"--hostfile", "FILE", "A file of hosts, as for mpirun, Horovod, DeepSpeed or pdsh",
-               AppendTo(job.hostfiles, ParseText), kRepeatable},
-              {"--exclude", "HOSTS", "Hosts to leave out", AppendTo(job.exclude, ParseExcludeText),
-               kRepeatable},
-              {"--spares", "N", "Keep the last N hosts to take over from lost ones (0)",
-               Store(job.spares, NumberIn(0, kMaxTasks))},
-              {"--ssh-command", "CMD", "The remote shell that starts agents (ssh)",
-               Store(job.launch.ssh_command, ParseShellLine)}});
+  AddOptions(
+      table, "Hosts",
+      {{"-H,--hosts", "HOSTS",
+        "Such as n1,n2:4 or 'gpu[01-16]' (the allocation's, or else this host)",
+        AppendTo(job.hosts, HostTextParser(&HostList::Add, job.named_hosts)), kRepeatable},
+       {"--hostfile", "FILE", "A file of hosts, as for mpirun, Horovod, DeepSpeed or pdsh",
+        AppendTo(job.hostfiles, ParseText), kRepeatable},
+       {"--exclude", "HOSTS", "Hosts to leave out",
+        AppendTo(job.exclude, HostTextParser(&HostList::Exclude, job.named_hosts)), kRepeatable},
+       {"--spares", "N", "Keep the last N hosts to take over from lost ones (0)",
+        Store(job.spares, NumberIn(0, kMaxTasks))},
+       {"--ssh-command", "CMD", "The remote shell that starts agents (ssh)",
+        Store(job.launch.ssh_command, ParseShellLine)}});
   AddOptions(
       table, "Job",
       {{"--detach", "", "Return once the commands run, and let the job outlive the login",

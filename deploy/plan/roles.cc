@@ -7,12 +7,16 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
+#include "base/units.h"
 #include "deploy/plan/frameworks.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 
 namespace muster {
 namespace {
+
+// Every agent is sent the programs of all roles.
+constexpr int64_t kMostProgramBytes = 32 * kMiB;
 
 Bounds CountOf(const RoleSettings& role) {
   if (role.count) return *role.count;
@@ -144,6 +148,7 @@ absl::StatusOr<AgentPlan> MakeCommonPlan(const JobSettings& job, const LauncherE
   needs_command |= job.agent.policy().dry_run() && absl::c_any_of(job.roles, [](auto& role) {
                      return role.task.command.has_value();
                    });
+  int64_t program_bytes = 0;
   const std::vector<RoleSettings> only_workers = {{.name = "worker"}};
   for (const RoleSettings& settings : job.roles.empty() ? only_workers : job.roles) {
     const TaskSettings task = SettingsOf(job, settings);
@@ -159,6 +164,12 @@ absl::StatusOr<AgentPlan> MakeCommonPlan(const JobSettings& job, const LauncherE
     if (!role.ok()) return Annotate(role.status(), "role " + settings.name);
     *plan.mutable_shape()->add_roles() = *std::move(role);
     *plan.add_programs() = MakeProgram(settings.name, task, environment);
+    program_bytes += static_cast<int64_t>(plan.programs().rbegin()->SpaceUsedLong());
+    if (program_bytes > kMostProgramBytes) {
+      return absl::OutOfRangeError(absl::StrCat(
+          "the commands and variables are too large; the limit is ", HumanBytes(kMostProgramBytes),
+          ", and what is said for the whole job counts again for each role"));
+    }
   }
   RETURN_IF_ERROR(CheckShape(plan.shape()));
   return plan;

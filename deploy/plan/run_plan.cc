@@ -166,13 +166,17 @@ absl::Status CheckRoleHosts(const Plan& plan) {
 
 // --exclude reaches the roles too, so that a job file need not change for it.
 absl::Status ExcludeFromRoles(const JobSettings& job, v1::Shape& shape) {
-  for (int i = 0; i < std::ssize(job.roles) && !job.exclude.empty(); ++i) {
-    HostList hosts = job.roles[i].hosts;
-    if (hosts.empty()) continue;
-    for (const std::string& text : job.exclude) RETURN_IF_ERROR(hosts.Exclude(text));
+  HostList list;
+  for (const std::string& text : job.exclude) RETURN_IF_ERROR(list.Exclude(text));
+  const absl::flat_hash_set<absl::string_view> excluded(list.excluded().begin(),
+                                                        list.excluded().end());
+  for (int i = 0; i < std::ssize(job.roles) && !excluded.empty(); ++i) {
+    if (job.roles[i].hosts.empty()) continue;
     v1::Role& role = *shape.mutable_roles(i);
     role.clear_hosts();
-    for (const Host& host : hosts.Hosts()) role.add_hosts(host.name);
+    for (const Host& host : job.roles[i].hosts.Hosts()) {
+      if (!excluded.contains(host.name)) role.add_hosts(host.name);
+    }
     if (role.hosts().empty()) {
       return InvalidArgument("role ", role.name(), ": every one of its hosts is excluded");
     }

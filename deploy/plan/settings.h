@@ -72,6 +72,8 @@ struct JobSettings {
   std::vector<std::string> hosts;
   std::vector<std::string> hostfiles;
   std::vector<std::string> exclude;
+  // What `hosts` and `exclude` expand to.
+  HostListSize named_hosts;
   int spares = 0;
   LaunchSettings launch;
 

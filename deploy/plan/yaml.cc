@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "proto/limits.h"
 #include "yaml-cpp/eventhandler.h"
 #include "yaml-cpp/exceptions.h"
@@ -18,7 +19,7 @@
 namespace muster {
 namespace {
 
-constexpr int64_t kMostYamlBytes = 256 * kMiB;
+constexpr int64_t kMostYamlBytes = 64 * kMiB;
 constexpr size_t kDeepestYaml = 16;
 
 int64_t MemoryUsedBy(const YamlValue& value) {
@@ -108,13 +109,22 @@ class YamlBuilder : public YAML::EventHandler {
   }
 
   bool ChargeForCopy(const YamlValue& copied) {
-    if (status_.ok()) copied_bytes_ += MemoryUsedBy(copied);
-    if (copied_bytes_ > kMostYamlBytes) Fail(copied.line, "aliases make this file too large");
+    if (status_.ok()) Charge(MemoryUsedBy(copied), copied.line, "aliases");
     return status_.ok();
+  }
+
+  void Charge(int64_t bytes, int line, absl::string_view what) {
+    used_bytes_ += bytes;
+    if (used_bytes_ <= kMostYamlBytes) return;
+    Fail(line, absl::StrCat(what, " make this file too large; the limit is ",
+                            HumanBytes(kMostYamlBytes), " once it is read"));
+    // This stops the parser, and the first error stands.
+    throw YAML::ParserException(YAML::Mark(), "too large");
   }
 
   void Add(YamlValue value, YAML::anchor_t anchor) {
     if (!status_.ok()) return;
+    Charge(static_cast<int64_t>(sizeof value + value.text.size()), value.line, "its many values");
     if (anchor != YAML::NullAnchor && ChargeForCopy(value)) anchors_[anchor] = value;
     if (!open_.empty()) {
       open_.back().first.items.push_back(std::move(value));
@@ -164,7 +174,7 @@ class YamlBuilder : public YAML::EventHandler {
   YamlValue root_;
   std::vector<std::pair<YamlValue, YAML::anchor_t>> open_;
   absl::flat_hash_map<YAML::anchor_t, YamlValue> anchors_;
-  int64_t copied_bytes_ = 0;
+  int64_t used_bytes_ = 0;
 };
 
 // Returns advice for the commonest cause of yaml-cpp's error.

@@ -79,7 +79,10 @@ std::vector<std::string> StoredJobIds(const StateDir& state) { return IdsWithSuf
 absl::Status RemoveStoredJob(const StateDir& state, const std::string& id) {
   RETURN_IF_ERROR(CheckJobId(id));
   std::error_code error;
-  std::filesystem::remove_all(state.JobDir(id), error);
+  // It stops at a file that another process has just removed, so each new try has fewer left.
+  do {
+    std::filesystem::remove_all(state.JobDir(id), error);
+  } while (error == std::errc::no_such_file_or_directory);
   if (!error) std::filesystem::remove(state.JobDir(id) + kRemovalMark, error);
   return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot remove ", state.JobDir(id)));
 }

@@ -12,6 +12,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/console.h"
 #include "base/diagnostics.h"
 #include "base/signals.h"
 #include "base/status.h"
@@ -31,6 +32,11 @@ namespace {
 constexpr absl::Duration kOutputTimeout = absl::Seconds(3);
 // How long a viewer that was cancelled gets to return.
 constexpr absl::Duration kCancelTimeout = absl::Seconds(1);
+
+// It is no failure that the reader of stdout has seen enough.
+bool IsWriteFailure(const absl::Status& status) {
+  return !status.ok() && !absl::IsCancelled(status);
+}
 
 v1::Verdict LostServerVerdict(absl::string_view summary) {
   return OwnVerdict(v1::Verdict::SERVER_LOST, kExitGaveUp, summary);
@@ -94,6 +100,7 @@ absl::StatusOr<int> Foreground::Run() {
     FinishOutput(verdict);
   }
   PrintResult(verdict, report);
+  if (output_failed_ && verdict.exit_code() == 0) verdict.set_exit_code(kExitGaveUp);
   VLOG(1) << "exiting with status " << verdict.exit_code();
   return verdict.exit_code();
 }
@@ -218,6 +225,7 @@ void Foreground::ShowOutput() {
   output_writer_.Post([this] {
     absl::Status status = viewer_.Run();
     status.Update(renderer_.out_status());
+    if (IsWriteFailure(renderer_.out_status())) output_failed_ = true;
     loop_.Post([this, status] { OnOutputEnd(status); });
   });
   // The writing end of a pipe becomes readable only when its reader has gone.
@@ -338,8 +346,16 @@ void Foreground::PrintResult(const v1::Verdict& verdict, const std::string& repo
     if (renderer_is_free) {
       progress_.Drain();
       renderer_.Finish();
+      if (!output_failed_ && IsWriteFailure(renderer_.out_status())) {
+        output_failed_ = true;
+        Say(renderer_.out_status().message());
+      }
     }
-    LOG_IF_ERROR(Annotate(WriteAll(STDOUT_FILENO, report), "cannot print the allocation"));
+    if (const absl::Status written = WriteAll(STDOUT_FILENO, report);
+        !written.ok() && errno != EPIPE) {
+      output_failed_ = true;
+      Say(absl::StrCat("cannot print the allocation: ", written.message()));
+    }
     PrintVerdict(verdict, setup_.reference);
   };
   const EventLoop::Subscription timeout = loop_.After(kOutputTimeout, [] {});

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <functional>
 #include <optional>
 #include <string>
@@ -98,6 +99,8 @@ class Foreground {
   bool detached_ = false;
   std::optional<v1::Verdict> verdict_;
   bool showing_output_ = false;
+  // Whether stdout has refused a write, as on a full disk. The threads that write set it.
+  std::atomic<bool> output_failed_ = false;
   EventLoop::Subscription stdout_closed_;
   // Whether the user has sent a signal that means "wait no longer".
   bool stop_waiting_ = false;

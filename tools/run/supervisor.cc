@@ -7,6 +7,7 @@
 #include <csignal>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -20,12 +21,32 @@
 #include "base/work_queue.h"
 #include "deploy/launch/launcher.h"
 #include "proto/limits.h"
+#include "proto/shape.h"
 #include "tools/record/record_writer.h"
 #include "tools/run/message_pipe.h"
 #include "tools/run/supervisor.pb.h"
 
 namespace muster {
 namespace {
+
+constexpr int kLooksPerHeartbeatTimeout = 3;
+
+// Returns the latest agent of each node rank, if it is lost, or has left and fallen silent.
+std::vector<v1::HostStatus> LostHosts(const v1::JobStatus& job) {
+  std::map<int, const v1::HostStatus*> latest;
+  for (int i = 0; i < job.hosts_size(); ++i) {
+    // A server of 0.1.0 gives no node rank, but lists the launcher's hosts first.
+    latest[job.hosts(i).has_node_rank() ? job.hosts(i).node_rank() : i] = &job.hosts(i);
+  }
+  std::vector<v1::HostStatus> lost;
+  for (const auto& [rank, host] : latest) {
+    if (host->state() == v1::HostStatus::LOST ||
+        (host->state() == v1::HostStatus::LEFT && !host->error().empty())) {
+      lost.emplace_back(*host).set_node_rank(rank);
+    }
+  }
+  return lost;
+}
 
 void LeaveCallersSession(Fd diagnostics) {
   setsid();
@@ -79,6 +100,7 @@ class RunSupervisor {
       setup_.server->Shutdown(absl::ZeroDuration());
       return kExitGaveUp;
     }
+    if (launcher_.MayTakeHostsBack()) WatchForLostHosts();
     loop_.RunUntil([this] { return cause_ || pipe_.peer_gone(); });
     if (!cause_) AwaitEndAlone();
     VLOG(1) << "the job has ended; waiting for the agents to exit";
@@ -140,13 +162,35 @@ class RunSupervisor {
   }
 
   void KillLostHosts() {
-    calls_.Post([this, client = client()] {
-      const absl::StatusOr<v1::JobStatus> job = client.GetJob();
-      LOG_IF_ERROR(Annotate(job.status(), "cannot ask which hosts are lost"));
-      for (int rank = 0; job.ok() && rank < job->hosts_size(); ++rank) {
-        if (job->hosts(rank).state() != v1::HostStatus::LOST) continue;
-        loop_.Post([this, rank] { launcher_.KillHost(rank); });
+    ListLostHosts(calls_, [this](const std::vector<v1::HostStatus>& lost) {
+      for (const v1::HostStatus& host : lost) {
+        if (host.state() == v1::HostStatus::LOST) launcher_.KillHost(host.node_rank());
       }
+    });
+  }
+
+  // Only the server knows whether an agent is lost, which may be long before or after its remote
+  // shell ends.
+  void WatchForLostHosts() {
+    const double timeout_s = WithDefaults(setup_.request.plan.policy()).heartbeat_timeout_s();
+    lost_hosts_timer_ = loop_.After(absl::Seconds(timeout_s) / kLooksPerHeartbeatTimeout, [this] {
+      if (cause_) return;
+      ListLostHosts(lost_hosts_watcher_, [this](const std::vector<v1::HostStatus>& lost) {
+        for (const v1::HostStatus& host : lost)
+          launcher_.HostIsLost(host.node_rank(), host.login());
+        WatchForLostHosts();
+      });
+    });
+  }
+
+  // Calls `then` from the loop, with no hosts if the server does not answer.
+  void ListLostHosts(WorkQueue& queue,
+                     std::function<void(const std::vector<v1::HostStatus>&)> then) {
+    queue.Post([this, then = std::move(then), client = client()] {
+      const absl::StatusOr<v1::JobStatus> job = client.GetJob();
+      VLOG_IF(1, !job.ok()) << "cannot ask which hosts are lost: " << job.status();
+      const std::vector<v1::HostStatus> lost = LostHosts(job.value_or(v1::JobStatus()));
+      loop_.Post([then, lost] { then(lost); });
     });
   }
 
@@ -183,6 +227,8 @@ class RunSupervisor {
                        }};
   WorkQueue calls_;
   WorkQueue job_watcher_;
+  WorkQueue lost_hosts_watcher_;
+  EventLoop::Subscription lost_hosts_timer_;
   bool job_created_ = false;
   bool detached_ = false;
   // This is set once the job has ended.

@@ -95,6 +95,9 @@ void AgentCore::OrderReceived(v1::AgentOrder order) {
   }
   AgentEffects& effects = context_.effects;
   if (order.has_wanted()) slots_.SetWanted(std::move(*order.mutable_wanted()));
+  if (order.health_check() != 0 && order.health_check() != last_health_check_ && !result_) {
+    effects.check_health = last_health_check_ = order.health_check();
+  }
   if (order.has_input()) effects.input.push_back(std::move(*order.mutable_input()));
   if (!order.waiting_for().empty()) effects.waiting_for.push_back(order.waiting_for());
   for (const v1::Notice& notice : order.notices()) {

@@ -76,6 +76,7 @@ class AgentCore {
   // If a lock was refused, `inventory` says what is free now. Otherwise it is null.
   void DevicesLocked(const v1::Inventory* inventory);
   void GpusChecked() { slots_.GpusChecked(); }
+  void HealthChecked(v1::Health health) { reporter_.HealthChecked(std::move(health)); }
   // Other devices are free than the server was last told.
   void InventoryChanged(const v1::Inventory& inventory) { reporter_.InventoryChanged(inventory); }
 
@@ -135,6 +136,7 @@ class AgentCore {
   int failed_streams_ = 0;
   absl::Status last_failure_;
   int last_notice_ = 0;
+  int64_t last_health_check_ = 0;
   absl::Time upload_progress_at_ = absl::InfinitePast();
 
   std::optional<absl::StatusOr<v1::Verdict>> result_;

@@ -41,6 +41,8 @@ struct AgentEffects {
   bool lock_devices = false;
   // Look at the GPUs, all of which the next tasks will use. GpusChecked() follows, perhaps later.
   bool check_gpus = false;
+  // Not 0: check the host. HealthChecked() follows with this number, unless another comes first.
+  int64_t check_health = 0;
 
   std::vector<SlotOrder> orders;
   // These slots' keepers have not obeyed in time. Answer with KeeperReported() if a report is

@@ -28,6 +28,7 @@ void Reporter::StreamOpened(const std::string& own_host, const std::string& serv
   CHECK(stream_ == StreamState::kClosed);
   stream_ = StreamState::kNew;
   inventory_due_ = inventory_.has_value();
+  if (health_) *next_.mutable_health() = *health_;
   if (registered_) return;
   v1::Offer& offer = *registration_.mutable_offer();
   if (offer.host().empty()) offer.set_host(own_host);
@@ -75,6 +76,12 @@ void Reporter::InputPassedOn(int64_t offset) {
 void Reporter::InventoryChanged(const v1::Inventory& inventory) {
   inventory_ = inventory;
   inventory_due_ = true;
+  report_at_ = context_.now;
+}
+
+void Reporter::HealthChecked(v1::Health health) {
+  *next_.mutable_health() = health;
+  health_ = std::move(health);
   report_at_ = context_.now;
 }
 
@@ -143,6 +150,7 @@ void Reporter::Send() {
   next_.clear_proposal();
   next_.clear_inventory();
   next_.clear_probe_answers();
+  next_.clear_health();
   // Beside the answer to a proposal, an inventory would be a refusal. It then goes in the next
   // report.
   if (inventory_due_ && report.proposal() == 0) {

@@ -34,6 +34,7 @@ class Reporter {
   void PortsRenewed(const std::vector<int>& ports);
   void InputPassedOn(int64_t offset);
   void InventoryChanged(const v1::Inventory& inventory);
+  void HealthChecked(v1::Health health);
 
   // The server has accepted the stream, so heartbeats begin.
   void Registered(const v1::RegisterResponse& job);
@@ -67,6 +68,8 @@ class Reporter {
   // The inventory, if it has changed since the offer was made, and whether this stream lacks it.
   std::optional<v1::Inventory> inventory_;
   bool inventory_due_ = false;
+  // The last answer to a health check. A stream that breaks may lose it, so each repeats it.
+  std::optional<v1::Health> health_;
 
   absl::Duration heartbeat_interval_ = absl::InfiniteDuration();
   absl::Time heartbeat_at_ = absl::InfiniteFuture();

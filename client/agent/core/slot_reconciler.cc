@@ -59,8 +59,12 @@ void SlotReconciler::Advance() {
   // attempt may need another.
   if (ports_released_ && !busy()) {
     ports_released_ = false;
-    context_.effects.renew_ports =
-        MayRestart(job_.shape(), job_.policy()) && least_want_ < v1::Assignment::STOP;
+    // Any job may grow, or leave a sick host, after an attempt that was cut short.
+    const bool cut_short = std::ranges::any_of(slots_, [](const Slot& slot) {
+      return slot.state().exit().code() != 0 || slot.want() >= v1::Assignment::STOP;
+    });
+    context_.effects.renew_ports = (cut_short || MayRestart(job_.shape(), job_.policy())) &&
+                                   least_want_ < v1::Assignment::STOP;
   }
   if (context_.now >= reconcile_at_) Reconcile();
 }

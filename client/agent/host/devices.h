@@ -28,6 +28,7 @@ class Devices {
   bool waits_for_cpus = false;
 
   int count() const { return static_cast<int>(gpus_.size()); }
+  const std::vector<Gpu>& gpus() const { return gpus_; }
   // A GPU that another job has locked is busy, even before it is used.
   v1::Inventory Inventory() const;
   // Returns the names of the GPUs and CPUs that the job may wait for, and that other jobs have

@@ -25,6 +25,7 @@
 #include "client/agent/host/inherited_variables.h"
 #include "client/agent/host/network.h"
 #include "client/agent/task/frameworks.h"
+#include "client/keeper/agent_files.h"
 #include "client/keeper/scratch.h"
 #include "client/keeper/traced_calls.h"
 #include "proto/policy.h"
@@ -92,6 +93,7 @@ absl::Status HostResources::Survey(const AgentPlan& plan) {
   facts.name = plan.host_name().empty() ? OwnHostName() : plan.host_name();
   SetDiagnosticsSource("agent " + facts.name);
   facts.binary = OwnBinary();
+  facts.binary_is_cached = IsCachedBinary(facts.binary);
   facts.inherited = InheritedVariables(plan, OwnVariables(), InterfaceAddresses, notices);
   facts.cpu_count = static_cast<int>(AllowedCpus().size());
   facts.cpu_quota = CgroupCpuQuota();

@@ -47,7 +47,16 @@ void Console::Echo(const v1::LogChunk& chunk) {
       if (chunks.empty()) break;
       renderer.Write(chunks);
     }
+    renderer.Finish();
+    const absl::Status status = renderer.out_status();
+    const MutexLock lock(mutex_);
+    if (!absl::IsCancelled(status)) echo_status_ = status;
   });
+}
+
+absl::Status Console::echo_status() {
+  const MutexLock lock(mutex_);
+  return echo_status_;
 }
 
 // For a moment both descriptors lead to /dev/null. A signal then interrupts each blocked write,

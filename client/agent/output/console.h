@@ -4,7 +4,9 @@
 #include <functional>
 #include <string>
 
+#include "absl/status/status.h"
 #include "base/event_loop.h"
+#include "base/mutex.h"
 #include "base/work_queue.h"
 #include "client/agent/output/backlog.h"
 
@@ -31,6 +33,8 @@ class Console {
 
   // Whether everything has been shown. The loop is woken when this becomes true.
   bool idle() const { return unfinished_ == 0; }
+  // Returns why the output could not be written, unless its reader has merely gone.
+  absl::Status echo_status();
   // Discards what has not been shown, and interrupts blocked writes to stdout and stderr.
   void Abandon();
 
@@ -43,6 +47,8 @@ class Console {
   Backlog backlog_;
   std::atomic<int> unfinished_ = 0;
   std::atomic<bool> abandoned_ = false;
+  Mutex mutex_;
+  absl::Status echo_status_ ABSL_GUARDED_BY(mutex_);
   WorkQueue hook_thread_;
   WorkQueue echo_thread_;
 };

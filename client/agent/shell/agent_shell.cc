@@ -41,6 +41,9 @@ v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources&
   request.set_wants_spec(NeedsClusterSpec(plan));
   request.set_wants_node_list(IsUnderSlurm(host.facts.inherited));
   request.set_pid(getpid());
+  request.set_health_timeout_s(absl::ToDoubleSeconds(LongestHealthCheck(plan)));
+  request.set_has_health_command(!plan.health_check().empty());
+  request.set_login(plan.login());
   return request;
 }
 
@@ -105,11 +108,17 @@ absl::StatusOr<v1::Verdict> AgentShell::Run() {
   });
   absl::StatusOr<v1::Verdict> result = core_.Result();
   devices_.Stop();
+  health_.Stop();
+  upkeep_.Stop();
   pmi_.EndWorld();
   keepers_.clear();
   console_.EndEcho();
   host_->Release();
   AwaitConsole();
+  if (const absl::Status echo = console_.echo_status(); !echo.ok() && result.ok()) {
+    result->add_notes(absl::StrCat("not all of the output was shown (", echo.message(), ")"));
+    if (result->exit_code() == 0) result->set_exit_code(kExitGaveUp);
+  }
   return result;
 }
 
@@ -142,6 +151,7 @@ void AgentShell::Apply(AgentEffects effects) {
   for (const int port : effects.release_ports) host_->ports[port].Release();
   if (effects.lock_devices) devices_.LockDevices();
   if (effects.check_gpus) devices_.CheckGpus();
+  if (effects.check_health != 0) health_.Check(effects.check_health);
 
   for (SlotOrder& order : effects.orders) {
     if (!order.start) {
@@ -175,6 +185,8 @@ void AgentShell::OnRegistered() {
   const Ticket narrow = plan_.embedded_server()
                             ? ticket_
                             : Narrow(ticket_, {.job = core_.job().job_id()}).value_or(ticket_);
+  host_->facts.ticket = FormatTicket(narrow) + "\n";
+  upkeep_.Start(AgentFilesOf(host));
   const absl::Status written = WriteTaskTicket(host.ticket_path(), narrow);
   if (!written.ok()) {
     console_.Call(options_.on_notice,

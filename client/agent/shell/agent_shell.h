@@ -7,6 +7,8 @@
 #include "base/event_loop.h"
 #include "client/agent/agent.h"
 #include "client/agent/core/agent_core.h"
+#include "client/agent/health/file_upkeep.h"
+#include "client/agent/health/health_watch.h"
 #include "client/agent/host/host_resources.h"
 #include "client/agent/mpi/pmi_server.h"
 #include "client/agent/output/task_output.h"
@@ -61,6 +63,10 @@ class AgentShell {
   Console console_;
   OutputSink sink_{uploader_, console_};
   DeviceWatch devices_;
+  HealthWatch health_{loop_, plan_, *host_, devices_, [this](v1::Health health) {
+                        CoreForEvent().HealthChecked(std::move(health));
+                      }};
+  FileUpkeep upkeep_{loop_};
   InputFeed input_;
   PmiServer pmi_;
   TaskWatcher watcher_;

@@ -21,6 +21,7 @@ constexpr absl::Duration kFirstGpuPoll = absl::Seconds(1);
 constexpr absl::Duration kSlowestGpuPoll = absl::Seconds(15);
 constexpr absl::Duration kLockPoll = absl::Milliseconds(250);
 constexpr size_t kMostGpusNamed = 4;
+constexpr absl::Duration kEarlySurveyLife = absl::Milliseconds(200);
 
 bool IsFreeDevice(const v1::Device& device) { return device.busy().empty(); }
 
@@ -46,17 +47,27 @@ void DeviceWatch::Start() {
   SchedulePoll();
 }
 
+void DeviceWatch::SurveyAhead(std::function<void(const GpuSurvey&)> then) {
+  PostSurvey(/*ahead=*/true, std::move(then));
+}
+
 void DeviceWatch::SurveyGpus(std::function<void(const GpuSurvey&)> then) {
+  PostSurvey(/*ahead=*/false, std::move(then));
+}
+
+void DeviceWatch::PostSurvey(bool ahead, std::function<void(const GpuSurvey&)> then) {
   if (stopped_) return;
-  surveyor_.Post([this, then = std::move(then)] {
-    loop_.Post([this, then, survey = ListGpus(/*visible=*/nullptr)] {
+  surveyor_.Post([this, ahead, then = std::move(then)] {
+    if (ahead || MonotonicNow() >= last_survey_until_) last_survey_ = ListGpus(/*visible=*/nullptr);
+    VLOG(1) << "listed the GPUs: " << last_survey_.status();
+    last_survey_until_ = ahead ? MonotonicNow() + kEarlySurveyLife : absl::InfinitePast();
+    loop_.Post([this, then, survey = last_survey_] {
       if (!stopped_) then(survey);
     });
   });
 }
 
 void DeviceWatch::TakeSurvey(const GpuSurvey& survey, bool tasks_may_run) {
-  VLOG(1) << "surveyed the GPUs: " << survey.status();
   host_.devices.Update(survey, tasks_may_run);
   host_.facts.gpu_mask_entries = host_.devices.MaskEntries();
   NotifyOfUnusableGpus();

@@ -22,6 +22,8 @@ namespace muster {
 // methods belong to the loop's thread, and what the constructor is given must outlive the object.
 class DeviceWatch {
  public:
+  using GpuSurvey = absl::StatusOr<std::vector<Gpu>>;
+
   // `notify` takes a line for the user, and gets each only once.
   DeviceWatch(EventLoop& loop, const CoreAccess& core, HostResources& host,
               std::function<void(const std::string&)> notify);
@@ -33,11 +35,13 @@ class DeviceWatch {
   // These two apply the AgentEffects of the same names.
   void LockDevices();
   void CheckGpus();
+  // Surveys the GPUs for someone else. If an attempt follows at once, it needs no survey of its
+  // own.
+  void SurveyAhead(std::function<void(const GpuSurvey&)> then);
 
  private:
-  using GpuSurvey = absl::StatusOr<std::vector<Gpu>>;
-
   void SurveyGpus(std::function<void(const GpuSurvey&)> then);
+  void PostSurvey(bool ahead, std::function<void(const GpuSurvey&)> then);
   void TakeSurvey(const GpuSurvey& survey, bool tasks_may_run);
   void SurveyForProposal(int64_t proposal, int tries_left);
   void HoldAndAnswer();
@@ -66,6 +70,9 @@ class DeviceWatch {
   std::set<std::string> locked_by_others_;
   EventLoop::Subscription lock_timer_;
   bool stopped_ = false;
+  // Only `surveyor_` uses these: its last result, and until when that may serve once more.
+  GpuSurvey last_survey_;
+  absl::Time last_survey_until_ = absl::InfinitePast();
   WorkQueue surveyor_;
 };
 

@@ -17,6 +17,10 @@ struct HostFacts {
   std::string scratch_root;
   // This program's path.
   std::string binary;
+  // Whether that is a copy which a launcher has put in the host's cache.
+  bool binary_is_cached = false;
+  // The content of the file at ticket_path(), once the job is known.
+  std::string ticket;
   // The agent's own environment, with the launcher's laid over it.
   Variables inherited;
   int cpu_count = 1;

@@ -84,6 +84,7 @@ absl::StatusOr<PreparedTask> PrepareAttempt(const TaskContext& context) {
   spec.set_scratch(absl::StrCat(context.host.scratch_root, "/", task.role(), "-", task.index(), ".",
                                 context.wanted.attempt()));
   spec.set_host_name(context.host.name);
+  *spec.mutable_agent_files() = AgentFilesOf(context.host);
   spec.set_task_name(TaskName(task));
   *spec.mutable_cpus() = context.assignment.cpus();
   spec.set_memory(context.job.shape().roles(role).resources().memory());
@@ -127,6 +128,15 @@ absl::StatusOr<std::string> NextVariables(const TaskContext& context, const Task
 }
 
 }  // namespace
+
+AgentFiles AgentFilesOf(const HostFacts& host) {
+  AgentFiles files;
+  files.set_scratch_root(host.scratch_root);
+  files.set_ticket_path(host.ticket_path());
+  files.set_ticket(host.ticket);
+  if (host.binary_is_cached) files.set_cached_binary(host.binary);
+  return files;
+}
 
 absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context) {
   ASSIGN_OR_RETURN(PreparedTask prepared, PrepareAttempt(context));

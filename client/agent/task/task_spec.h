@@ -22,4 +22,6 @@ absl::StatusOr<PreparedTask> PrepareTask(const TaskContext& context);
 // Whether PrepareTask() may need every task's address.
 bool NeedsClusterSpec(const AgentPlan& plan);
 
+AgentFiles AgentFilesOf(const HostFacts& host);
+
 }  // namespace muster

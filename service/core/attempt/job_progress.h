@@ -11,7 +11,7 @@ namespace muster {
 class JobProgress {
  public:
   explicit JobProgress(JobContext& context) : context_(context) {}
-  absl::Status Restore(const JobRows& rows) { return ReadRow(rows, kProgressRow, record_); }
+  absl::Status Restore(const JobRows& rows);
 
   const record::Progress* operator->() const { return &record_; }
   bool stopping() const { return record_.phase() == v1::JobStatus::STOPPING; }
@@ -28,9 +28,16 @@ class JobProgress {
   void BeginFirstAttempt();
   void SetPlaced(bool has_init);
   void StartCommands();
-  void SetStopping() { Edit().set_phase(v1::JobStatus::STOPPING); }
-  // `previous` says how the current attempt ended. Growing spends no restart.
-  void BeginNextAttempt(v1::Verdict previous);
+  // `well_until` is when the attempt was last known to be well.
+  void SetStopping(absl::Time well_until);
+  // The workers and services have ended, or are lost. Only the first call counts.
+  void SetStopped();
+  // `previous` says how the current attempt ended. Only a restart that is spent backs off.
+  void BeginNextAttempt(v1::Verdict previous, bool spends_restart);
+  // Returns how long the job would back off if it spent a restart now.
+  absl::Duration RestartDelay() const;
+  // Sets the status's `time` and `attempt_times`.
+  void AccountForTime(v1::JobStatus& status) const;
 
   // Records why the attempt is being stopped, unless it has a cause already.
   void SetCause(v1::Verdict cause);
@@ -47,6 +54,12 @@ class JobProgress {
 
  private:
   record::Progress& Edit();
+  // These two are about the current attempt.
+  const v1::AttemptTimes& times() const { return *record_.attempt_times().rbegin(); }
+  v1::AttemptTimes& EditTimes() { return *Edit().mutable_attempt_times()->rbegin(); }
+  void BeginTimes();
+  // Returns `restarts_in_a_row`, or 0 if the current attempt has lived long.
+  int RestartsInARow() const;
 
   JobContext& context_;
   record::Progress record_;

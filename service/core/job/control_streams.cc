@@ -149,6 +149,7 @@ std::string ControlStreams::AddWants(Stream& stream, v1::AgentOrder& order) cons
 OpenCalls::Next ControlStreams::NextOrder(Stream& stream) {
   v1::AgentOrder order = BeginOrder(stream);
   const std::string spec = stream.wants_due ? AddWants(stream, order) : "";
+  if (stream.wants_due) order.set_health_check(lifecycle_.health().OpenCheck(*stream.member));
   if ((stream.waiting_for_due || order.acknowledged() != 0) && lifecycle_.gatherer() != nullptr) {
     order.set_waiting_for(waiting_for_);
   }

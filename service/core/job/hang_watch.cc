@@ -124,7 +124,7 @@ void HangWatch::Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& pro
   EarlierHang latest = {.summary = finding->summary, .stacks = AbridgeStacks(stacks)};
   for (const v1::TaskId& id : finding->suspects)
     latest.awaited.push_back(runner.attempt().Find(id));
-  runner.NoteHang(std::move(latest));
+  runner.NoteHang(std::move(latest), now - finding->waited);
 
   const absl::Duration timeout = absl::Seconds(context_.job.policy().hang_timeout_s());
   if (timeout > absl::ZeroDuration() && finding->waited >= timeout) {

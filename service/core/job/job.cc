@@ -5,6 +5,7 @@
 #include "base/diagnostics.h"
 #include "base/units.h"
 #include "proto/errors/patterns.h"
+#include "service/core/attempt/time_account.h"
 #include "service/core/job/job_status.h"
 #include "service/core/verdict/verdict.h"
 
@@ -23,6 +24,8 @@ void MarkEnded(v1::Verdict verdict, v1::JobStatus& status) {
   status.clear_hang();
   status.clear_task_counts();
   *status.mutable_verdict() = std::move(verdict);
+  status.clear_restart_at();
+  CloseTimeAccount(status);
 }
 
 }  // namespace

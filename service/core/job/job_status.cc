@@ -25,6 +25,11 @@ v1::HostStatus::State StateOf(const Member& member, const Attempt* attempt) {
     case record::Member::LOST:
       return v1::HostStatus::LOST;
     default:
+      // While the job gathers, a fault that all hosts share may yet be put up with.
+      if (attempt != nullptr ? attempt->TasksOn(member).empty() && !member.fault().empty()
+                             : member.unfit()) {
+        return v1::HostStatus::SICK;
+      }
       return (attempt != nullptr ? attempt->TasksOn(member).empty() : member.record.spare())
                  ? v1::HostStatus::SPARE
                  : v1::HostStatus::ACTIVE;
@@ -95,6 +100,8 @@ v1::JobStatus BriefStatus(const JobContext& context, const LiveJob& live, const 
   status.set_placed_at(progress->placed_at());
   *status.mutable_earlier_attempts() = progress->earlier_attempts();
   *status.mutable_notices() = progress->notices();
+  progress.AccountForTime(status);
+  if (progress->restart_at() > status.now_at()) status.set_restart_at(progress->restart_at());
   *status.mutable_counters() = context.counters;
   if (const Attempt* attempt = live.lifecycle.attempt()) {
     status.set_tasks_wanted(attempt->size());
@@ -130,6 +137,9 @@ void AddTasksAndHosts(const LiveJob& live, v1::JobStatus& status) {
     if (member.record.registered_at() != 0) host.set_last_heard_at(ToSeconds(member.last_heard));
     if (member.offer().has_inventory()) *host.mutable_inventory() = member.offer().inventory();
     host.set_error(member.record.error());
+    host.set_fault(member.fault());
+    if (member.offer().has_node_rank()) host.set_node_rank(member.offer().node_rank());
+    host.set_login(member.record.request().login());
   }
   if (attempt == nullptr) return;
   for (const Task& task : attempt->tasks()) {

@@ -40,6 +40,7 @@ absl::StatusOr<const Member*> AgentHandler::Admit(const v1::RegisterRequest& req
   if (!known) {
     std::string notice = DescribeOverride(request.policy(), context_.job);
     if (!notice.empty()) progress_.Notify(std::move(notice));
+    if (request.login() > 0) progress_.Notify((*member)->name() + " is back, with a new agent");
   }
   if (!known || roster_.Heard(**member)) lifecycle_.MemberArrived(**member);
   return member;
@@ -55,6 +56,7 @@ void AgentHandler::Report(const Member& member, const v1::AgentReport& report) {
     }
     lifecycle_.MemberGone();
   }
+  if (report.has_health()) lifecycle_.HealthReported(member, report.health());
   if (report.has_inventory() && report.proposal() == 0) {
     roster_.SetInventory(member, report.inventory());
     if (Gatherer* gatherer = lifecycle_.gatherer()) gatherer->RosterChanged();
@@ -145,7 +147,8 @@ absl::Status AgentHandler::ReportHost(const v1::ReportHostRequest& request) {
     return InvalidArgument("node_rank: job ", context_.job.name(), " expects no host ", rank);
   }
   // Once an agent has registered, the launcher is believed only if it saw the agent die.
-  const Member& member = roster_.members()[rank];
+  const Member& member = roster_.LatestOnHost(rank);
+  if (request.login() != member.record.request().login()) return absl::OkStatus();
   const bool newly_dead = request.agent_dead() && !member.record.dead();
   if (member.record.state() == record::Member::EXPECTED || newly_dead) {
     roster_.ReportLost(member, PrintableTail(request.error()), request.agent_dead());

@@ -36,11 +36,12 @@ bool IsVictim(const Task& task) {
 
 }  // namespace
 
-AttemptRunner::AttemptRunner(JobContext& context, const Roster& roster, JobProgress& progress,
-                             JobPlacement placement)
+AttemptRunner::AttemptRunner(JobContext& context, Roster& roster, JobProgress& progress,
+                             HealthChecks& health, JobPlacement placement)
     : context_(context),
       roster_(roster),
       progress_(progress),
+      health_(health),
       attempt_(context.job, roster, std::move(placement)),
       sidecar_stopped_(context.job.shape().roles_size()) {
   for (const Task& task : attempt_.tasks()) SetPhaseIfUnmanaged(task, v1::TaskState::RUNNING);
@@ -142,7 +143,25 @@ void AttemptRunner::Inquire(const std::function<Prober::Question()>& question) {
 }
 
 void AttemptRunner::StopForHost(const Member& member) {
-  if (Needs(member)) Stop(HostLost(attempt_, roster_, member, context_.now()));
+  if (!Needs(member)) return;
+  silent_since_ = std::min(silent_since_, member.last_heard);
+  Stop(HostLost(attempt_, roster_, member, context_.now()));
+}
+
+void AttemptRunner::NoteHang(EarlierHang hang, absl::Time since) {
+  inquiry_.NoteHang(std::move(hang));
+  hang_since_ = since;
+}
+
+absl::Time AttemptRunner::WellUntil() const {
+  absl::Time until = std::min({context_.now(), silent_since_, inquiry_.opened_at()});
+  const Evidence& evidence = inquiry_.evidence();
+  if (evidence.stall) until = std::min(until, inquiry_.opened_at() - *evidence.stall);
+  if (progress_->cause().cause() == v1::Verdict::HUNG ||
+      (inquiry_.opened() && evidence.earlier_hang)) {
+    until = std::min(until, hang_since_);
+  }
+  return until;
 }
 
 bool AttemptRunner::Needs(const Member& member) const {
@@ -246,7 +265,7 @@ void AttemptRunner::BeginStopping() {
   restart_.reset();
   context_.RequestStep();
   if (progress_.stopping()) return;
-  progress_.SetStopping();
+  progress_.SetStopping(WellUntil());
   outcome_.all_wants_changed = true;
 
   exit_events_.Flush();
@@ -297,8 +316,14 @@ void AttemptRunner::StepWhileStopping() {
         progress_->has_cause() ? progress_->cause().summary() : "a task has lost its peer";
   }
   if (counts.open > 0) return;
+  progress_.SetStopped();
+  if (!health_expired_) health_.Expire();
+  health_expired_ = true;
 
-  if (!restart_) restart_ = DecideRestart(context_, progress_, roster_, CurrentVerdict());
+  if (!restart_) {
+    restart_ = DecideRestart(context_, progress_, attempt_, CurrentVerdict(), roster_, health_);
+  }
+  if (restart_->awaits_health) return;
   const bool restart = restart_->restart;
   // Before a restart, even sidecars on a lost host are told to stop, in case it comes back.
   if (counts.open_sidecars > 0 || restart) {
@@ -347,6 +372,7 @@ void AttemptRunner::End() {
   outcome_.verdict = CurrentVerdict();
   outcome_.restart = restart_->restart;
   CompleteVerdict(attempt_, *outcome_.verdict);
+  if (!restart_->note.empty()) outcome_.verdict->add_notes(restart_->note);
 
   exit_events_.Flush();
   v1::Event event;
@@ -367,7 +393,7 @@ void AttemptRunner::CheckInvariants() const {
     if (task.placed() && attempt_.MemberOf(task).lost()) CHECK(task.closed());
   }
   const Attempt::Counts& counts = attempt_.counts();
-  CHECK(counts.open > 0 || counts.open_sidecars > 0 || !fences_.empty())
+  CHECK(counts.open > 0 || counts.open_sidecars > 0 || !fences_.empty() || health_.awaiting())
       << "the attempt waits for nothing, but has not ended";
 }
 

@@ -24,7 +24,7 @@ namespace muster {
 class AttemptRunner {
  public:
   // The runner carries on from the phase in `progress`.
-  AttemptRunner(JobContext& context, const Roster& roster, JobProgress& progress,
+  AttemptRunner(JobContext& context, Roster& roster, JobProgress& progress, HealthChecks& health,
                 JobPlacement placement);
 
   const Attempt& attempt() const { return attempt_; }
@@ -33,6 +33,8 @@ class AttemptRunner {
   bool healthy() const {
     return progress_->phase() == v1::JobStatus::RUNNING && !inquiry_.opened();
   }
+  // Why another attempt follows. Call it once Step() has said that one does.
+  const RestartDecision& restart() const { return *restart_; }
   // What the task's agent is to do with it now.
   v1::Assignment::Want Want(const Task& task) const;
   // Whether the job depends on a task of the member that is not closed.
@@ -49,7 +51,8 @@ class AttemptRunner {
   // Gives a slot to an unplaced sidecar. `place` is its place in Attempt::tasks().
   void AssignLate(int place, const Member& member, int slot);
   void NoteOutput(const v1::TaskId& id);
-  void NoteHang(EarlierHang hang) { inquiry_.NoteHang(std::move(hang)); }
+  // The tasks have waited for each other since that time.
+  void NoteHang(EarlierHang hang, absl::Time since);
   // Fails if the request names a task that the attempt does not have.
   absl::Status Signal(const v1::SignalJobRequest& request);
   // Stops this attempt, after which the job may restart. The first cause stands, unless it was
@@ -70,6 +73,8 @@ class AttemptRunner {
   // The task has exited with an error, or lives on after an uncaught exception.
   void OnFailure(const Task& task);
   void BeginStopping();
+  // Returns when the attempt, which is being stopped, was last known to be well.
+  absl::Time WellUntil() const;
   void StepWhileRunning();
   void StepWhileStopping();
   void StopSidecars(bool at_once);
@@ -82,8 +87,9 @@ class AttemptRunner {
   void End();
 
   JobContext& context_;
-  const Roster& roster_;
+  Roster& roster_;
   JobProgress& progress_;
+  HealthChecks& health_;
   Attempt attempt_;
   UserHints hints_{context_, attempt_, progress_};
   ExitEvents exit_events_{context_, attempt_};
@@ -96,6 +102,10 @@ class AttemptRunner {
   LastWordsBudget last_words_;
   // When a worker or service last printed.
   absl::Time last_output_ = context_.now();
+  // When the latest hang began.
+  absl::Time hang_since_ = absl::InfiniteFuture();
+  // When a host that the attempt needs, and has lost, was last heard.
+  absl::Time silent_since_ = absl::InfiniteFuture();
   // This is kept between steps, because deciding can cost O(tasks).
   std::optional<RestartDecision> restart_;
   // By role: whether its sidecars have been told to stop.
@@ -105,6 +115,7 @@ class AttemptRunner {
   std::map<int, Timer> fences_;
   // These mark what is done only once while stopping.
   bool unmanaged_ended_ = false;
+  bool health_expired_ = false;
   bool failure_announced_ = false;
   bool fence_announced_ = false;
   Timer stall_timer_{context_.timers};

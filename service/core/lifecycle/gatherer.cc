@@ -15,6 +15,9 @@
 namespace muster {
 namespace {
 
+// Where no other host could step in, a fault is only worth a notice, and not a slow restart.
+constexpr absl::Duration kBriefHealthWait = absl::Milliseconds(50);
+
 int64_t LeastTasks(const v1::Shape& shape) {
   int64_t tasks = 0;
   for (const v1::Role& role : shape.roles()) {
@@ -41,13 +44,20 @@ bool IsFull(const v1::Shape& shape, int64_t tasks, int nodes) {
   return tasks >= 0;
 }
 
-Gatherer::Gatherer(JobContext& context, Roster& roster, JobPlacement previous,
-                   bool accepts_new_hosts)
+Gatherer::Gatherer(JobContext& context, Roster& roster, HealthChecks& health, JobPlacement previous,
+                   bool accepts_new_hosts, absl::Duration back_off)
     : context_(context),
       roster_(roster),
+      health_(health),
       previous_(std::move(previous)),
       accepts_new_hosts_(accepts_new_hosts) {
-  ArmDeadline(context.job.policy().register_timeout_s());
+  ArmDeadline(context.job.policy().register_timeout_s() + absl::ToDoubleSeconds(back_off));
+  if (back_off > absl::ZeroDuration()) {
+    back_off_timer_.Set(context.now() + back_off, [this] {
+      health_.Expire();
+      RosterChanged();
+    });
+  }
   RosterChanged();
 }
 
@@ -112,35 +122,71 @@ Gatherer::Outcome Gatherer::Step(absl::Time last_arrival) {
 }
 
 bool Gatherer::MoreMayCome() const {
-  return !timed_out_ && (accepts_new_hosts_ || roster_.pending() > 0);
+  // A job that has yet to start fails at once, while its user is there. Later it waits for a
+  // repair.
+  const bool may_recover = roster_.unfit() > 0 && !previous_.empty();
+  return !timed_out_ && (accepts_new_hosts_ || roster_.pending() > 0 || may_recover);
+}
+
+bool Gatherer::WaitForMore(absl::Time last_arrival) {
+  const record::Job& job = context_.job;
+  const v1::Shape& shape = job.shape();
+  if (!MoreMayCome()) return false;
+  if (roster_.available() < shape.min_nodes() || roster_.available_slots() < LeastTasks(shape)) {
+    return true;
+  }
+  const bool full = IsFull(shape, roster_.available_slots(), roster_.available());
+  const bool launch_complete = job.launched() && roster_.pending() == 0;
+  double wait_s = full || launch_complete ? 0 : job.policy().settle_s();
+  if (roster_.awaited() > 0 && previous_.empty()) {
+    // A job that would merely fill fewer slots has not said that it can do without a host.
+    if (!full && !MayChangeSize(shape)) return true;
+    wait_s = job.policy().heartbeat_timeout_s();
+  }
+  const absl::Time settled = last_arrival + absl::Seconds(wait_s);
+  if (context_.now() >= settled) return false;
+  settle_timer_.Set(settled, [this] { Reconsider(); });
+  return true;
+}
+
+bool Gatherer::WaitForHealth(const JobPlacement& placement) {
+  const record::Job& job = context_.job;
+  Members hosts = HostsOf(placement, roster_);
+  const bool has_choice =
+      MayChangeSize(job.shape()) || roster_.available() + roster_.pending() > std::ssize(hosts);
+  const bool matters = has_choice || std::ranges::any_of(hosts, [](const Member* host) {
+                         return host->record.request().has_health_command();
+                       });
+  if (job.policy().dry_run() || (!matters && !HasRestartLeft(job.policy(), 0))) return false;
+  // An old fault must not keep a host out.
+  for (const Member& member : roster_.members()) {
+    if (!member.fault().empty()) hosts.push_back(&member);
+  }
+  if (health_.Settle(hosts)) return false;
+  if (matters) return true;
+  if (!brief_wait_until_) brief_wait_until_ = context_.now() + kBriefHealthWait;
+  if (context_.now() >= *brief_wait_until_) return false;
+  brief_wait_timer_.Set(*brief_wait_until_, [this] { Reconsider(); });
+  return true;
 }
 
 Gatherer::Outcome Gatherer::TryToPlace(absl::Time last_arrival) {
   const record::Job& job = context_.job;
   const v1::Shape& shape = job.shape();
   settle_timer_.Clear();
+  awaits_health_ = false;
   if (proposal_ && AllHostsAvailable(*proposal_)) {
     if (!unanswered_.empty()) return {};
     return {.placement = proposal_->placement()};
   }
   proposal_.reset();
   const bool was_waiting = std::exchange(waits_for_resources_, false);
-  if (MoreMayCome()) {
-    if (roster_.awaited() > 0 || roster_.available() < shape.min_nodes() ||
-        roster_.available_slots() < LeastTasks(shape)) {
-      return {};
-    }
-    const absl::Time settled = last_arrival + absl::Seconds(job.policy().settle_s());
-    const bool launch_complete = job.launched() && roster_.pending() == 0;
-    if (!IsFull(shape, roster_.available_slots(), roster_.available()) && !launch_complete &&
-        context_.now() < settled) {
-      settle_timer_.Set(settled, [this] { Reconsider(); });
-      return {};
-    }
-  }
+  if (back_off_timer_.pending() || WaitForMore(last_arrival)) return {};
   roster_.RenewPorts();
   absl::StatusOr<JobPlacement> placement = ChoosePlacement(job, roster_, previous_);
   if (placement.ok()) {
+    awaits_health_ = WaitForHealth(*placement);
+    if (awaits_health_) return {};
     if (resource_wait_.MayTry()) return Propose(*std::move(placement));
     waits_for_resources_ = was_waiting;
     return {};
@@ -201,11 +247,20 @@ Gatherer::Outcome Gatherer::Propose(JobPlacement placement) {
 Shortfall Gatherer::Waiting() const {
   Shortfall shortfall = FindShortfall(context_.job, roster_);
   shortfall.only_resources = waits_for_resources_;
+  const bool complete = shortfall.registered == shortfall.wanted;
   if (waits_for_resources_) {
     shortfall.text = std::string(misfit_.message());
-  } else if (!misfit_.ok() && shortfall.registered == shortfall.wanted &&
-             !(proposal_ && resource_wait_.begun())) {
+  } else if (complete && back_off_timer_.pending()) {
+    shortfall.text = absl::StrCat("backing off before attempt ", context_.attempt);
+  } else if (complete && awaits_health_) {
+    absl::StrAppend(&shortfall.text, "; the hosts are checking their health");
+  } else if (complete && !misfit_.ok() && !(proposal_ && resource_wait_.begun())) {
     absl::StrAppend(&shortfall.text, ", but ", misfit_.message());
+  }
+  if (!complete && roster_.unfit() > 0) {
+    const auto unfit = std::ranges::find_if(
+        roster_.members(), [](const Member& member) { return member.unfit() && !member.gone(); });
+    absl::StrAppend(&shortfall.text, "; ", DescribeFault(*unfit));
   }
   return shortfall;
 }
@@ -221,6 +276,10 @@ std::string Gatherer::Obstacle() const {
     return "devices are not reserved yet on " + ListSome(names, kNamed, unanswered_.size());
   }
   if (!settle_timer_.pending()) return "";
+  if (roster_.awaited() > 0 && previous_.empty()) {
+    return absl::StrCat("it starts without the missing hosts once none has come for ",
+                        HumanDuration(absl::Seconds(context_.job.policy().heartbeat_timeout_s())));
+  }
   return absl::StrCat("it starts below its full size once no host has come for ",
                       HumanDuration(absl::Seconds(context_.job.policy().settle_s())));
 }
@@ -247,7 +306,8 @@ v1::Verdict Gatherer::GiveUp(absl::string_view why) const {
 void Gatherer::CheckInvariants() const {
   if (proposal_) proposal_->CheckInvariants();
   if (context_.step_requested()) return;
-  CHECK(!reconsider_ && deadline_.pending()) << "the job could gather for ever";
+  CHECK(!reconsider_ && (deadline_.pending() || health_.awaiting()))
+      << "the job could gather for ever";
   if (proposal_) CHECK(!unanswered_.empty() && AllHostsAvailable(*proposal_));
 }
 

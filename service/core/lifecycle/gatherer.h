@@ -4,12 +4,14 @@
 #include <set>
 
 #include "service/core/attempt/attempt.h"
+#include "service/core/lifecycle/health_checks.h"
 #include "service/core/lifecycle/resource_wait.h"
 #include "service/core/membership/shortfall.h"
 
 namespace muster {
 
 // Decides when enough agents have come to place an attempt, or that they never will.
+// A restart first backs off, and the hosts of a placement check their health before it stands.
 //
 // A placement that uses devices or CPUs is only proposed at first. The agents take their host-wide
 // locks. If another job was quicker, they say what is free now, and the tasks are placed again.
@@ -27,8 +29,10 @@ class Gatherer {
   };
 
   // Tasks keep their `previous` hosts where they can. With `accepts_new_hosts`, agents other than
-  // those that a launcher named are worth waiting for.
-  Gatherer(JobContext& context, Roster& roster, JobPlacement previous, bool accepts_new_hosts);
+  // those that a launcher named are worth waiting for. Nothing is placed for `back_off`, and the
+  // time for registering begins after it.
+  Gatherer(JobContext& context, Roster& roster, HealthChecks& health, JobPlacement previous,
+           bool accepts_new_hosts, absl::Duration back_off);
 
   // A member has become available, or is no longer so.
   void RosterChanged();
@@ -45,6 +49,7 @@ class Gatherer {
   // While this is not 0, the agents are sent an empty proposal of this number, which has them
   // release their devices.
   int64_t release_number() const { return released_ ? proposal_number_ : 0; }
+  const JobPlacement& previous() const { return previous_; }
   // Who is missing. Costs O(tasks).
   Shortfall Waiting() const;
   // What holds the attempt up other than missing agents, in words. It may be empty.
@@ -56,6 +61,11 @@ class Gatherer {
   void Reconsider();
   Outcome TryToPlace(absl::Time last_arrival);
   bool MoreMayCome() const;
+  // Whether it is too early to place the job on those who are here. If so, an arrival or a timer
+  // has it reconsidered.
+  bool WaitForMore(absl::Time last_arrival);
+  // Whether the placement has to wait for its hosts to check their health.
+  bool WaitForHealth(const JobPlacement& placement);
   Outcome Propose(JobPlacement placement);
   Outcome WaitForResources();
   void NextProposalNumber();
@@ -64,6 +74,7 @@ class Gatherer {
 
   JobContext& context_;
   Roster& roster_;
+  HealthChecks& health_;
   const JobPlacement previous_;
   const bool accepts_new_hosts_;
 
@@ -86,6 +97,11 @@ class Gatherer {
   bool waits_for_resources_ = false;
   bool released_ = false;
   ResourceWait resource_wait_{context_, [this] { RosterChanged(); }};
+  bool awaits_health_ = false;
+  // Until when the job waits for answers that can change nothing. It is set by the first question.
+  std::optional<absl::Time> brief_wait_until_;
+  Timer brief_wait_timer_{context_.timers};
+  Timer back_off_timer_{context_.timers};
   Timer settle_timer_{context_.timers};
   Timer deadline_{context_.timers};
 };

@@ -37,6 +37,8 @@ class Inquiry {
   void Close();
 
   bool opened() const { return opened_at_.has_value(); }
+  // Returns absl::InfiniteFuture() until it is opened.
+  absl::Time opened_at() const { return opened_at_.value_or(absl::InfiniteFuture()); }
   const Evidence& evidence() const { return evidence_; }
 
  private:

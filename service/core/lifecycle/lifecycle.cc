@@ -8,7 +8,9 @@
 #include "base/diagnostics.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "proto/shape.h"
+#include "service/core/lifecycle/host_notices.h"
 #include "service/core/membership/place_members.h"
 #include "service/core/verdict/verdict.h"
 
@@ -61,7 +63,8 @@ absl::Status Lifecycle::Restore(const JobRows& rows) {
     MemberGone();
     return absl::OkStatus();
   }
-  runner_ = std::make_unique<AttemptRunner>(context_, roster_, progress_, std::move(placement));
+  runner_ =
+      std::make_unique<AttemptRunner>(context_, roster_, progress_, health_, std::move(placement));
   for (const record::Placement::LateAssignment& late : placement_store_.late()) {
     runner_->AssignLate(late.task(), roster_.members()[late.member()], late.slot());
   }
@@ -73,15 +76,22 @@ absl::Status Lifecycle::Restore(const JobRows& rows) {
   for (const Member& member : roster_.members()) {
     if (member.lost()) runner_->MemberLost(member);
   }
+  health_.SetAttempt(attempt());
   return absl::OkStatus();
 }
 
 void Lifecycle::Gather(JobPlacement previous) {
-  gatherer_ = std::make_unique<Gatherer>(context_, roster_, std::move(previous),
-                                         AcceptsNewHosts(context_, progress_->attempt()));
+  // A server whose clock was set back while it was down waits no longer than it meant to.
+  const absl::Time since = std::max(context_.now(), FromSeconds(progress_->attempt_at()));
+  const absl::Duration back_off =
+      std::max(FromSeconds(progress_->restart_at()) - since, absl::ZeroDuration());
+  health_.SetAttempt(nullptr);
+  gatherer_ = std::make_unique<Gatherer>(context_, roster_, health_, std::move(previous),
+                                         AcceptsNewHosts(context_, progress_->attempt()), back_off);
 }
 
 StepOutcome Lifecycle::Step() {
+  if (health_.TakeChanged()) OnHealthChanged();
   StepOutcome outcome;
   if (!verdict_ && runner_) {
     outcome = runner_->Step();
@@ -93,6 +103,7 @@ StepOutcome Lifecycle::Step() {
     outcome.placed = runner_ && !verdict_;
     outcome.all_wants_changed = gathered.proposed || outcome.placed;
   }
+  for (const Member* member : health_.TakeAsked()) outcome.wants_changed.push_back(member);
   if (verdict_) outcome.verdict = verdict_;
   if (outcome.verdict) outcome.verdict->set_attempt(progress_->attempt());
   return outcome;
@@ -101,34 +112,54 @@ StepOutcome Lifecycle::Step() {
 void Lifecycle::Run(JobPlacement placement) {
   v1::Event event;
   event.mutable_placed()->set_tasks(CountPlacedTasks(context_.job.shape(), placement));
-  event.mutable_placed()->set_hosts(CountHosts(placement));
+  event.mutable_placed()->set_hosts(static_cast<int>(HostsOf(placement, roster_).size()));
   context_.Emit(std::move(event));
 
   placement_store_.Set(placement);
   progress_.SetPlaced(AnyHostHasInit(placement, roster_));
-  gatherer_.reset();
-  runner_ = std::make_unique<AttemptRunner>(context_, roster_, progress_, std::move(placement));
+  const std::unique_ptr<Gatherer> finished = std::move(gatherer_);
+  runner_ =
+      std::make_unique<AttemptRunner>(context_, roster_, progress_, health_, std::move(placement));
   if (context_.job.policy().dry_run()) {
     End(Succeeded("dry run: nothing was started"));
     return;
   }
-  for (const Member& member : roster_.members()) {
-    if (progress_->attempt() > 0 || !member.lost()) continue;
-    progress_.Notify(absl::StrCat("going on without ", member.name(), ": ", member.record.error()));
+  for (std::string& notice : DescribeHostChanges(roster_, finished->previous(), *attempt())) {
+    progress_.Notify(std::move(notice));
   }
+  // A host is not checked while it has tasks, so nothing would tell when its fault is over.
+  for (const Member& member : roster_.members()) {
+    if (!member.fault().empty() && !attempt()->TasksOn(member).empty())
+      roster_.SetHealth(member, {});
+  }
+  health_.SetAttempt(attempt());
 }
 
 void Lifecycle::Restart(v1::Verdict verdict) {
-  // Suspects do not count against their hosts. A lost host is replaced anyway.
-  if (!verdict.culprits().empty() && verdict.cause() != v1::Verdict::HOST_LOST) {
+  const RestartDecision& decision = runner_->restart();
+  const bool grows = verdict.cause() == v1::Verdict::RESIZED;
+  const bool spends_restart = !grows && decision.sick == nullptr;
+  // Suspects do not count against their hosts. A lost or sick host is replaced anyway.
+  if (decision.sick != nullptr) {
+    roster_.CountFreeRestart(*decision.sick);
+  } else if (verdict.cause() == v1::Verdict::HOST_LOST) {
+    // The wait for the lost host's tasks has made all answers old.
+    health_.Expire();
+  } else if (!verdict.culprits().empty()) {
     roster_.Blame(roster_.members()[verdict.culprits(0).host_index()]);
   }
-  progress_.Notify(verdict.cause() == v1::Verdict::RESIZED
-                       ? verdict.summary()
-                       : absl::StrCat("attempt ", progress_->attempt(), " failed: ",
-                                      verdict.summary(), "; restart ", progress_->restarts() + 1,
-                                      " of ", context_.job.policy().max_restarts()));
-  progress_.BeginNextAttempt(std::move(verdict));
+
+  std::string what_follows = decision.reason;
+  if (spends_restart) {
+    const absl::Duration delay = progress_.RestartDelay();
+    what_follows = absl::StrCat("restart ", progress_->restarts() + 1, " of ",
+                                context_.job.policy().max_restarts(),
+                                delay > absl::ZeroDuration() ? " in " + HumanDuration(delay) : "");
+  }
+  progress_.Notify(grows ? verdict.summary()
+                         : absl::StrCat("attempt ", progress_->attempt(),
+                                        " failed: ", verdict.summary(), "; ", what_follows));
+  progress_.BeginNextAttempt(std::move(verdict), spends_restart);
   growth_timer_.Clear();
   Gather(attempt()->placement());
   runner_.reset();
@@ -166,11 +197,36 @@ void Lifecycle::MemberArrived(const Member& member) {
     runner_->RosterChanged();
   } else if (attempt()->TasksOn(member).empty()) {
     AssignLateSidecars(member);
-    const v1::Shape& shape = context_.job.shape();
-    if (IsFull(shape, attempt()->size(), attempt()->hosts())) return;
-    const bool complete = IsFull(shape, roster_.available_slots(), roster_.available());
-    const double wait_s = complete ? 0 : context_.job.policy().settle_s();
-    growth_timer_.Set(context_.now() + absl::Seconds(wait_s), [this] { ConsiderGrowth(); });
+    if (attempt()->TasksOn(member).empty()) health_.Recheck(member);
+    ScheduleGrowth();
+  }
+}
+
+void Lifecycle::ScheduleGrowth() {
+  const v1::Shape& shape = context_.job.shape();
+  if (IsFull(shape, attempt()->size(), attempt()->hosts())) return;
+  const bool complete = IsFull(shape, roster_.available_slots(), roster_.available());
+  const double wait_s = complete ? 0 : context_.job.policy().settle_s();
+  growth_timer_.Set(last_arrival_ + absl::Seconds(wait_s), [this] { ConsiderGrowth(); });
+}
+
+void Lifecycle::HealthReported(const Member& member, const v1::Health& health) {
+  const bool running = runner_ && !progress_.stopping();
+  if (running && !attempt()->TasksOn(member).empty()) return;
+  const bool was_well = member.fault().empty();
+  if (!health_.Answered(member, health) || was_well == member.fault().empty()) return;
+  // What a gathering or stopping job makes of a fault is told along with its decision.
+  if (!running) return;
+  progress_.NotifyEvenIfSaid(was_well ? DescribeFault(member) : member.name() + " is well again");
+}
+
+void Lifecycle::OnHealthChanged() {
+  if (gatherer_) {
+    gatherer_->RosterChanged();
+  } else if (progress_.stopping()) {
+    runner_->RosterChanged();
+  } else {
+    ScheduleGrowth();
   }
 }
 
@@ -208,7 +264,14 @@ void Lifecycle::ConsiderGrowth() {
       ChoosePlacement(context_.job, roster_, attempt()->placement());
   // If the members cannot hold the job anew, it stays as it is.
   const int new_size = placement.ok() ? CountPlacedTasks(context_.job.shape(), *placement) : 0;
-  if (new_size > size) runner_->Stop(Growing(size, new_size));
+  if (new_size <= size) return;
+  // The running attempt is given up only for hosts that have been found well.
+  Members newcomers = HostsOf(*placement, roster_);
+  std::erase_if(newcomers, [&](const Member* host) { return !attempt()->TasksOn(*host).empty(); });
+  const auto is_well = [](const Member* host) { return host->fault().empty(); };
+  if (health_.Settle(newcomers) && std::ranges::all_of(newcomers, is_well)) {
+    runner_->Stop(Growing(size, new_size));
+  }
 }
 
 std::optional<v1::Wanted> Lifecycle::WantedOf(const Member& member) const {

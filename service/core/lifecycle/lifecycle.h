@@ -27,6 +27,7 @@ class Lifecycle {
 
   // The member has become available. A running job may give it a sidecar, or grow.
   void MemberArrived(const Member& member);
+  void HealthReported(const Member& member, const v1::Health& health);
   // A member is lost, or has left.
   void MemberGone();
   // Stops the whole job. `reason` completes "stopped ...".
@@ -40,6 +41,7 @@ class Lifecycle {
   // Exactly one of these two is not null. Step() and Restart() may destroy it.
   Gatherer* gatherer() const { return gatherer_.get(); }
   AttemptRunner* runner() const { return runner_.get(); }
+  const HealthChecks& health() const { return health_; }
   // The runner's attempt, or null.
   const Attempt* attempt() const { return runner_ ? &runner_->attempt() : nullptr; }
 
@@ -50,11 +52,14 @@ class Lifecycle {
   void Run(JobPlacement placement);
   void AssignLateSidecars(const Member& member);
   void ConsiderGrowth();
+  void ScheduleGrowth();
+  void OnHealthChanged();
 
   JobContext& context_;
   Roster& roster_;
   JobProgress& progress_;
   PlacementStore placement_store_{context_};
+  HealthChecks health_{context_, roster_};
   std::unique_ptr<Gatherer> gatherer_;
   std::unique_ptr<AttemptRunner> runner_;
   std::optional<v1::Verdict> verdict_;

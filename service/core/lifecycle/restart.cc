@@ -1,19 +1,156 @@
 #include "service/core/lifecycle/restart.h"
 
+#include <algorithm>
 #include <csignal>
 
+#include "absl/strings/match.h"
 #include "base/units.h"
+#include "proto/limits.h"
 #include "proto/policy.h"
 #include "service/core/membership/place_members.h"
 #include "service/core/verdict/verdict.h"
 
 namespace muster {
+namespace {
+
+// A job that makes each host sick in turn must still run out of restarts.
+constexpr int kMostFreeRestartsOfHost = 3;
+// A shell that has run for longer has started, whatever it fails to find afterwards.
+constexpr double kShellStartSeconds = 5;
+
+bool HasAnyPhrase(absl::string_view text, std::initializer_list<absl::string_view> phrases) {
+  return std::ranges::any_of(phrases, [&](auto phrase) { return absl::StrContains(text, phrase); });
+}
+
+double RunningSeconds(const Task& task) {
+  return task.state.running_s() > 0 ? task.state.exited_s() - task.state.running_s() : 0;
+}
+
+// Whether the command is missing or is no program. A host that is out of processes, or whose
+// storage gives errors, may do better next time.
+bool CouldNotStart(const Task& task) {
+  const v1::Exit& exit = task.state.exit();
+  if (exit.step() != v1::Exit::COMMAND || exit.induced()) return false;
+  if (exit.code() != kExitNotFound && exit.code() != kExitCannotRun) return false;
+  if (RunningSeconds(task) > kShellStartSeconds) return false;
+  return HasAnyPhrase(exit.detail().empty() ? exit.stderr_tail() : exit.detail(),
+                      {"No such file or directory", "not found", "Permission denied",
+                       "Not a directory", "Is a directory", "Exec format error"});
+}
+
+bool RanOutOfDisk(const Task& task) {
+  if (task.succeeded()) return false;
+  const std::string& error =
+      task.error().message().empty() ? task.state.exit().stderr_tail() : task.error().message();
+  return HasAnyPhrase(error, {"No space left on device", "Disk quota exceeded"});
+}
+
+// A command that has started on a host before is only out of reach, as when a mount is away.
+bool NeverStartsThere(const Attempt& attempt, const Task& task) {
+  const record::Member& host = attempt.MemberOf(task).record;
+  return host.managed() && !host.has_run() && CouldNotStart(task);
+}
+
+void NoteWhereCommandsRan(const Attempt& attempt, const Members& hosts, Roster& roster) {
+  for (const Member* host : hosts) {
+    const TaskList& tasks = attempt.TasksOn(*host);
+    const auto ran = [](const Task* task) { return task->state.running_s() > 0; };
+    const auto could_not = [&](const Task* task) {
+      return !attempt.IsSidecar(*task) && CouldNotStart(*task);
+    };
+    if (!host->record.has_run() && std::ranges::any_of(tasks, ran) &&
+        std::ranges::none_of(tasks, could_not)) {
+      roster.SetHasRun(*host);
+    }
+  }
+}
+
+RestartDecision GiveWay(const Member& member, absl::string_view fault) {
+  return {.restart = true,
+          .reason = absl::StrCat("no restart is spent, since on ", member.name(), ", ", fault),
+          .sick = &member};
+}
+
+// Bars each host on which a command cannot start. The job goes on only if others can do the work.
+RestartDecision LeaveHostsWithoutCommand(const record::Job& job, const JobProgress& progress,
+                                         const Attempt& attempt, const Task& culprit,
+                                         Roster& roster) {
+  for (const Task* task :
+       attempt.MainTasksWhere([&](const Task& one) { return NeverStartsThere(attempt, one); })) {
+    const Member& host = attempt.MemberOf(*task);
+    if (host.record.cannot_start().empty()) roster.SetCannotStart(host, "the command cannot start");
+  }
+  const absl::StatusOr<JobPlacement> placement = BestCasePlacement(job, roster);
+  if (placement.ok() &&
+      (MayChangeSize(job.shape()) || CountPlacedTasks(job.shape(), *placement) >= attempt.size())) {
+    return GiveWay(attempt.MemberOf(culprit), attempt.MemberOf(culprit).fault());
+  }
+  RestartDecision decision = {.reason = "a command that cannot start is not retried on its host"};
+  if (HasRestartLeft(job.policy(), progress->restarts())) decision.note = decision.reason;
+  return decision;
+}
+
+// Returns a decision if a sick host explains the failure and the job can do without it, or if that
+// is not known yet. `culprit` is null if the verdict names none.
+std::optional<RestartDecision> LeaveSickHost(const record::Job& job, const Attempt& attempt,
+                                             const Members& hosts, const Task* culprit,
+                                             Roster& roster, HealthChecks& health) {
+  const bool has_idle_host = std::ranges::any_of(roster.members(), [&](const Member& member) {
+    return member.available() && attempt.TasksOn(member).empty();
+  });
+  if (!has_idle_host && !MayChangeSize(job.shape())) return std::nullopt;
+  if (!health.Settle(hosts)) return RestartDecision{.awaits_health = true};
+
+  Members suspects = culprit != nullptr ? Members{&attempt.MemberOf(*culprit)} : hosts;
+  // The disk may be one that no check looks at, or the task may have cleaned up on its way out.
+  const auto out_of_disk_elsewhere = [&](const Task& task) {
+    return &attempt.MemberOf(task) != suspects[0] && RanOutOfDisk(task);
+  };
+  if (culprit != nullptr && suspects[0]->fault().empty() && RanOutOfDisk(*culprit) &&
+      attempt.MainTasksWhere(out_of_disk_elsewhere).empty()) {
+    if (suspects[0]->record.blame() < kBlameToGiveWay) roster.Blame(*suspects[0], kBlameToGiveWay);
+  } else {
+    std::erase_if(suspects, [](const Member* member) { return member->fault().empty(); });
+  }
+  if (suspects.empty()) return std::nullopt;
+
+  const absl::StatusOr<JobPlacement> placement = ChoosePlacement(job, roster, attempt.placement());
+  if (!placement.ok()) return std::nullopt;
+  const Members next_hosts = HostsOf(*placement, roster);
+  if (!health.Settle(next_hosts)) return RestartDecision{.awaits_health = true};
+  const auto has_fault = [](const Member* member) { return !member->fault().empty(); };
+  if (std::ranges::any_of(next_hosts, has_fault)) return std::nullopt;
+  for (const Member* suspect : suspects) {
+    if (suspect->record.free_restarts() >= kMostFreeRestartsOfHost ||
+        std::ranges::count(next_hosts, suspect) > 0) {
+      continue;
+    }
+    return GiveWay(*suspect, has_fault(suspect) ? suspect->fault() : "a disk ran out of space");
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 RestartDecision DecideRestart(const JobContext& context, const JobProgress& progress,
-                              const Roster& roster, const v1::Verdict& verdict) {
+                              const Attempt& attempt, const v1::Verdict& verdict, Roster& roster,
+                              HealthChecks& health) {
   if (verdict.result() == v1::Verdict::SUCCEEDED) return {false, "the tasks have finished"};
   if (progress->stop_signal() != 0) return {false, "the job was told to stop"};
+  const Members hosts = HostsOf(attempt.placement(), roster);
+  NoteWhereCommandsRan(attempt, hosts, roster);
   if (verdict.cause() == v1::Verdict::RESIZED) return {true, "growing spends no restart"};
+
+  const Task* culprit =
+      verdict.culprits().empty() ? nullptr : attempt.Find(verdict.culprits(0).task());
+  if (culprit != nullptr && NeverStartsThere(attempt, *culprit)) {
+    return LeaveHostsWithoutCommand(context.job, progress, attempt, *culprit, roster);
+  }
+  if (std::ranges::none_of(hosts, &Member::gone)) {
+    std::optional<RestartDecision> decision =
+        LeaveSickHost(context.job, attempt, hosts, culprit, roster, health);
+    if (decision) return *std::move(decision);
+  }
   const v1::Policy& policy = context.job.policy();
   const std::string spent =
       absl::StrCat(progress->restarts(), " of ", policy.max_restarts(), " restarts spent");

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "service/core/attempt/job_progress.h"
-#include "service/core/membership/roster.h"
+#include "service/core/lifecycle/health_checks.h"
 
 namespace muster {
 
@@ -13,11 +13,20 @@ struct RestartDecision {
   bool restart = false;
   // Why, or why not, in words for the attempt's last event.
   std::string reason;
+  // If this is set, the restart is not counted, because that sick member gives way.
+  const Member* sick = nullptr;
+  // Nothing is decided yet. Ask again when the roster or the members' health has changed.
+  bool awaits_health = false;
+  // What the user should read below the verdict. It may be empty.
+  std::string note;
 };
 
-// Decides whether another attempt follows the current one, which ends with `verdict`.
+// Decides whether another attempt follows `attempt`, whose workers and services are all closed and
+// which ends with `verdict`. It records in the roster what the attempt has shown about its hosts,
+// and may be called again. Costs O(tasks).
 RestartDecision DecideRestart(const JobContext& context, const JobProgress& progress,
-                              const Roster& roster, const v1::Verdict& verdict);
+                              const Attempt& attempt, const v1::Verdict& verdict, Roster& roster,
+                              HealthChecks& health);
 
 // Whether agents that no launcher named can be expected to join that attempt.
 bool AcceptsNewHosts(const JobContext& context, int attempt);

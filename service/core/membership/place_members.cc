@@ -4,13 +4,10 @@
 #include <limits>
 #include <tuple>
 
+#include "proto/policy.h"
+
 namespace muster {
 namespace {
-
-// One failure can be the program's; the second on one host makes it a suspect.
-constexpr int kBlameToGiveWay = 2;
-
-using Members = std::vector<const Member*>;
 
 // Returns the wanted members in the user's order, with spares last. Of two members with one node
 // rank, the one that has no tasks counts as a spare.
@@ -73,7 +70,9 @@ absl::StatusOr<JobPlacement> PlaceSparingly(const v1::Shape& shape, const Roster
   const auto is_spare = [](const Member* member) { return member->record.spare(); };
   if (std::any_of(members.begin(), members.end(), is_spare)) {
     int64_t vacancies = std::count_if(roster.members().begin(), roster.members().end(),
-                                      [](const Member& member) { return !member.record.spare(); }) -
+                                      [](const Member& member) {
+                                        return !member.record.spare() && !member.record.replaced();
+                                      }) -
                         std::count_if(members.begin(), members.end(), std::not_fn(is_spare));
     Members fewer;
     for (const Member* member : members) {
@@ -113,30 +112,43 @@ int CountPlacedTasks(const v1::Shape& shape, const JobPlacement& placement) {
   return tasks;
 }
 
-int CountHosts(const JobPlacement& placement) {
-  absl::flat_hash_set<int> hosts;
+Members HostsOf(const JobPlacement& placement, const Roster& roster) {
+  std::vector<bool> used(roster.members().size());
   for (const auto& assignments : placement) {
-    for (const SlotAssignment& task : assignments) hosts.insert(task.offer);
+    for (const SlotAssignment& task : assignments) {
+      if (task.offer >= 0) used[task.offer] = true;
+    }
   }
-  hosts.erase(-1);
-  return static_cast<int>(hosts.size());
+  Members hosts;
+  for (const Member& member : roster.members()) {
+    if (used[member.number()]) hosts.push_back(&member);
+  }
+  return hosts;
 }
 
 absl::StatusOr<JobPlacement> ChoosePlacement(const record::Job& job, const Roster& roster,
                                              const JobPlacement& previous) {
+  const v1::Shape& shape = job.shape();
   Members members = AvailableInOrder(roster, previous);
   std::erase_if(members, [](const Member* member) {
     return DeviceThatKeepsOut(member->offer().inventory()) != nullptr;
   });
-  absl::StatusOr<JobPlacement> placement = PlaceSparingly(job.shape(), roster, members, previous);
-  const auto suspect = [](const Member* member) {
-    return member->record.blame() >= kBlameToGiveWay;
+  ASSIGN_OR_RETURN(JobPlacement placement, PlaceSparingly(shape, roster, members, previous));
+  const auto try_without = [&](auto unwanted, bool may_shrink) {
+    Members fewer = members;
+    if (std::erase_if(fewer, unwanted) == 0) return;
+    absl::StatusOr<JobPlacement> without = PlaceSparingly(shape, roster, fewer, previous);
+    if (!without.ok()) return;
+    if (!may_shrink && CountPlacedTasks(shape, *without) < CountPlacedTasks(shape, placement)) {
+      return;
+    }
+    members = std::move(fewer);
+    placement = *std::move(without);
   };
-  if (!placement.ok() || std::erase_if(members, suspect) == 0) return placement;
-  absl::StatusOr<JobPlacement> without = PlaceSparingly(job.shape(), roster, members, previous);
-  const bool as_large = without.ok() && CountPlacedTasks(job.shape(), *without) >=
-                                            CountPlacedTasks(job.shape(), *placement);
-  return as_large ? without : placement;
+  try_without([](const Member* member) { return !member->fault().empty(); }, MayChangeSize(shape));
+  try_without([](const Member* member) { return member->record.blame() >= kBlameToGiveWay; },
+              /*may_shrink=*/false);
+  return placement;
 }
 
 absl::StatusOr<JobPlacement> BestCasePlacement(const record::Job& job, const Roster& roster) {

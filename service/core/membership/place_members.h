@@ -7,8 +7,14 @@
 
 namespace muster {
 
-// Places the job on the members that are available. Spares only stand in for other hosts, and a
-// host that keeps failing the job is left out where that costs no task.
+// One failure can be the program's; the second on one host makes it a suspect.
+inline constexpr int kBlameToGiveWay = 2;
+
+using Members = std::vector<const Member*>;
+
+// Places the job on the members that are available. Spares only stand in for other hosts. The hosts
+// that have a fault are left out if the job can do without them all, and a host that keeps failing
+// the job is left out where that costs no task.
 absl::StatusOr<JobPlacement> ChoosePlacement(const record::Job& job, const Roster& roster,
                                              const JobPlacement& previous);
 
@@ -22,8 +28,9 @@ const v1::Device* DeviceThatKeepsOut(const v1::Inventory& inventory);
 // Returns the available members in the user's order, with spares last.
 std::vector<const Member*> AvailableInOrder(const Roster& roster, const JobPlacement& previous);
 v1::Shape WithoutResources(v1::Shape shape);
-// These count the workers and services, and the members that have any task.
+// Counts the workers and services.
 int CountPlacedTasks(const v1::Shape& shape, const JobPlacement& placement);
-int CountHosts(const JobPlacement& placement);
+// Returns the members that have any task, in the roster's order.
+Members HostsOf(const JobPlacement& placement, const Roster& roster);
 
 }  // namespace muster

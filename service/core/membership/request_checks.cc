@@ -100,6 +100,7 @@ absl::Status CheckRegistration(const v1::RegisterRequest& request) {
   if (!(request.lease_s() >= 0 && request.window_s() >= 0)) {
     return InvalidArgument("lease_s or window_s is not a duration");
   }
+  if (!(request.health_timeout_s() >= 0)) return InvalidArgument("health_timeout_s is negative");
   if (!request.shape().roles().empty()) RETURN_IF_ERROR(CheckShape(request.shape()));
   RETURN_IF_ERROR(CheckPolicy(request.policy()));
   return CheckOffer(request.offer());
@@ -133,6 +134,12 @@ std::string DescribeOverride(const v1::Policy& asked, const record::Job& job) {
   const auto size = [](int64_t bytes) { return bytes == 0 ? "0" : HumanBytes(bytes); };
   compare("--max-restarts", &v1::Policy::max_restarts, [](int count) { return count; });
   compare("--grace", &v1::Policy::grace_s, time, asked.has_grace_s());
+  if (job.policy().has_restart_delay_s()) {
+    compare("--restart-delay", &v1::Policy::restart_delay_s, time, asked.has_restart_delay_s());
+  } else if (asked.has_restart_delay_s()) {
+    theirs.push_back("--restart-delay " + time(asked.restart_delay_s()));
+    ours.emplace_back("no --restart-delay");
+  }
   compare("--register-timeout", &v1::Policy::register_timeout_s, time);
   compare("--heartbeat-timeout", &v1::Policy::heartbeat_timeout_s, time);
   compare("--hang-timeout", &v1::Policy::hang_timeout_s, time);

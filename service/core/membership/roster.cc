@@ -61,7 +61,9 @@ void Roster::Counts::Add(const Member& member, int sign) {
   } else if (member.available()) {
     available += sign;
     available_slots += int64_t{sign} * member.offer().slots_size();
-  } else if (!member.lost()) {
+  } else if (!member.gone() && member.unfit()) {
+    unfit += sign;
+  } else if (!member.gone()) {
     pending += sign;
     const bool expected = member.record.state() == record::Member::EXPECTED;
     if (expected && !member.record.spare()) awaited += sign;
@@ -147,6 +149,30 @@ absl::Status Roster::CheckUnclaimed(const v1::Offer& offer) const {
   return absl::OkStatus();
 }
 
+const Member& Roster::LatestOnHost(int node_rank) const {
+  if (!members_[node_rank].record.replaced()) return members_[node_rank];
+  // A replacement is added along with that mark, so the search finds one.
+  return *std::find_if(members_.rbegin(), members_.rend(), [&](const Member& member) {
+    return member.offer().node_rank() == node_rank;
+  });
+}
+
+absl::StatusOr<const Member*> Roster::Replace(const v1::RegisterRequest& request) {
+  const int rank = request.offer().node_rank();
+  if (!context_.job.launched() || !request.offer().has_node_rank() ||
+      rank >= std::ssize(members_) || members_[rank].offer().node_rank() != rank) {
+    return absl::InvalidArgumentError("login: no launcher has named a host of that node rank");
+  }
+  const Member& old = LatestOnHost(rank);
+  if (!old.gone()) {
+    return absl::AlreadyExistsError(absl::StrCat("the agent on ", old.name(), " is not lost"));
+  }
+  // Should the old agent be heard again, it gets no task.
+  if (!old.record.leaving()) Leave(old, "a new agent has taken its place");
+  Update(old, [](record::Member& record) { record.set_replaced(true); });
+  return &old;
+}
+
 void Roster::Readmit(const Member& member, const v1::Offer& offer, bool managed) {
   if (managed && !member.record.managed()) {
     Update(member, [](record::Member& record) { record.set_managed(true); });
@@ -171,6 +197,10 @@ absl::StatusOr<const Member*> Roster::Admit(const v1::RegisterRequest& request,
   if (offer.host().empty()) offer.set_host(peer_host.empty() ? "127.0.0.1" : peer_host);
   if (offer.name().empty()) offer.set_name(offer.host());
   RETURN_IF_ERROR(CheckUnclaimed(offer));
+  const Member* replaced = nullptr;
+  if (request.login() > 0) {
+    ASSIGN_OR_RETURN(replaced, Replace(request));
+  }
 
   const int rank = offer.node_rank();
   const bool expected = offer.has_node_rank() && rank < std::ssize(members_) &&
@@ -181,6 +211,11 @@ absl::StatusOr<const Member*> Roster::Admit(const v1::RegisterRequest& request,
     record.set_state(record::Member::PRESENT);
     record.set_managed(managed);
     record.set_registered_at(ToSeconds(context_.now()));
+    if (replaced == nullptr) return;
+    record.set_spare(replaced->record.spare());
+    record.set_blame(replaced->record.blame());
+    record.set_has_run(replaced->record.has_run());
+    record.set_free_restarts(replaced->record.free_restarts());
   });
   Index(member);
   Heard(member);
@@ -284,8 +319,25 @@ void Roster::RecordExit(const Member& member, v1::Exit exit) {
   });
 }
 
-void Roster::Blame(const Member& member) {
-  Update(member, [](record::Member& record) { record.set_blame(record.blame() + 1); });
+void Roster::Blame(const Member& member, int attempts) {
+  Update(member, [&](record::Member& record) { record.set_blame(record.blame() + attempts); });
+}
+
+void Roster::SetHealth(const Member& member, v1::Health health) {
+  Update(member, [&](record::Member& record) { *record.mutable_health() = std::move(health); });
+}
+
+void Roster::SetCannotStart(const Member& member, std::string why) {
+  Update(member, [&](record::Member& record) { record.set_cannot_start(std::move(why)); });
+}
+
+void Roster::SetHasRun(const Member& member) {
+  Update(member, [](record::Member& record) { record.set_has_run(true); });
+}
+
+void Roster::CountFreeRestart(const Member& member) {
+  Update(member,
+         [](record::Member& record) { record.set_free_restarts(record.free_restarts() + 1); });
 }
 
 void Roster::SetInventory(const Member& member, const v1::Inventory& inventory) {

@@ -21,9 +21,17 @@ struct Member {
   const std::string& name() const { return offer().name(); }
   bool lost() const { return record.state() == record::Member::LOST; }
   // Whether it can take tasks now.
-  bool available() const { return record.state() == record::Member::PRESENT && !record.leaving(); }
+  bool available() const {
+    return record.state() == record::Member::PRESENT && !record.leaving() && !unfit();
+  }
   // Whether there is no use in waiting for it to become available.
-  bool gone() const { return lost() || record.leaving(); }
+  bool gone() const { return lost() || record.leaving() || !record.cannot_start().empty(); }
+  // What is wrong with its host, as a clause such as "/tmp is full". It may be empty.
+  const std::string& fault() const {
+    return record.cannot_start().empty() ? record.health().fault() : record.cannot_start();
+  }
+  // Whether that fault bars it from all tasks.
+  bool unfit() const { return record.health().unfit() || !record.cannot_start().empty(); }
   // How events name it.
   v1::Event::Host EventHost() const;
 
@@ -63,8 +71,13 @@ class Roster {
   void Leave(const Member& member, std::string reason, bool lease_expired = false);
   // Stores how all the member's tasks in this attempt ended, for a server that restarts.
   void RecordExit(const Member& member, v1::Exit exit);
-  // Counts an attempt that failed because of one of the member's tasks.
-  void Blame(const Member& member);
+  // Counts attempts that failed because of one of the member's tasks.
+  void Blame(const Member& member, int attempts = 1);
+  // These change the fields of record::Member that they are named for.
+  void SetHealth(const Member& member, v1::Health health);
+  void SetCannotStart(const Member& member, std::string why);
+  void SetHasRun(const Member& member);
+  void CountFreeRestart(const Member& member);
   void SetInventory(const Member& member, const v1::Inventory& inventory);
   // Holds back the member's orders until all that has been written so far is on disk.
   void HoldOrders(const Member& member);
@@ -73,13 +86,17 @@ class Roster {
 
   // Returns null if no member has that id.
   const Member* Find(const std::string& agent_id) const;
+  // Returns the latest member on the launcher's host of that rank, which must exist.
+  const Member& LatestOnHost(int node_rank) const;
   const std::deque<Member>& members() const { return members_; }
   int available() const { return counts_.available; }
   int64_t available_slots() const { return counts_.available_slots; }
   // The number of expected hosts, other than spares, that have neither registered nor failed.
   int awaited() const { return counts_.awaited; }
-  // The number of members that may yet become available.
+  // These two count the members that may yet become available: by coming or coming back, and by
+  // passing their health check.
   int pending() const { return counts_.pending; }
+  int unfit() const { return counts_.unfit; }
   bool all_left() const { return counts_.left > 0 && counts_.left == std::ssize(members_); }
 
   // How long an acknowledged report lets the agent run tasks: `window_s` in agent.proto.
@@ -99,6 +116,7 @@ class Roster {
     int64_t available_slots = 0;
     int awaited = 0;
     int pending = 0;
+    int unfit = 0;
     int left = 0;
   };
 
@@ -110,6 +128,8 @@ class Roster {
   void SetConnected(const Member& member, bool connected);
   void Index(const Member& member);
   absl::Status CheckUnclaimed(const v1::Offer& offer) const;
+  // Retires the lost member whose place a launcher's new agent takes, and returns it.
+  absl::StatusOr<const Member*> Replace(const v1::RegisterRequest& request);
   void Readmit(const Member& member, const v1::Offer& offer, bool managed);
   // How long the member may be silent before it is lost.
   absl::Duration SilenceTimeout(const Member& member) const;

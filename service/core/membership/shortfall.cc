@@ -74,7 +74,8 @@ Shortfall FindShortfall(const record::Job& job, const Roster& roster) {
   ExpectedOffers expected;
   if (job.launched()) {
     for (const Member& member : roster.members()) {
-      if (!member.record.spare()) expected.Add(member.offer(), !member.available());
+      if (member.record.spare() || member.record.replaced()) continue;
+      expected.Add(member.offer(), !member.available());
     }
   } else {
     AddJoiningAgents(shape, AvailableInOrder(roster, {}), expected);

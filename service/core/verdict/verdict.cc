@@ -20,6 +20,7 @@ namespace {
 constexpr int kMostNotes = 20;
 
 std::string DescribeGoneHost(const Member& member) {
+  if (member.unfit() && !member.lost()) return DescribeFault(member);
   if (member.record.leaving()) return absl::StrCat("the agent on ", member.name(), " has left");
   return absl::StrCat(member.record.registered_at() == 0 ? "cannot start on " : "lost host ",
                       member.name(), ": ", member.record.error());
@@ -155,6 +156,10 @@ std::string DescribeExit(const v1::Exit& exit) {
   return text;
 }
 
+std::string DescribeFault(const Member& member) {
+  return absl::StrCat("on ", member.name(), ", ", member.fault());
+}
+
 v1::Verdict BriefVerdict(const v1::Verdict& verdict) {
   v1::Verdict brief;
   brief.set_result(verdict.result());
@@ -193,12 +198,13 @@ std::optional<v1::Verdict> BlameLostHosts(const Roster& roster) {
   constexpr size_t kNamed = 8;
   std::vector<const Member*> gone;
   for (const Member& member : roster.members()) {
-    if (member.gone()) gone.push_back(&member);
+    if ((member.gone() || member.unfit()) && !member.record.replaced()) gone.push_back(&member);
   }
   if (gone.empty()) return std::nullopt;
   const bool never_came = gone[0]->record.registered_at() == 0;
   v1::Verdict verdict = GaveUp(never_came ? v1::Verdict::LAUNCH_FAILED : v1::Verdict::HOST_LOST,
                                DescribeGoneHost(*gone[0]));
+  if (gone[0]->unfit() && !gone[0]->lost()) verdict.set_cause(v1::Verdict::HOST_SICK);
   for (size_t i = 1; i < std::min(gone.size(), kNamed); ++i) {
     verdict.add_notes(DescribeGoneHost(*gone[i]));
   }

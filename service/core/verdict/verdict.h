@@ -24,7 +24,7 @@ v1::Verdict GaveUp(v1::Verdict::Cause cause, std::string summary);
 v1::Verdict Stopped(int signal, absl::string_view reason);
 // The attempt makes way for a larger one.
 v1::Verdict Growing(int from_tasks, int to_tasks);
-// For a job that cannot be placed: blames the members that are gone, if there are any.
+// For a job that cannot be placed: blames the members that are gone or unfit, if there are any.
 std::optional<v1::Verdict> BlameLostHosts(const Roster& roster);
 // The task has exited by itself, or lives on after an uncaught exception.
 v1::Verdict TaskFailed(const Attempt& attempt, const Task& task);
@@ -44,5 +44,7 @@ void CompleteVerdict(const Attempt& attempt, v1::Verdict& verdict);
 v1::Verdict BriefVerdict(const v1::Verdict& verdict);
 // Returns text such as "exited with code 7" or "was killed by SIGSEGV".
 std::string DescribeExit(const v1::Exit& exit);
+// Returns a clause such as "on n2, /tmp is full", for a member that has a fault.
+std::string DescribeFault(const Member& member);
 
 }  // namespace muster

@@ -56,6 +56,7 @@ std::vector<std::string> Summarize(const v1::AgentOrder& order) {
   if (order.has_wanted()) lines.push_back(DescribeWanted(order.wanted()));
   if (order.acknowledged() == 0 && !order.waiting_for().empty())
     lines.push_back(order.waiting_for());
+  if (order.health_check() != 0) lines.emplace_back("check your health");
   if (order.has_input()) {
     lines.push_back(absl::StrCat("input at ", order.input().offset(), " '", order.input().data(),
                                  "'", order.input().end() ? " and its end" : ""));
@@ -76,6 +77,16 @@ std::vector<std::string> Summarize(const v1::JobStatus& status) {
                                  v1::TaskState::Phase_Name(task.state().phase())));
   }
   if (status.has_verdict()) AddVerdict(status.verdict(), lines);
+  return lines;
+}
+
+std::vector<std::string> SummarizeTime(const v1::JobStatus& status) {
+  std::vector<std::string> lines;
+  lines.reserve(status.attempt_times_size() + 1);
+  for (const v1::AttemptTimes& attempt : status.attempt_times()) {
+    lines.push_back(absl::StrCat(attempt.attempt(), ": ", attempt.time().ShortDebugString()));
+  }
+  lines.push_back("all: " + status.time().ShortDebugString());
   return lines;
 }
 

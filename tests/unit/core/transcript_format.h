@@ -12,5 +12,7 @@ namespace muster {
 std::vector<std::string> Summarize(const v1::AgentOrder& order);
 std::vector<std::string> Summarize(const v1::JobStatus& status);
 std::vector<std::string> Summarize(const v1::RegisterResponse& response);
+// Returns a line for each attempt, and one for their sum.
+std::vector<std::string> SummarizeTime(const v1::JobStatus& status);
 
 }  // namespace muster

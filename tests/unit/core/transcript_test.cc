@@ -13,6 +13,8 @@
 //   ticket [JOB]              later calls have a ticket for that job alone, or for all
 //   drop A|C                  the connection breaks
 //   sees A {StackGroup}       from here on, A answers each probe with that for its tasks
+//   health A {Health}         A answers its open health check with that, and each later one
+//   time                      show where the job's time has gone
 //   pause A                   A sends no more heartbeats
 //   print TASK                the task has printed something
 //   advance DURATION          with heartbeats
@@ -121,6 +123,10 @@ class Transcript {
       server_->Start();
       open_.clear();
       holding_ = false;
+    } else if (verb == "time") {
+      for (const std::string& line : SummarizeTime(*server_->core().Resolve({}, "", true))) {
+        absl::StrAppend(&output_, "  ", line, "\n");
+      }
     } else if (verb == "print") {
       server_->core().NoteOutput(server_->core().Resolve({}, "", /*brief=*/true)->id(), 0,
                                  *ParseTask(rest));
@@ -138,6 +144,9 @@ class Transcript {
     v1::Wanted wanted;
     bool paused = false;
     std::optional<v1::StackGroup> sees;
+    std::optional<v1::Health> health;
+    // The number of the health check that it has yet to answer, or 0.
+    int64_t open_check = 0;
   };
   struct Open {
     std::string name;
@@ -180,11 +189,15 @@ class Transcript {
     Begin(name, [&agent](const std::string& bytes) {
       v1::AgentOrder order;
       CHECK(order.ParseFromString(bytes));
+      if (order.health_check() != 0) agent.open_check = order.health_check();
+      // A check that is answered at once is not shown.
+      if (agent.health) order.clear_health_check();
       if (!order.has_wanted()) return Summarize(order);
       const Lines before = Summarize(WithOnly(agent.wanted));
       agent.wanted = order.wanted();
-      // An order that only brings a probe is not shown.
-      if (!agent.wanted.probes().empty() && Summarize(order) == before) return Lines();
+      // An order that only brings a probe or such a check is not shown.
+      const bool asks = !agent.wanted.probes().empty() || agent.open_check != 0;
+      if (asks && Summarize(order) == before) return Lines();
       return Summarize(order);
     });
     v1::AgentReport report;
@@ -207,6 +220,8 @@ class Transcript {
     v1::AgentReport report;
     if (verb == "pause") {
       agent.paused = true;
+    } else if (verb == "health") {
+      agent.health = FromText<v1::Health>(rest);
     } else if (verb == "sees") {
       agent.sees = FromText<v1::StackGroup>(
           "ranked: true site { frame { file: 'a.py' line: 7 function: 'main' } } " + rest);
@@ -220,6 +235,7 @@ class Transcript {
       CHECK(verb == "exit" || verb == "stopped") << verb;
       v1::TaskState state;
       state.set_phase(v1::TaskState::ENDED);
+      state.set_running_s(1);
       state.mutable_exit()->set_induced(verb == "stopped");
       state.mutable_exit()->set_code(verb == "exit" ? std::stoi(Shift(rest)) : 143);
       state.mutable_exit()->set_stderr_tail(absl::StrReplaceAll(rest, {{"\\n", "\n"}}));
@@ -276,7 +292,23 @@ class Transcript {
         if (reply.last) open_.erase(reply.call);
         server_->core().Drained(reply.call);
       }
+      busy |= AnswerHealthChecks();
     }
+  }
+
+  // Returns whether there were any.
+  bool AnswerHealthChecks() {
+    bool answered = false;
+    for (auto& [name, agent] : agents_) {
+      if (agent.open_check == 0 || !agent.health || agent.paused) continue;
+      v1::AgentReport report;
+      *report.mutable_health() = *agent.health;
+      report.mutable_health()->set_check(agent.open_check);
+      agent.open_check = 0;
+      Send(name, report);
+      answered = true;
+    }
+    return answered;
   }
 
   std::optional<TestServer> server_;

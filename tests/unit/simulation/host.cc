@@ -12,6 +12,7 @@ Host::Host(World& world, int number, int slots) : world_(world), number_(number)
   for (int i = 0; i <= slots; ++i) ports_.push_back(7000 + i);
   v1::RegisterRequest request = world.job;
   request.set_agent_id(absl::StrCat("agent", number));
+  request.set_health_timeout_s(1);
   v1::Offer& offer = *request.mutable_offer();
   offer.set_name(absl::StrCat("n", number));
   if (world.embedded) offer.set_node_rank(number);
@@ -133,6 +134,7 @@ void Host::RunAgent() {
   }
   ReadKeepers();
   WatchGpus();
+  AnswerHealthCheck();
   if (stream_ && stream_->write_blocked && stream_->reports.empty()) {
     stream_->write_blocked = false;
     AgentForEvent().ReportWritten();
@@ -226,6 +228,7 @@ void Host::Apply(const AgentEffects& effects) {
     }
     AgentForEvent().PortsRenewed(ports_);
   }
+  if (effects.check_health != 0) health_check_ = effects.check_health;
   if (effects.lock_devices) {
     // The real shell answers a proposal only once nvidia-smi has.
     surveying_for_ = agent_->wanted().proposal();
@@ -265,6 +268,18 @@ void Host::WatchGpus() {
     rival_gpu_.clear();
     AgentForEvent().InventoryChanged(Inventory(/*with_rival=*/false));
   }
+}
+
+void Host::AnswerHealthCheck() {
+  if (health_check_ == 0 || Delayed()) return;
+  v1::Health health;
+  health.set_check(health_check_);
+  health_check_ = 0;
+  if (world_.faults && !world_.mild && world_.Chance(0.1)) {
+    health.set_fault("a disk is full");
+    health.set_unfit(world_.Chance(0.5));
+  }
+  AgentForEvent().HealthChecked(std::move(health));
 }
 
 void Host::LockDevices() {

@@ -64,6 +64,7 @@ class Host {
   void ApplyEffects();
   void Apply(const AgentEffects& effects);
   void WatchGpus();
+  void AnswerHealthCheck();
   void LockDevices();
   void StartTask(const v1::Assignment& assignment);
   void CheckLease(const KeeperOrder& order);
@@ -83,6 +84,8 @@ class Host {
   std::string rival_gpu_;
   // The proposal that waits for a survey of the GPUs, or 0.
   int64_t surveying_for_ = 0;
+  // The number of the health check that is under way, or 0.
+  int64_t health_check_ = 0;
 
   std::optional<ControlStream> stream_;
   absl::Time open_stream_at_ = absl::InfinitePast();

@@ -1,6 +1,7 @@
 #include "tests/unit/simulation/simulation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <deque>
 
@@ -213,6 +214,12 @@ class Simulation {
     world_.Check(!world_.verdict || world_.verdict->summary() == verdict.summary(),
                  "the verdict is remembered");
     world_.Check(status->restarts() <= status->policy().max_restarts(), "restarts are bounded");
+    const v1::TimeAccount& time = status->time();
+    const double accounted = time.starting_s() + time.running_s() + time.detecting_s() +
+                             time.waiting_s() + time.restarting_s() + time.ending_s();
+    const double until = status->has_verdict() ? status->ended_at() : status->now_at();
+    world_.Check(std::abs(until - status->created_at() - accounted) < 1e-3,
+                 "all of a job's time is accounted for");
     const bool succeeded = verdict.result() == v1::Verdict::SUCCEEDED;
     world_.Check(!world_.mild || (succeeded && status->restarts() == 0),
                  "a job outlasts faults below the time-outs");

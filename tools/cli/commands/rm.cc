@@ -55,7 +55,7 @@ class RemoveCommand : public Command {
       if (id.ok()) id = Remove(job);
       if (id.ok()) {
         RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, *id + "\n"));
-      } else {
+      } else if (!age_ || !absl::IsNotFound(id.status())) {  // Another `rm` may have been first.
         Say(id.status().message());
         exit_status = kExitGaveUp;
       }

@@ -1,8 +1,10 @@
 #include "tools/cli/job_lookup/local_jobs.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "absl/time/clock.h"
@@ -12,6 +14,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/work_queue.h"
 #include "client/client.h"
 #include "client/own_verdict.h"
 #include "proto/limits.h"
@@ -23,6 +26,10 @@
 namespace muster {
 namespace {
 
+// A list of jobs waits this long for a server that is paused, and asks this many at once.
+constexpr absl::Duration kListTimeout = absl::Seconds(2);
+constexpr size_t kMostServersAtOnce = 64;
+
 bool HasEnded(const v1::JobStatus& job) { return job.phase() == v1::JobStatus::ENDED; }
 
 struct LiveServer {
@@ -30,17 +37,24 @@ struct LiveServer {
   std::vector<v1::JobStatus> jobs;
 };
 
-// Asks the server of the ticket at `path` for `job`, or for all jobs if that is unset.
+// Asks the server of the ticket at `path` for `job`, or for all jobs if that is unset. Its first
+// answer must come within `timeout`.
 absl::StatusOr<LiveServer> AskByTicket(const std::string& path,
-                                       const std::optional<std::string>& job) {
+                                       const std::optional<std::string>& job,
+                                       absl::Duration timeout) {
   ASSIGN_OR_RETURN(Ticket ticket, ReadTicket(path));
   const Client client(ticket, {.job = job.value_or(""), .patience = absl::ZeroDuration()});
   LiveServer live{.ticket = std::move(ticket)};
+  absl::StatusOr<v1::JobStatus> status;
+  {
+    WorkQueue caller;
+    caller.Post([&] { status = client.GetJob(/*brief=*/true); });
+    if (!caller.Drain(timeout)) client.connection()->Close();
+  }
   if (!job.has_value()) {
     ASSIGN_OR_RETURN(live.jobs, client.ListJobs());
     return live;
   }
-  absl::StatusOr<v1::JobStatus> status = client.GetJob(/*brief=*/true);
   if (absl::IsNotFound(status.status())) return live;
   ASSIGN_OR_RETURN(live.jobs.emplace_back(), std::move(status));
   return live;
@@ -50,13 +64,14 @@ absl::StatusOr<LiveServer> AskByTicket(const std::string& path,
 // `tcp_ticket` reaches it if it runs on another host.
 absl::StatusOr<std::optional<LiveServer>> AskLockHolder(const std::string& local_ticket,
                                                         const std::string& tcp_ticket,
-                                                        const std::optional<std::string>& job) {
+                                                        const std::optional<std::string>& job,
+                                                        absl::Duration timeout) {
   // For a moment, a server that starts or stops holds the lock and does not answer.
   const absl::Time deadline = MonotonicNow() + absl::Seconds(2);
   for (; MonotonicNow() < deadline; absl::SleepFor(absl::Milliseconds(20))) {
     for (const std::string& path : {local_ticket, tcp_ticket}) {
       if (!IsLocked(local_ticket)) return std::nullopt;
-      absl::StatusOr<LiveServer> live = AskByTicket(path, job);
+      absl::StatusOr<LiveServer> live = AskByTicket(path, job, timeout);
       if (live.ok()) return *std::move(live);
       VLOG(1) << "no answer by " << path << ": " << live.status();
     }
@@ -64,15 +79,16 @@ absl::StatusOr<std::optional<LiveServer>> AskLockHolder(const std::string& local
   if (!IsLocked(local_ticket)) return std::nullopt;
   return absl::UnavailableError(
       absl::StrCat("the server that holds ", local_ticket,
-                   " cannot be reached from here; run this on the host where it was started"));
+                   " is paused or cannot be reached from here; continue it, or run this on the "
+                   "host where it was started"));
 }
 
 // Brings a job that was read from its file up to date with its embedded server.
-absl::Status AskEmbeddedServer(LocalJob& job) {
+absl::Status AskEmbeddedServer(LocalJob& job, absl::Duration timeout = absl::InfiniteDuration()) {
   if (job.standing || job.server.has_value()) return absl::OkStatus();
   const std::string id = job.status.id();
   ASSIGN_OR_RETURN(auto live, AskLockHolder(job.state.JobFile(id, "ticket"),
-                                            job.state.JobFile(id, "tcp-ticket"), id));
+                                            job.state.JobFile(id, "tcp-ticket"), id, timeout));
   if (live.has_value() && !live->jobs.empty()) {
     job.status = std::move(live->jobs.front());
     job.server = std::move(live->ticket);
@@ -119,7 +135,8 @@ JobsById ReadJobFiles(const StateDir& state, const std::optional<std::string>& w
 // that the server does not have is not merely new: the server has lost its database.
 void AskStandingServer(const StateDir& state, const std::optional<std::string>& wanted,
                        JobsById& jobs) {
-  auto live = AskLockHolder(state.File("local-ticket"), state.File("ticket"), wanted);
+  auto live = AskLockHolder(state.File("local-ticket"), state.File("ticket"), wanted,
+                            wanted ? absl::InfiniteDuration() : kListTimeout);
   if (!live.ok()) Say(live.status().message());
   if (!live.ok() || !live->has_value()) return;
   LiveServer& server = **live;
@@ -142,6 +159,28 @@ absl::StatusOr<std::vector<LocalJob>> GatherJobs(const std::string& state_dir,
   }
   std::ranges::sort(jobs, {}, [](const LocalJob& job) { return job.status.created_at(); });
   return jobs;
+}
+
+// Asks the embedded server of each job that has not ended. Returns a status for each job.
+std::vector<absl::Status> AskEmbeddedServers(std::vector<LocalJob>& jobs) {
+  std::vector<absl::Status> asked(jobs.size());
+  std::array<WorkQueue, kMostServersAtOnce> callers;
+  size_t calls = 0;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (HasEnded(jobs[i].status) || jobs[i].standing) continue;
+    callers[calls++ % callers.size()].Post(
+        [&, i] { asked[i] = AskEmbeddedServer(jobs[i], kListTimeout); });
+  }
+  for (WorkQueue& caller : callers) caller.Drain();
+  return asked;
+}
+
+// Returns when the job's server last wrote its status or its log, in seconds since 1970.
+double LastSignOfLife(const LocalJob& job) {
+  struct stat log {};
+  if (stat(job.state.JobFile(job.status.id(), "log").c_str(), &log) != 0)
+    return job.status.now_at();
+  return std::max(job.status.now_at(), ToSeconds(absl::TimeFromTimespec(log.st_mtim)));
 }
 
 // Returns the job as lost with its server. Only the core knows how to word that, and it always
@@ -216,12 +255,17 @@ v1::JobStatus ReadWholeStatus(const LocalJob& job) {
 absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& state_dir) {
   ASSIGN_OR_RETURN(std::vector<LocalJob> jobs, GatherJobs(state_dir, std::nullopt));
   std::vector<v1::JobStatus> list;
-  for (LocalJob& job : jobs) {
-    const absl::Status asked = HasEnded(job.status) ? absl::OkStatus() : AskEmbeddedServer(job);
-    if (!asked.ok()) Say(asked.message());
+  list.reserve(jobs.size());
+  const std::vector<absl::Status> asked = AskEmbeddedServers(jobs);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    LocalJob& job = jobs[i];
+    if (!asked[i].ok()) Say(asked[i].message());
+    if (asked[i].ok() && !job.server.has_value() && !HasEnded(job.status)) {
+      job.status.set_now_at(LastSignOfLife(job));
+      job.status = AsLostWithServer(job.status);
+    }
     if (!job.server.has_value()) job.status.set_now_at(ToSeconds(absl::Now()));
-    const bool server_gone = asked.ok() && !job.server.has_value() && !HasEnded(job.status);
-    list.push_back(server_gone ? AsLostWithServer(job.status) : std::move(job.status));
+    list.push_back(std::move(job.status));
   }
   return list;
 }
@@ -230,7 +274,10 @@ absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const s
   ASSIGN_OR_RETURN(const LocalJob found, FindLocalJob(state_dir, job, JobUse::kRemove));
   const std::string& id = found.status.id();
   if (found.server.has_value()) {
-    RETURN_IF_ERROR(Client(*found.server, {.job = id, .patience = absl::ZeroDuration()}).Remove());
+    const absl::Status removed =
+        Client(*found.server, {.job = id, .patience = absl::ZeroDuration()}).Remove();
+    // Another `rm` may have been first.
+    if (!absl::IsNotFound(removed)) RETURN_IF_ERROR(removed);
   } else if (!found.standing) {
     RETURN_IF_ERROR(RemoveStoredJob(found.state, id));
   } else if (HasEnded(found.status)) {
