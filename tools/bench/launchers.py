@@ -16,6 +16,8 @@ class Job:
     # Each line of output gets its task's name, as it always does from Muster, pdsh and clush.
     prefixed: bool = False
     restarts: int = 0
+    # NAME=VALUE for torchrun itself, on every host.
+    variable: str | None = None
 
     def per_host(self, lab: Lab) -> int:
         return self.tasks // max(len(lab.hosts), 1)
@@ -65,6 +67,8 @@ def _torchrun(lab: Lab, job: Job) -> Command:
     else:
         options.append("--standalone")
     command = [lab.torch / "bin/torchrun", *options, "--no-python", *job.command]
+    if job.variable:
+        command = ["env", job.variable, *command]
     if not lab.hosts:
         return command
     line = shlex.join(map(str, ["env", f"TMPDIR={lab.sandbox.cwd}", *command]))

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -23,6 +24,7 @@
 #include "client/keeper/timeouts.h"
 #include "client/keeper/traced_calls.h"
 #include "client/keeper/warm/python_command.h"
+#include "proto/limits.h"
 
 namespace muster {
 namespace {
@@ -63,6 +65,14 @@ std::optional<std::string> RecordedCommandLine(const Fd& journal) {
   std::string record(std::min<size_t>(be32toh(size), sysconf(_SC_ARG_MAX)), '\0');
   const ssize_t count = pread(journal.get(), record.data(), record.size(), sizeof size);
   return count == std::ssize(record) ? std::optional(std::move(record)) : std::nullopt;
+}
+
+// Returns " after printing 'LINE'", or nothing.
+std::string LastWords(const Fd& output) {
+  // Output that is too long to read only leaves the explanation shorter.
+  const std::string all = ReadAll(output.get(), kMiB).value_or("");
+  const absl::string_view text = absl::StripAsciiWhitespace(all);
+  return text.empty() ? "" : " after printing " + Quoted(text.substr(text.rfind('\n') + 1));
 }
 
 absl::Status SendStreams(const Fd& socket, std::string message, const std::array<int, 3>& streams) {
@@ -131,7 +141,7 @@ absl::StatusOr<pid_t> WarmStart::StartCommand(const TaskSpec& spec,
 
 std::string WarmStart::WhyCold(const Command& command) const {
   if (!standby_) return why_no_standby_;
-  if (context_.aside() == 0) return "the waiting interpreter has exited";
+  if (context_.aside() == 0) return "the waiting interpreter has exited" + LastWords(standby_->err);
   const Command& foreseen = standby_->command;
   const Environment variables = WithBlankLateVariables(command.variables);
   std::vector<Environment::value_type> differing;
@@ -217,6 +227,8 @@ void WarmStart::StartStandbyIfPython() {
 absl::Status WarmStart::StartStandby() {
   Standby standby = {.command = *next_command_};
   ASSIGN_OR_RETURN(standby.journal, MakeMemoryFile("journal"));
+  ASSIGN_OR_RETURN(standby.out, MakeMemoryFile("stdout"));
+  ASSIGN_OR_RETURN(standby.err, MakeMemoryFile("stderr"));
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return ErrnoError("no socket could be made for a waiting interpreter");
@@ -225,6 +237,7 @@ absl::Status WarmStart::StartStandby() {
   const Fd standbys_end(ends[1]);
   const std::string settings =
       absl::StrCat(MemoryFilePath(standby.journal), " ", MemoryFilePath(journal_), " ",
+                   MemoryFilePath(standby.out), " ", MemoryFilePath(standby.err), " ",
                    absl::StrJoin(kLateVariables, " "));
   next_command_->options.aside = true;
   ASSIGN_OR_RETURN(standby.pid, SpawnWithHook(*next_command_, settings, standbys_end.get()));

@@ -55,6 +55,9 @@ class WarmStart {
     Fd socket;
     // The journal that it will write.
     Fd journal;
+    // These take what it prints until it is the task.
+    Fd out;
+    Fd err;
   };
 
   // Completes "because ...", or is empty if the standby is fit for that command.

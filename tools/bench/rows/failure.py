@@ -10,12 +10,14 @@ from functools import partial
 from pathlib import Path
 
 from contest import Contest, Sample, Target, TooSlowError, WrongResultError, expect, faster
-from harness import Process, wait_until
+from harness import REPOSITORY, Process, Server, wait_until
+from harness.warm import await_standbys
 from lab import Lab, Row
 from launchers import LAUNCHERS, Job, where
 from rows.output import LINE
 
 TASKS = 8
+RANKS = 4
 # Rank 5 fails once, on the word. The others would run on.
 FAILING = """\
     #!/bin/bash
@@ -116,6 +118,40 @@ def _restart(times: int, lab: Lab) -> Contest:
     )
 
 
+def _until_step(lab: Lab, name: str, *options: str, server: Server | None = None) -> Sample:
+    notes = _fresh_notes(lab)
+    script = REPOSITORY / "tools/bench/workers/crashes.py"
+    # Without this, torchrun's second attempt finds the first one's keys, and Gloo hangs.
+    setting = "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1" if name == "torchrun" else None
+    python = [lab.torch / "bin/python", script, notes]
+    job = Job([*options, *python], RANKS, restarts=1, variable=setting)
+    launcher = lab.head.start(*LAUNCHERS[name](lab, job), env=server and server.env)
+    _await_times(launcher, notes / "stepped", RANKS)
+    if "--warm" in options:
+        await_standbys(lab.cluster.processes, RANKS)
+    time.sleep(0.5)
+    (notes / "fail").touch()
+    stepped = _await_times(launcher, notes / "stepped", 2 * RANKS)
+    if name == "Muster":
+        expect("warm starts", launcher.wait().err.count("warm start"), RANKS * bool(options))
+    return {"time": max(stepped) - _times(notes / "failed")[0]}
+
+
+def _resume(lab: Lab) -> Contest:
+    server = lab.muster.serve()
+    warm = {
+        "Muster --warm": partial(_until_step, lab, "Muster", "--warm"),
+        "--warm, standing server": partial(_until_step, lab, "Muster", "--warm", server=server),
+    }
+    cold = {name: partial(_until_step, lab, name) for name in ("Muster", "torchrun")}
+    return Contest(
+        f"one of 4 DDP ranks {where(lab)} crashes, until the next optimizer step",
+        warm | cold,
+        [faster(name, 6, "torchrun") for name in warm],
+        budget=90,
+    )
+
+
 def _until_stopped(lab: Lab, *work: str) -> Sample:
     notes = _fresh_notes(lab)
     job = Job([lab.sandbox.write("stoppable", STOPPABLE), notes, *work], TASKS)
@@ -149,5 +185,7 @@ ROWS = {
     "failure": Row("a task fails, until the launcher returns", _failure, hosts=4),
     "restart": Row("a task fails, until all run again", partial(_restart, 20), hosts=4),
     "restart-local": Row("the same on one host", partial(_restart, 5)),
+    "resume": Row("a DDP rank crashes, until the next optimizer step", _resume, hosts=2),
+    "resume-local": Row("the same on one host", _resume),
     "stop": Row("a stop order during a log flood", _stop, hosts=4),
 }

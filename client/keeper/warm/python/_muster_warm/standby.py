@@ -30,14 +30,15 @@ _HEAD_START_SECONDS = 0.05
 
 
 class Standby:
-    """`settings` are the path of the running attempt's journal, and the names of the variables that
-    come only with the task. `variables` is the environment that the keeper gave this process.
+    """`settings` are the paths of the running attempt's journal and of files for stdout and stderr,
+    and then the names of the variables that come only with the task. `variables` is the environment
+    that the keeper gave this process.
     """
 
     def __init__(
         self, recorder: Recorder, settings: list[str], variables: dict[bytes, bytes]
     ) -> None:
-        self._waiting = Waiting()
+        self._waiting = Waiting(settings[1:3])
         # Python would import the user's usercustomize only after the standby's modules.
         if site.ENABLE_USER_SITE:
             site.execusercustomize()
@@ -45,7 +46,7 @@ class Standby:
         self._followed = Journal(settings[0])
         self._variables = variables
         self._directory = os.getcwd()
-        late_variables = set(map(os.fsencode, settings[1:]))
+        late_variables = set(map(os.fsencode, settings[3:]))
         self._importer = Importer(late_variables, self._waiting.pace, self._refuse)
         self._first_module_count = len(sys.modules)
         self._next_step = 0

@@ -44,12 +44,13 @@ def _seconds_awaiting_cpu() -> float:
 
 class Waiting:
     """Begins to wait. The keeper has given a socket to itself as stdin, stdout and stderr.
+    The last two go to `output_files` from now on.
 
     An ordinary user cannot undo a nice value or SCHED_IDLE. SCHED_BATCH can be undone, but only
     keeps a process from preempting others, so a standby also rests when it has rivals for its CPU.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, output_files: list[str]) -> None:
         # These are set once the task has been handed over: its stdin, stdout and stderr, and the
         # variables that could not be known before.
         self.streams: list[int] = []
@@ -62,8 +63,8 @@ class Waiting:
         self._ran, self._waited = time.thread_time(), _seconds_awaiting_cpu()
 
         self._replace(0, os.open(os.devnull, os.O_RDONLY))
-        for fd in (1, 2):
-            self._replace(fd, os.memfd_create("output"))
+        for fd, path in enumerate(output_files, 1):
+            self._replace(fd, os.open(path, os.O_RDWR | os.O_TRUNC))
         # If memory runs out, the kernel is to kill this process and not the task.
         _write_proc("oom_score_adj", b"1000")
         if self._changes_policy:
