@@ -12,7 +12,7 @@ class SignalCommand : public JobCommand {
     return {
         .usage = "[OPTIONS] JOB SIGNAL",
         .description =
-            "Sends a signal to the process group of each running command, once. The job "
+            "Sends a signal to the programs of each running command, once. The job "
             "goes on unless a task ends by it; 'muster stop' ends a job.",
         .options = {{"JOB", "", "A job's name or id", Store(job_, ParseJob), false, true},
                     {"SIGNAL", "", "Such as USR1, SIGUSR1 or 10", Store(signal_, ParseSignal),
