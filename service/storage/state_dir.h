@@ -11,6 +11,7 @@
 //   jobs/ID/ticket      for its embedded server's Unix socket, locked while that runs
 //   jobs/ID/tcp-ticket  for that server's TCP port, if it has one
 //   jobs/ID.removed     the job was removed while its standing server was down
+//   on-end/ID.log       what the job's --on-end has printed while nobody was watching
 //   runs/, blocks/      what launchers keep: see tools/record/run_records.h
 #pragma once
 

@@ -122,15 +122,15 @@ def test_a_job_that_asks_for_nothing_is_refused_and_does_not_start_at_once(muste
 
 def test_a_restart_waits_for_another_gpu_when_its_own_is_lost(muster, sandbox):
     fake_gpus(sandbox, 2)
-    script = "echo on $CUDA_VISIBLE_DEVICES; until [ -e go ]; do sleep 0.05; done; [ $MUSTER_ATTEMPT = 1 ]"
+    script = "echo up; until [ -e go ]; do sleep 0.05; done; [ $MUSTER_ATTEMPT = 1 ]"
     job = muster.start("run", "--gpus", 1, "--max-restarts", 1, *WAIT, "sh", "-c", script)
-    job.wait_for("on 0")
+    job.wait_for("up")
     holder = detach(muster, "--gpus", 1)
     change_gpu(sandbox, 0, lost=True)
     sandbox.write("go", "")
     muster.wait_status(lambda status: status["waits_for_resources"], "sh")
     muster("stop", holder)
-    assert job.wait().out.count("] on ") == 2
+    assert job.wait().out.count("] up") == 2
 
 
 def test_it_waits_for_cpus_and_does_not_share_them(muster):

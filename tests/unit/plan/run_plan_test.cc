@@ -1,7 +1,11 @@
 #include "deploy/plan/run_plan.h"
 
-#include "tests/unit/plan/call.h"
+#include <algorithm>
+#include <random>
+
 #include "absl/strings/str_split.h"
+#include "proto/shape.h"
+#include "tests/unit/plan/call.h"
 
 namespace muster {
 namespace {
@@ -174,6 +178,22 @@ TEST(DefaultName, IsTheWordThatSaysMost) {
   EXPECT_EQ(DefaultJobName("", {"TOKEN=1"}), "TOKEN");
   EXPECT_EQ(DefaultJobName("lr=1e-3.yaml", {}), "lr=1e-3");
   EXPECT_EQ(DefaultJobName("jobs/resnet.yaml", {"python"}), "resnet");
+}
+
+TEST(DefaultName, IsValidAndHoldsNoVariableWhateverTheCommand) {
+  const std::vector<std::string> words = {
+      "uv",     "run",  "env", "python", "torchrun", "accelerate",   "launch",
+      "mpirun", "nsys", "sh",  "-m",     "-c",       "-n",           "--",
+      "4",      "",     "/",   "..",     "a.py",     "TOKEN=hidden", "\xff"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 5000; ++round) {
+    std::vector<std::string> command(1 + random() % 6);
+    for (std::string& word : command) word = words[random() % words.size()];
+    const std::string name = DefaultJobName("", command);
+    ASSERT_TRUE(CheckJobName(name).ok()) << testing::PrintToString(command);
+    if (std::ranges::count(command, "-m") > 0) continue;  // Any word may name a module.
+    ASSERT_EQ(name.find("hidden"), std::string::npos) << testing::PrintToString(command);
+  }
 }
 
 }  // namespace
