@@ -189,8 +189,9 @@ class SlotLayout {
     std::vector<int> slots;
     for (const int i : ActiveHostsOf(role)) slots.push_back(hosts_[i].slots);
     absl::c_sort(slots);
-    if (shape_.min_nodes() > 0 && shape_.min_nodes() < std::ssize(slots))
+    if (shape_.min_nodes() > 0 && shape_.min_nodes() < std::ssize(slots)) {
       slots.resize(shape_.min_nodes());
+    }
     role.set_min_count(absl::c_accumulate(slots, 0));
   }
 

@@ -107,6 +107,8 @@ class RemoteCommand {
     task.set_task_name(plan.host_name());
     task.set_grace_s(plan.policy().grace_s());
     task.set_heed_sigterm(true);
+    // Ctrl-C reaches every process of a pipeline at once, as it would in a terminal.
+    task.set_signal_whole_group(true);
 
     std::vector<std::string> notices;
     Variables variables = InheritedVariables(plan, OwnVariables(), InterfaceAddresses, notices);

@@ -120,8 +120,9 @@ class StatusCommand : public JobCommand {
  private:
   // Under --watch this leaves the waiting to the updates.
   absl::Status Await(LocatedJob& job) const {
-    if (job.IsOwn())
+    if (job.IsOwn()) {
       return InvalidArgument("--wait: a job cannot end while one of its tasks waits for that");
+    }
     Caller caller = job.client.caller();
     if (!job.HasEmbeddedServer()) caller.patience = kServerRestartTimeout;
     job.client = Client(job.client.connection(), caller);

@@ -20,8 +20,8 @@ class StopCommand : public JobCommand {
         .usage = "[OPTIONS] [JOB...]",
         .description =
             "Stops jobs, all at once, and waits for their ends. The tasks get SIGTERM, then "
-            "SIGKILL "
-            "after their job's grace, and their finalizers run. A stopped job is not restarted.",
+            "SIGKILL after their job's grace, and their finalizers run. A stopped job is not "
+            "restarted.",
         .options = {{"JOB", "",
                      "A job's name or id (inside a task its own, otherwise the one live job)",
                      AppendTo(jobs_, ParseJob), /*repeatable=*/true},
