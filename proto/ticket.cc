@@ -1,8 +1,6 @@
 #include "proto/ticket.h"
 
 #include <openssl/crypto.h>
-#include <openssl/hmac.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
 #include <vector>
@@ -18,6 +16,7 @@
 #include "base/random_id.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "proto/hmac.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
 
@@ -27,16 +26,12 @@ namespace {
 constexpr char kTicketWord[] = "muster1";
 constexpr char kJobCondition[] = "job=";
 constexpr char kReadOnlyCondition[] = "read-only";
-constexpr size_t kKeyDigits = size_t{2} * SHA256_DIGEST_LENGTH;
+constexpr size_t kKeyDigits = 2 * kHmacBytes;
 constexpr size_t kMaxSecretBytes = 1024;
 
 // Returns HMAC-SHA256 in hexadecimal.
 std::string DeriveKey(absl::string_view key, absl::string_view condition) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  CHECK(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
-             reinterpret_cast<const unsigned char*>(condition.data()), condition.size(),
-             reinterpret_cast<unsigned char*>(digest.data()), nullptr) != nullptr);
-  return absl::BytesToHexString(digest);
+  return absl::BytesToHexString(HmacSha256(key, condition));
 }
 
 struct SecretParts {

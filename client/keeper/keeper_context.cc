@@ -9,10 +9,16 @@
 #include <utility>
 
 #include "base/diagnostics.h"
+#include "client/keeper/freezer.h"
 #include "client/keeper/timeouts.h"
 #include "client/keeper/traced_calls.h"
 
 namespace muster {
+namespace {
+
+constexpr absl::Duration kRefreezeInterval = absl::Milliseconds(100);
+
+}  // namespace
 
 KeeperContext::KeeperContext(Fd socket, std::array<Fd, 2> output)
     : socket_(std::move(socket)), output_(std::move(output)), signals_({SIGCHLD, SIGTERM}) {}
@@ -40,8 +46,39 @@ void KeeperContext::Report(const v1::TaskState& state, std::string error_file) {
 }
 
 void KeeperContext::Wait(absl::Time deadline) {
-  Poll(requests_.want < v1::Assignment::STOP ? std::min(deadline, requests_.lease_until)
-                                             : deadline);
+  WaitOnce(std::min(deadline, FreezeAt()));
+  if (MonotonicNow() >= FreezeAt()) WaitFrozen();
+}
+
+absl::Time KeeperContext::FreezeAt() const {
+  const bool holds = !requests_.lease_lifted && requests_.want < v1::Assignment::KILL;
+  return holds ? requests_.lease_until : absl::InfiniteFuture();
+}
+
+// Another attempt may be running elsewhere, so the task gets no stop signal: it must not save a
+// checkpoint over that attempt's.
+void KeeperContext::WaitFrozen() {
+  VLOG(1) << "freezing the task, because the lease has ended";
+  Freezer freezer(*this);
+  while (MonotonicNow() >= FreezeAt()) {
+    freezer.Freeze();
+    requests_.lease_expired |= requests_.without_lease.Expired(MonotonicNow());
+    const bool grace_is_over = MonotonicNow() >= requests_.stopped_at + requests_.grace;
+    if (requests_.lease_expired || grace_is_over || !socket_.open()) {
+      Stop(SIGTERM, "nothing can renew the lease");
+      requests_.want = v1::Assignment::KILL;
+    } else {
+      WaitOnce(MonotonicNow() + kRefreezeInterval);
+    }
+  }
+  if (requests_.want >= v1::Assignment::KILL) return;
+  VLOG(1) << "thawing the task, because the lease was renewed";
+  freezer.Thaw();
+}
+
+void KeeperContext::WaitOnce(absl::Time deadline) {
+  const bool stopping = requests_.want >= v1::Assignment::STOP;
+  Poll(stopping ? deadline : std::min(deadline, requests_.without_lease.next_check()));
   for (const int signal : signals_.Take()) {
     if (signal == SIGCHLD) Reap();
     if (signal == SIGTERM) requests_.terminated = requests_.heed_sigterm;
@@ -50,7 +87,7 @@ void KeeperContext::Wait(absl::Time deadline) {
   for (KeeperOrder order; socket_.Receive(order);) Obey(order);
 
   if (requests_.want >= v1::Assignment::STOP) return;
-  requests_.lease_expired = MonotonicNow() >= requests_.lease_until;
+  requests_.lease_expired = requests_.without_lease.Expired(MonotonicNow());
   if (requests_.lease_expired) Stop(SIGTERM, "the lease has expired");
   if (requests_.terminated) Stop(SIGTERM, "the keeper received SIGTERM");
   if (!socket_.open()) Stop(SIGTERM, "the agent is gone");
@@ -76,7 +113,9 @@ void KeeperContext::Poll(absl::Time deadline) {
 void KeeperContext::Obey(KeeperOrder& order) {
   if (order.has_start()) {
     next_task_ = std::move(*order.mutable_start());
-    requests_ = {.heed_sigterm = next_task_->heed_sigterm(), .last_task = order.last_task()};
+    requests_ = {.grace = absl::Seconds(next_task_->grace_s()),
+                 .heed_sigterm = next_task_->heed_sigterm(),
+                 .last_task = order.last_task()};
     SetDiagnosticsSource("keeper " + next_task_->task_name());
   }
   if (order.want() >= v1::Assignment::STOP) Stop(order.stop_signal(), "the agent ordered a stop");
@@ -86,10 +125,7 @@ void KeeperContext::Obey(KeeperOrder& order) {
   if (order.signal() != 0) requests_.signals.push_back(order.signal());
   if (order.has_lease_until_ns()) {
     requests_.lease_until = absl::FromUnixNanos(order.lease_until_ns());
-    // After a suspension the lease moves back, and so does a grace that had begun.
-    if (requests_.want >= v1::Assignment::STOP) {
-      requests_.stopped_at = std::min(requests_.stopped_at, requests_.lease_until);
-    }
+    requests_.without_lease.Start(MonotonicNow(), absl::Seconds(order.stop_after_s()));
   }
   requests_.usage_wanted |= order.measure();
 }
@@ -100,9 +136,7 @@ void KeeperContext::Stop(int signal, absl::string_view why) {
   requests_.want = v1::Assignment::STOP;
   requests_.stop_signal = signal == 0 ? SIGTERM : signal;
   requests_.stop_reason = why;
-  // The server counts the grace from the end of the lease, and then starts the next attempt. A
-  // keeper that wakes late must not let its task save a checkpoint over that attempt's.
-  requests_.stopped_at = std::min(MonotonicNow(), requests_.lease_until);
+  requests_.stopped_at = MonotonicNow();
 }
 
 void KeeperContext::Follow(pid_t pid) {
@@ -137,6 +171,7 @@ bool KeeperContext::TreeIsGone() const {
 }
 
 std::vector<Process> KeeperContext::KillTree(absl::string_view why) {
+  LiftLease();
   const absl::Time give_up_at = MonotonicNow() + kKillTimeout;
   while (!TreeIsGone()) {
     std::vector<Process> tree = Tree();

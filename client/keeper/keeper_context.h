@@ -10,6 +10,7 @@
 
 #include "absl/strings/string_view.h"
 #include "absl/time/time.h"
+#include "base/awake_timeout.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/signal_reader.h"
@@ -19,8 +20,8 @@
 
 namespace muster {
 
-// What has been asked of the current task. Besides an order, the agent's death, the end of the
-// lease and a SIGTERM to the keeper all ask for a stop.
+// What has been asked of the current task. Besides an order, the agent's death, a long time without
+// a lease and a SIGTERM to the keeper all ask for a stop.
 struct Requests {
   v1::Assignment::Want want = v1::Assignment::RESERVE;
   int stop_signal = 0;
@@ -28,7 +29,12 @@ struct Requests {
   absl::string_view stop_reason;
   // The grace is counted from this time.
   absl::Time stopped_at = absl::InfiniteFuture();
+  absl::Duration grace;
+  // The task is frozen from this time on, unless the lease is lifted.
   absl::Time lease_until = absl::InfiniteFuture();
+  bool lease_lifted = false;
+  // The task is stopped when this expires.
+  AwakeTimeout without_lease;
   bool lease_expired = false;
   bool heed_sigterm = false;
   // The keeper has received a SIGTERM, and heeds it.
@@ -59,8 +65,11 @@ class KeeperContext {
   Requests& requests() { return requests_; }
   void Report(const v1::TaskState& state, std::string error_file = "");
 
-  // Returns after any order, signal or child's exit, and at `deadline` at the latest.
+  // Returns after any order, signal or child's exit, and at `deadline` at the latest. If the lease
+  // has ended, it freezes the task, and returns only once that is thawed or is to be killed.
   void Wait(absl::Time deadline);
+  // The task's own processes are gone or being killed, so nothing is frozen from now on.
+  void LiftLease() { requests_.lease_lifted = true; }
 
   // Notes a new child, whose wait status will appear in status() once it has been reaped.
   void Follow(pid_t pid);
@@ -79,6 +88,9 @@ class KeeperContext {
   std::vector<Process> KillTree(absl::string_view why);
 
  private:
+  void WaitOnce(absl::Time deadline);
+  absl::Time FreezeAt() const;
+  void WaitFrozen();
   void Poll(absl::Time deadline);
   void Obey(KeeperOrder& order);
   void Stop(int signal, absl::string_view why);

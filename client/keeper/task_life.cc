@@ -72,6 +72,7 @@ class TaskLife {
     // The agent gets the exit now, unless ENDED follows at once.
     if (!context_.TreeIsGone() || !spec_.finalizer().empty()) Enter(v1::TaskState::FINALIZING);
     StopLeftovers(v1::Assignment::KILL, std::min(requests_.stopped_at, MonotonicNow()));
+    context_.LiftLease();
     if (!spec_.finalizer().empty()) Finalize();
     Enter(v1::TaskState::ENDED);
     RemoveScratch(spec_.scratch());

@@ -47,7 +47,7 @@ std::string TasksLine(const v1::JobStatus& job) {
   std::map<std::string, int> counts;
   for (const v1::TaskStatus& task : job.tasks()) {
     if (!task.host().empty()) hosts.insert(task.host_index());
-    ++counts[TaskStateName(task)];
+    ++counts[TaskStateName(job, task)];
   }
   std::vector<std::string> states;
   for (const auto& [state, count] : counts) {
@@ -63,15 +63,20 @@ std::string HostLines(const v1::JobStatus& job, const Style& style) {
   std::map<v1::HostStatus::State, std::vector<std::string>> names;
   std::string errors;
   for (const v1::HostStatus& host : job.hosts()) {
+    // OutageLines() has these.
+    if (host.lost_at() != 0) continue;
     std::vector<std::string>& alike = names[host.state()];
     alike.push_back(OneLine(host.name()));
-    if (host.state() == v1::HostStatus::DISCONNECTED) {
-      absl::StrAppend(&alike.back(), " (for ", FormatElapsed(host.last_heard_at(), job.now_at()),
-                      ")");
-    }
     const std::string& error = host.state() == v1::HostStatus::SICK ? host.fault() : host.error();
     if (!error.empty() && alike.size() <= kMostNotices) {
       absl::StrAppend(&errors, "  ", alike.back(), ": ", Shorten(OneLine(error), 200), "\n");
+    }
+    const std::string silence = FormatElapsed(host.last_heard_at(), job.now_at());
+    if (host.state() == v1::HostStatus::DISCONNECTED) {
+      absl::StrAppend(&alike.back(), " (for ", silence, ")");
+    } else if (host.state() == v1::HostStatus::LOST && host.last_heard_at() != 0 &&
+               !job.has_verdict()) {
+      absl::StrAppend(&alike.back(), " (last heard ", silence, " ago)");
     }
   }
   std::string lines;
@@ -86,6 +91,39 @@ std::string HostLines(const v1::JobStatus& job, const Style& style) {
   add(v1::HostStatus::SICK, "sick hosts", Tone::kBad);
   add(v1::HostStatus::LOST, "lost hosts", Tone::kBad);
   return lines + errors;
+}
+
+// Says what is not known just now, what is awaited, and until when.
+std::string OutageLines(const v1::JobStatus& job, const Style& style) {
+  std::vector<std::string> lines;
+  std::vector<std::string> silent;
+  const v1::HostStatus* first_lost = nullptr;
+  for (const v1::HostStatus& host : job.hosts()) {
+    if (host.lost_at() == 0) continue;
+    silent.push_back(absl::StrCat(OneLine(host.name()), " (last heard ",
+                                  FormatElapsed(host.last_heard_at(), job.now_at()), " ago)"));
+    if (first_lost == nullptr || host.lost_at() < first_lost->lost_at()) first_lost = &host;
+  }
+  if (first_lost != nullptr) {
+    lines.push_back(absl::StrCat(
+        "silent hosts: ", ListSome(silent, kMostNotices), "; ", OneLine(first_lost->name()),
+        " is lost in ", FormatElapsed(job.now_at(), first_lost->lost_at()), " unless it is heard"));
+  }
+  if (!job.takeover().empty()) {
+    lines.push_back(absl::StrCat("the next attempt waits up to ",
+                                 FormatElapsed(job.now_at(), job.takeover_at()), " more, until ",
+                                 OneLine(job.takeover())));
+  }
+  if (job.stored_at() != 0) {
+    lines.push_back(absl::StrCat("its server is gone, and last stored this status ",
+                                 FormatElapsed(job.stored_at(), job.now_at()),
+                                 " ago; tasks run on without it for --reconnect-window at most"));
+  }
+  std::string text;
+  for (const std::string& line : lines) {
+    absl::StrAppend(&text, style.Paint(Tone::kWarning, line), "\n");
+  }
+  return text;
 }
 
 std::string AddressLines(const v1::JobStatus& job) {
@@ -174,7 +212,8 @@ std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const
     absl::StrAppend(&text, "restarts in ", FormatElapsed(job.now_at(), job.restart_at()), "\n");
   }
   if (job.has_hang()) absl::StrAppend(&text, style.Paint(Tone::kBad, HangLine(job)), "\n");
-  absl::StrAppend(&text, HostLines(job, style), AddressLines(job), NoticeLines(job));
+  absl::StrAppend(&text, OutageLines(job, style), HostLines(job, style), AddressLines(job),
+                  NoticeLines(job));
   text += FormatTimeAccount(job, view.all, style);
   const std::string table = FormatTaskTable(job, view.tasks, TaskRowsFor(view, style, text), style);
   if (!table.empty()) absl::StrAppend(&text, "\n", table);

@@ -50,6 +50,9 @@ TaskAnomaly FindFault(const v1::JobStatus& job, const v1::TaskStatus& task) {
   }
   const v1::TaskState& state = task.state();
   if (task.lost()) return {TaskAnomaly::kFailed, "its host is lost"};
+  if (IsOutOfTouch(job, task) && !job.has_verdict()) {
+    return {TaskAnomaly::kFailed, "its host is silent"};
+  }
   if (state.has_finalizer()) return {TaskAnomaly::kFailed, "its finalizer failed"};
   if (!state.problems().empty()) return {TaskAnomaly::kFailed, state.problems(0)};
   const v1::Exit& exit = state.exit();
@@ -80,6 +83,13 @@ TaskAnomaly CompareWithPeers(const v1::JobStatus& job, const v1::TaskStatus& tas
 }
 
 }  // namespace
+
+bool IsOutOfTouch(const v1::JobStatus& job, const v1::TaskStatus& task) {
+  if (task.lost() || task.state().phase() == v1::TaskState::ENDED) return false;
+  const int host = task.host_index();
+  const bool silent = host >= 0 && host < job.hosts_size() && job.hosts(host).lost_at() != 0;
+  return silent || job.stored_at() != 0;
+}
 
 std::vector<TaskAnomaly> FindAnomalies(const v1::JobStatus& job) {
   std::vector<TaskAnomaly> anomalies;

@@ -21,4 +21,7 @@ struct TaskAnomaly {
 // print and work. The time is linear in the tasks.
 std::vector<TaskAnomaly> FindAnomalies(const v1::JobStatus& job);
 
+// Whether the task's state may be out of date, because its host is silent or its server was killed.
+bool IsOutOfTouch(const v1::JobStatus& job, const v1::TaskStatus& task);
+
 }  // namespace muster

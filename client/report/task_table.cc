@@ -42,7 +42,9 @@ std::vector<Cell> UsageCells(const v1::JobStatus& job, const TaskGroup& group) {
   for (const int i : group) {
     const v1::TaskStatus& task = job.tasks(i);
     if (task.last_output_at() > 0) outputs.push_back(job.now_at() - task.last_output_at());
-    if (task.state().has_exit() || task.state().memory() == 0 || task.lost()) continue;
+    if (task.state().has_exit() || task.state().memory() == 0 || task.lost() ||
+        IsOutOfTouch(job, task))
+      continue;
     loads.push_back(task.state().cpu_percent());
     memories.push_back(task.state().memory());
   }
@@ -68,7 +70,7 @@ std::vector<Cell> TaskRow(const v1::JobStatus& job, const TaskGroup& group,
                            first.host(),
                            first.address(),
                            first.state().pid() == 0 ? "" : absl::StrCat(first.state().pid()),
-                           {TaskStateName(first), tone}};
+                           {TaskStateName(job, first), tone}};
   if (group.size() > 1) {
     std::set<int> hosts;
     for (const int i : group) hosts.insert(job.tasks(i).host_index());
@@ -90,7 +92,7 @@ std::vector<TaskGroup> GroupByRoleAndState(const v1::JobStatus& job,
   std::map<std::tuple<std::string, std::string, TaskAnomaly::Level>, size_t> places;
   for (const int i : tasks) {
     const auto [place, added] = places.try_emplace(
-        {job.tasks(i).task().role(), TaskStateName(job.tasks(i)), anomalies[i].level},
+        {job.tasks(i).task().role(), TaskStateName(job, job.tasks(i)), anomalies[i].level},
         groups.size());
     if (added) groups.emplace_back();
     groups[place->second].push_back(i);
@@ -139,6 +141,10 @@ std::string TaskStateName(const v1::TaskStatus& task) {
     default:
       return "pending";
   }
+}
+
+std::string TaskStateName(const v1::JobStatus& job, const v1::TaskStatus& task) {
+  return IsOutOfTouch(job, task) ? "unknown" : TaskStateName(task);
 }
 
 std::string FormatTaskTable(const v1::JobStatus& job, const TaskRanges& selector, int most_rows,

@@ -59,6 +59,7 @@ LaunchRequest Launcher::MakeLaunchRequest(int node_rank) const {
   plan.set_job(job_id_);
   plan.set_ticket(FormatTicket(access_.ticket));
   plan.set_embedded_server(access_.embedded);
+  plan.set_only_agent(access_.embedded && plan_.hosts.size() == 1);
   if (access_.route && !plan_.hosts[node_rank].local) *request.mutable_route() = *access_.route;
   plan.set_login(LoginOf(node_rank));
   request.set_check_peers(plan_.hosts.size() > 1 && !plan_.policy().dry_run() && plan.login() == 0);

@@ -113,7 +113,10 @@ void Core::Handle(const Call& call, const v1::RegisterRequest& request) {
 void Core::Handle(const Call& call, const v1::AgentReport& report) {
   if (state_->context.calls.Deliver(call.id, report)) return;
   if (report.has_register_()) {
-    state_->Join(call, report.register_(), report);
+    v1::RegisterRequest registration = report.register_();
+    // An agent that has had tasks belongs to a job already, and must not start another.
+    if (!report.slots().empty()) registration.clear_shape();
+    state_->Join(call, registration, report);
   } else {
     state_->context.outbox.Fail(call.id,
                                 InvalidArgument("register: a stream's first report must have it"));

@@ -1,7 +1,6 @@
 """Init, command and finalizer, and the ways in which a job ends."""
 
 import signal
-import time
 
 import pytest
 
@@ -181,22 +180,6 @@ def test_tasks_stop_in_time_while_their_agent_is_paused(server, tmp_path):
     wait_until(lambda: endings(tmp_path).get("worker-0") == ["stopped 143"], "the finalizer")
     join.signal(signal.SIGCONT)
     join.wait(125)
-
-
-def test_a_host_that_wakes_after_window_and_grace_gives_no_further_grace(server, sandbox, tmp_path):
-    task = "trap 'touch stale-checkpoint; exit' TERM; echo up; while :; do sleep 0.05; done"
-    options = ("--reconnect-window", "3s", "--grace", "1s", "--finalizer", RECORD)
-    join = server.join("j", "-n", 1, *options, "sh", "-c", task)
-    join.wait_for("up")
-    frozen = [proc for proc in sandbox.processes() if join.pid in (proc.pid, proc.parent)]
-    for proc in frozen:
-        proc.kill(signal.SIGSTOP)
-    time.sleep(4.1)
-    for proc in frozen:
-        proc.kill(signal.SIGCONT)
-    join.wait(125)
-    assert endings(tmp_path) == {"worker-0": ["stopped 137"]}
-    assert not (tmp_path / "stale-checkpoint").exists()
 
 
 def test_sigterm_to_every_process_is_a_stop_and_no_failure(server, sandbox, tmp_path):

@@ -52,18 +52,16 @@ AgentCore::AgentCore(const AgentPlan& plan, v1::RegisterRequest registration,
       context_{.now = now},
       signal_policy_({plan.signal_map().begin(), plan.signal_map().end()}),
       register_by_(now + register_timeout_),
+      lease_(context_, IsUnixAddress(server_address_)),
+      witness_(context_, registration.witness().key()),
       slots_(context_, plan, job_, lease_, registration.offer().slots_size()),
       reporter_(context_, slots_, lease_, std::move(registration)) {}
 
 void AgentCore::HostWasSuspended(absl::Duration duration) {
   VLOG(1) << "the host was suspended for " << duration;
   register_by_ -= duration;
-  // A job on loopback has no other host, so its server slept too, as when a laptop is closed.
-  if (IsLoopback(wanted().placement().host())) return;
   lease_.DeductSuspension(duration);
-  if (!registered_) return;
-  SendLeaseToKeepers();
-  reporter_.SendHeartbeatNow();
+  if (registered_) reporter_.SendHeartbeatNow();
 }
 
 void AgentCore::SignalReceived(int signal) {
@@ -88,15 +86,19 @@ void AgentCore::StreamOpened(const std::string& own_host, const std::string& ser
 void AgentCore::OrderReceived(v1::AgentOrder order) {
   if (order.has_registered()) Registered(order.registered());
   if (!connected_at_) return;
-  const int64_t heard = std::max(order.acknowledged(), reporter_.first_serial());
-  if (lease_.Acknowledge(heard, absl::Seconds(job_.window_s()))) {
-    VLOG(1) << "report " << heard << " renews the lease, for " << lease_.until() - context_.now;
-    SendLeaseToKeepers();
-  }
+  const bool has_verdict = order.has_verdict() || order.registered().has_verdict();
+  // This comes first, since a renewal would thaw the tasks of an attempt that is over.
+  slots_.AbandonBefore(
+      std::max({order.attempt(), order.registered().attempt(), order.wanted().attempt()}));
+  if (!has_verdict) Acknowledged(std::max(order.acknowledged(), reporter_.first_serial()));
   AgentEffects& effects = context_.effects;
-  if (order.has_wanted()) slots_.SetWanted(std::move(*order.mutable_wanted()));
   if (order.health_check() != 0 && order.health_check() != last_health_check_ && !result_) {
     effects.check_health = last_health_check_ = order.health_check();
+  }
+  if (order.has_wanted() && order.wanted().attempt() >= wanted().attempt()) {
+    lease_.SetWitnesses(order.wanted().attempt(), order.wanted().witnesses());
+    witness_.SetWanted(order.wanted().attempt(), order.wanted().witnesses());
+    slots_.SetWanted(std::move(*order.mutable_wanted()));
   }
   if (order.has_input()) effects.input.push_back(std::move(*order.mutable_input()));
   if (!order.waiting_for().empty()) effects.waiting_for.push_back(order.waiting_for());
@@ -111,6 +113,30 @@ void AgentCore::OrderReceived(v1::AgentOrder order) {
   }
 }
 
+void AgentCore::Acknowledged(int64_t serial) {
+  if (lease_.Acknowledge(serial)) redialer_.Answered(absl::Seconds(job_.heartbeat_s()));
+}
+
+void AgentCore::ServerPortReached() {
+  lease_.NoteContact();
+  redialer_.PortReached();
+}
+
+void AgentCore::DatagramReceived(const Datagram& datagram) {
+  if (witness_.Receive(datagram)) return;
+  const bool had_promised = !lease_.Promise().empty();
+  lease_.Receive(datagram);
+  if (!had_promised && !lease_.Promise().empty()) ReportWitnessing();
+}
+
+void AgentCore::ReportWitnessing() {
+  v1::WitnessReport report;
+  report.set_attempt(wanted().attempt());
+  for (const int host : lease_.Promise()) report.add_promised(host);
+  for (const int host : witness_.dismissed()) report.add_dismissed(host);
+  reporter_.SetWitnessReport(std::move(report));
+}
+
 void AgentCore::Registered(const v1::RegisterResponse& job) {
   VLOG(1) << "registered with job " << job.job_id() << " in attempt " << job.attempt();
   if (!registered_) {
@@ -123,6 +149,7 @@ void AgentCore::Registered(const v1::RegisterResponse& job) {
   connected_at_ = context_.now;
   failed_streams_ = 0;
   last_failure_ = absl::OkStatus();
+  if (!job.has_verdict()) lease_.Registered(job);
   reporter_.Registered(job);
 }
 
@@ -155,12 +182,15 @@ void AgentCore::StreamEnded(const absl::Status& why) {
   const bool server_cannot_return = plan_.embedded_server() || (registered_ && !job_.durable());
   if (refused && !registered_) {
     Leave(SIGTERM, why);
+  } else if (refused && absl::IsNotFound(why)) {
+    GiveUpOnServer(absl::StrCat("the server no longer has job ", job_.job_name(), " (",
+                                job_.job_id(), "), so ", host_name(), " stopped its tasks"));
   } else if (refused) {
     GiveUpOnServer(absl::StrCat("the server no longer accepts this host: ", why.message()));
   } else if (server_cannot_return && NobodyListens(why)) {
     GiveUpOnServer("the job's launcher is gone, and its server with it");
   } else if (failed_streams_ == 2) {  // One failure may be no more than a broken connection.
-    const absl::Duration left = (registered_ ? lease_.until() : register_by_) - context_.now;
+    const absl::Duration left = registered_ ? lease_.Left() : register_by_ - context_.now;
     context_.effects.notices.push_back(
         absl::StrCat(registered_ ? "tasks go on without the server" : "waiting", " for up to ",
                      HumanDuration(left), ": ", why.message()));
@@ -195,11 +225,31 @@ void AgentCore::DevicesLocked(const v1::Inventory* inventory) {
   if (wanted().proposal() != 0) reporter_.AnswerProposal(wanted().proposal(), inventory);
 }
 
-void AgentCore::SendLeaseToKeepers() {
-  for (Slot& slot : slots_.slots()) slot.SetLease(lease_.until());
+void AgentCore::AdvanceLease() {
+  lease_.Advance(slots_.busy());
+  if (witness_.Advance()) ReportWitnessing();
+  redialer_.Advance();
+  if (!lease_.TakeChanged() || !registered_) return;
+  const bool thaws = frozen_at_ <= context_.now && context_.now < lease_.until();
+  if (thaws && slots_.busy() && !slots_.killing()) {
+    context_.effects.notices.push_back(
+        absl::StrCat(host_name(), " was out of touch, and has thawed its tasks"));
+  }
+  frozen_at_ = lease_.until();
+  const KeeperOrder order = lease_.ForKeeper();
+  for (Slot& slot : slots_.slots()) slot.SetLease(order);
+}
+
+absl::Time AgentCore::FrozenForGoodAt() const {
+  const bool can_be_killed = std::ranges::any_of(slots_.slots(), [](const Slot& slot) {
+    return slot.busy() && slot.want() < v1::Assignment::KILL;
+  });
+  const bool server_is_done = job_ended_ || gave_up_on_server_;
+  return server_is_done && can_be_killed ? lease_.until() : absl::InfiniteFuture();
 }
 
 AgentEffects AgentCore::TakeEffects() {
+  AdvanceLease();
   CheckTimeouts();
   slots_.Advance();
   reporter_.Advance();
@@ -208,7 +258,8 @@ AgentEffects AgentCore::TakeEffects() {
 }
 
 void AgentCore::CheckTimeouts() {
-  if (registered_ && context_.now >= lease_.until()) GiveUpOnLease();
+  if (lease_.Expired()) GiveUpOnLease();
+  if (context_.now >= FrozenForGoodAt()) slots_.Stop(v1::Assignment::KILL, SIGKILL);
   if (!registered_ && context_.now >= register_by_) {
     Leave(SIGTERM, OwnVerdict(v1::Verdict::REGISTER_TIMEOUT, kExitGaveUp,
                               absl::StrCat("could not register at ", server_address_, " within ",
@@ -226,14 +277,18 @@ void AgentCore::CheckTimeouts() {
 absl::Time AgentCore::DrainDeadline(const Slot& slot) const {
   if (slot.stage() != Slot::Stage::kDraining) return absl::InfiniteFuture();
   if (!connected_at_) return result_ ? slot.stage_since() : absl::InfiniteFuture();
-  const bool hurry = slots_.killing() || context_.now > lease_.until();
-  return std::max({*connected_at_, upload_progress_at_, slot.stage_since()}) +
-         (hurry ? kExitTimeout : kDrainTimeout);
+  const absl::Time since = std::max({*connected_at_, upload_progress_at_, slot.stage_since()});
+  const absl::Duration timeout =
+      slots_.killing() || lease_.Expired() ? kExitTimeout : kDrainTimeout;
+  // An agent that means to stay keeps the output through an outage.
+  return (result_ ? since : std::max(since, redialer_.in_touch_since())) + timeout;
 }
 
 absl::Time AgentCore::NextDeadline() const {
   absl::Time deadline = std::min({slots_.NextDeadline(), reporter_.NextDeadline(), exit_by_});
-  if (!result_) deadline = std::min(deadline, registered_ ? lease_.until() : register_by_);
+  deadline = std::min({deadline, lease_.NextDeadline(), witness_.NextDeadline(),
+                       redialer_.NextDeadline(), FrozenForGoodAt()});
+  if (!result_ && !registered_) deadline = std::min(deadline, register_by_);
   for (const Slot& slot : slots_.slots()) deadline = std::min(deadline, DrainDeadline(slot));
   return deadline;
 }
@@ -257,7 +312,6 @@ void AgentCore::Leave(int signal, absl::StatusOr<v1::Verdict> result) {
   if (result_) return;
   VLOG(1) << "leaving the job: " << (result.ok() ? result->summary() : result.status().ToString());
   result_ = std::move(result);
-  lease_.StopRenewing();
   reporter_.AnnounceLeaving(signal);
   slots_.Stop(v1::Assignment::STOP, signal == kLostServer ? SIGTERM : signal);
 }
@@ -268,14 +322,15 @@ void AgentCore::LeaveOnSignal(int signal) {
 }
 
 void AgentCore::GiveUpOnServer(const std::string& why) {
+  gave_up_on_server_ = true;
   Leave(kLostServer, OwnVerdict(v1::Verdict::SERVER_LOST, kExitGaveUp, why));
 }
 
 void AgentCore::GiveUpOnLease() {
   VLOG_IF(1, !result_) << "the lease has expired";
   GiveUpOnServer(absl::StrCat(host_name(), " had no answer from the server for ",
-                              HumanDuration(absl::Seconds(job_.window_s())),
-                              ", so it stopped its tasks", LastFailureSuffix()));
+                              HumanDuration(lease_.timeout()), ", so it stopped its tasks",
+                              LastFailureSuffix()));
 }
 
 std::string AgentCore::LastFailureSuffix() const {
@@ -286,12 +341,9 @@ void AgentCore::CheckInvariants() const {
   slots_.CheckInvariants();
   CHECK(registered_ || (!connected_at_ && !slots_.busy()));
   CHECK(!job_ended_ || result_.has_value());
-  // The greeting of a job that has ended gives no window.
-  CHECK(job_ended_ || lease_.until() <= context_.now + absl::Seconds(job_.window_s()));
-  // A task may run only under a lease, and only while the agent means to stay.
-  const bool may_run = !result_ && context_.now < lease_.until();
+  // A task may run only while the agent means to stay.
   for (const Slot& slot : slots_.slots()) {
-    CHECK(may_run || !slot.busy() || slot.want() >= v1::Assignment::STOP);
+    CHECK(!result_ || !slot.busy() || slot.want() >= v1::Assignment::STOP);
   }
 }
 

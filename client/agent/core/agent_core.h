@@ -9,8 +9,10 @@
 #include "absl/time/time.h"
 #include "client/agent/core/effects.h"
 #include "client/agent/core/lease.h"
+#include "client/agent/core/redialer.h"
 #include "client/agent/core/reporter.h"
 #include "client/agent/core/slot_reconciler.h"
+#include "client/agent/core/witness.h"
 #include "client/agent/plan.pb.h"
 #include "client/signal_policy.h"
 
@@ -44,6 +46,9 @@ class AgentCore {
   void ReportWritten() { reporter_.ReportWritten(); }
   void OrderReceived(v1::AgentOrder order);
   void StreamEnded(const absl::Status& why);
+  void ServerPortReached();
+  // Anyone may have sent it.
+  void DatagramReceived(const Datagram& datagram);
 
   // These concern a task that was started, until its keeper has reported ENDED or is lost.
   void TaskFailedToStart(int slot, const absl::Status& why) { SlotAt(slot).FailedToStart(why); }
@@ -104,7 +109,11 @@ class AgentCore {
   const std::string& host_name() const { return reporter_.offer().name(); }
   void Registered(const v1::RegisterResponse& job);
   void VerdictReceived(const v1::Verdict& verdict);
-  void SendLeaseToKeepers();
+  void Acknowledged(int64_t serial);
+  void AdvanceLease();
+  void ReportWitnessing();
+  // Returns when the tasks are to be killed, because they are frozen and nothing will thaw them.
+  absl::Time FrozenForGoodAt() const;
   void CheckTimeouts();
   absl::Time DrainDeadline(const Slot& slot) const;
 
@@ -127,6 +136,8 @@ class AgentCore {
   v1::RegisterResponse job_;
   absl::Time register_by_;
   Lease lease_;
+  Witness witness_;
+  Redialer redialer_{context_};
   SlotReconciler slots_;
   Reporter reporter_;
 
@@ -143,6 +154,9 @@ class AgentCore {
   // The server has sent its verdict, so it expects no more streams.
   bool job_ended_ = false;
   bool result_is_servers_ = false;
+  bool gave_up_on_server_ = false;
+  // The keepers' lease, as they were last told it.
+  absl::Time frozen_at_ = absl::InfiniteFuture();
   // An agent that has a result and no task waits until then for its last acknowledgement.
   absl::Time exit_by_ = absl::InfiniteFuture();
 };

@@ -20,6 +20,12 @@ struct SlotOrder {
   std::optional<v1::Assignment> start;
 };
 
+// A UDP datagram to or from another agent. The address is `host:port`.
+struct Datagram {
+  std::string address;
+  std::string bytes;
+};
+
 // The shell applies the fields in this order. Where a comment names a method of AgentCore, the
 // shell answers with it before it takes effects again.
 struct AgentEffects {
@@ -55,6 +61,12 @@ struct AgentEffects {
   // Look at the tasks. ProbeAnswered() follows later.
   std::vector<v1::Probe> probes;
 
+  // Send these from the port of the agent's WitnessEndpoint.
+  std::vector<Datagram> datagrams;
+  // Begin a plain connection to the server's port. ServerPortReached() follows if it is made.
+  bool try_server_port = false;
+  // Break the connection to the server, and hurry with the next. An open stream ends.
+  bool redial = false;
   // Cancel the control stream. StreamEnded() follows later.
   bool cancel_stream = false;
   // Open a new control stream after a pause. StreamOpened() follows later.

@@ -29,6 +29,7 @@ void Reporter::StreamOpened(const std::string& own_host, const std::string& serv
   stream_ = StreamState::kNew;
   inventory_due_ = inventory_.has_value();
   if (health_) *next_.mutable_health() = *health_;
+  if (witness_report_) *next_.mutable_witnesses() = *witness_report_;
   if (registered_) return;
   v1::Offer& offer = *registration_.mutable_offer();
   if (offer.host().empty()) offer.set_host(own_host);
@@ -47,6 +48,8 @@ void Reporter::StreamEnded() {
 void Reporter::Registered(const v1::RegisterResponse& job) {
   registered_ = true;
   registration_.set_job(job.job_id());
+  // With a shape, a server that no longer has the job would make a new one.
+  registration_.clear_shape();
   heartbeat_interval_ = absl::Seconds(job.heartbeat_s());
   ScheduleHeartbeat();
 }
@@ -96,6 +99,12 @@ void Reporter::AnswerProposal(int64_t proposal, const v1::Inventory* inventory) 
   report_at_ = context_.now;
 }
 
+void Reporter::SetWitnessReport(v1::WitnessReport report) {
+  *next_.mutable_witnesses() = report;
+  witness_report_ = std::move(report);
+  report_at_ = context_.now;
+}
+
 void Reporter::AnswerProbe(v1::ProbeAnswer answer) {
   *next_.add_probe_answers() = std::move(answer);
   report_at_ = context_.now;
@@ -109,7 +118,8 @@ void Reporter::AnnounceLeaving(int signal) {
 
 void Reporter::ScheduleHeartbeat() {
   heartbeat_at_ = context_.now + heartbeat_interval_;
-  measure_at_ = heartbeat_at_ - std::min(kMeasureLead, heartbeat_interval_ / 2);
+  measures_next_ = !measures_next_;
+  if (measures_next_) measure_at_ = heartbeat_at_ - std::min(kMeasureLead, heartbeat_interval_ / 2);
 }
 
 void Reporter::Advance() {
@@ -140,7 +150,7 @@ void Reporter::Send() {
   v1::AgentReport& report = context_.effects.report.emplace(next_);
   slots_.FillReport(/*all=*/first, report);
   if (first || heartbeat || report.leaving_signal() != 0) {
-    report.set_serial(lease_.NoteReport(context_.now));
+    report.set_serial(lease_.NoteReport());
   }
   if (first) {
     *report.mutable_register_() = registration_;
@@ -151,6 +161,7 @@ void Reporter::Send() {
   next_.clear_inventory();
   next_.clear_probe_answers();
   next_.clear_health();
+  next_.clear_witnesses();
   // Beside the answer to a proposal, an inventory would be a refusal. It then goes in the next
   // report.
   if (inventory_due_ && report.proposal() == 0) {

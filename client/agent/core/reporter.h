@@ -40,6 +40,7 @@ class Reporter {
   void Registered(const v1::RegisterResponse& job);
   // `inventory` says what is free if a lock was refused, and is otherwise null.
   void AnswerProposal(int64_t proposal, const v1::Inventory* inventory);
+  void SetWitnessReport(v1::WitnessReport report);
   void AnswerProbe(v1::ProbeAnswer answer);
   // `signal` is as in AgentReport.leaving_signal.
   void AnnounceLeaving(int signal);
@@ -70,10 +71,14 @@ class Reporter {
   bool inventory_due_ = false;
   // The last answer to a health check. A stream that breaks may lose it, so each repeats it.
   std::optional<v1::Health> health_;
+  // Each stream's first report repeats it.
+  std::optional<v1::WitnessReport> witness_report_;
 
   absl::Duration heartbeat_interval_ = absl::InfiniteDuration();
   absl::Time heartbeat_at_ = absl::InfiniteFuture();
   absl::Time measure_at_ = absl::InfiniteFuture();
+  // Tasks are measured for every second heartbeat.
+  bool measures_next_ = false;
   absl::Time report_at_ = absl::InfiniteFuture();
 };
 

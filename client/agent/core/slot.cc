@@ -19,9 +19,8 @@ void Slot::Start(const v1::Assignment& assignment, const Launch& launch) {
   task_ = assignment.task();
   launch_ = launch;
   want_ = launch.want;
-  KeeperOrder order;
+  KeeperOrder order = launch.lease;
   order.set_want(launch.want);
-  order.set_lease_until_ns(absl::ToUnixNanos(launch.lease_until));
   order.set_last_task(launch.last_task);
   context_.effects.orders.push_back({number_, std::move(order), assignment});
 }
@@ -53,10 +52,9 @@ void Slot::Signal(int signal) {
   Order(std::move(order));
 }
 
-void Slot::SetLease(absl::Time until) {
-  KeeperOrder order;
-  order.set_lease_until_ns(absl::ToUnixNanos(until));
-  Order(std::move(order));
+// A task that is being killed may belong to an attempt that the lease no longer covers.
+void Slot::SetLease(const KeeperOrder& lease) {
+  if (want_ < v1::Assignment::KILL) Order(lease);
 }
 
 void Slot::Measure() {

@@ -30,7 +30,8 @@ class Slot {
   // What a task is started with, besides its assignment.
   struct Launch {
     v1::Assignment::Want want = v1::Assignment::RUN;
-    absl::Time lease_until;
+    // An order that holds only the lease.
+    KeeperOrder lease;
     absl::Duration grace;
     bool has_finalizer = false;
     bool last_task = false;
@@ -47,7 +48,7 @@ class Slot {
   // These send an order if a keeper runs the task, and otherwise do nothing.
   void RaiseWant(v1::Assignment::Want want, int stop_signal);
   void Signal(int signal);
-  void SetLease(absl::Time until);
+  void SetLease(const KeeperOrder& lease);
   void Measure();
 
   // These are the events that AgentCore describes.

@@ -39,6 +39,15 @@ void SlotReconciler::SetWanted(v1::Wanted wanted) {
   reconcile_at_ = context_.now;
 }
 
+void SlotReconciler::AbandonBefore(int attempt) {
+  if (wanted_.attempt() >= attempt) return;
+  for (v1::Assignment& assignment : *wanted_.mutable_placement()->mutable_assignments()) {
+    if (assignment.want() == v1::Assignment::RESERVE) continue;
+    assignment.set_want(std::max(assignment.want(), v1::Assignment::KILL));
+  }
+  for (Slot& slot : slots_) slot.RaiseWant(v1::Assignment::KILL, SIGKILL);
+}
+
 void SlotReconciler::Stop(v1::Assignment::Want want, int signal) {
   least_want_ = std::max(least_want_, want);
   for (Slot& slot : slots_) slot.RaiseWant(want, signal);
@@ -121,7 +130,7 @@ void SlotReconciler::Reconcile(const v1::Assignment& assignment) {
     // The first keeper stays, to remove the scratch directory should the agent be killed.
     const bool last_task = assignment.slot() != 0 && !MayRestart(job_.shape(), job_.policy());
     slot.Start(assignment, {.want = want,
-                            .lease_until = lease_.until(),
+                            .lease = lease_.ForKeeper(),
                             .grace = absl::Seconds(job_.policy().grace_s()),
                             .has_finalizer = program != nullptr && !program->finalizer().empty(),
                             .last_task = last_task});

@@ -20,6 +20,8 @@ class SlotReconciler {
                  const Lease& lease, int slot_count);
 
   void SetWanted(v1::Wanted wanted);
+  // The job has reached that attempt. Kills the tasks of earlier ones, and starts no more of them.
+  void AbandonBefore(int attempt);
   // Asks at least `want` of every task, now and later, whatever the server wants.
   void Stop(v1::Assignment::Want want, int signal);
 

@@ -108,6 +108,7 @@ int TaskOutput::End() {
 
 void TaskOutput::Emit(Stream stream, std::string data, bool end) {
   if (sources_[stream].offset == 0) on_first_bytes_();
+  printed_ = true;
   v1::LogChunk chunk;
   chunk.set_attempt(attempt_);
   *chunk.mutable_task() = task_;

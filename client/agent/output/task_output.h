@@ -49,6 +49,8 @@ class TaskOutput {
   void StopWatching();
   // Reads what is left, ends the streams that had any bytes, and returns how many they are.
   int End();
+  // Returns whether there has been output since the last call.
+  bool TakePrinted() { return std::exchange(printed_, false); }
 
  private:
   using Stream = v1::LogChunk::Stream;
@@ -74,6 +76,7 @@ class TaskOutput {
   int attempt_ = 0;
   v1::TaskId task_;
   RecentOutput recent_;
+  bool printed_ = false;
 };
 
 }  // namespace muster

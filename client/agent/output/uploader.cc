@@ -15,12 +15,22 @@ namespace {
 
 // A request ends with the chunk that passes this, so it stays under kMaxChunkBytes.
 constexpr int64_t kRequestBytes = 704 * kKiB;
-// Every call to the server waits behind the output that it has yet to read, from all agents. So the
-// limit on bytes in flight shrinks when an answer takes longer than this, and grows otherwise.
-constexpr absl::Duration kPromptAnswer = absl::Milliseconds(15);
-constexpr int64_t kLeastInFlight = 512 * kKiB;
-constexpr int64_t kInFlightStep = 128 * kKiB;
-constexpr int64_t kMostInFlight = kMaxUnacknowledgedLogBytes - kMaxChunkBytes;
+constexpr absl::Duration kLongestUploadQueue = absl::Seconds(1);
+
+// Cuts off at most `most` bytes from the front of a longer chunk, in whole lines if it can.
+v1::LogChunk SplitOffFront(v1::LogChunk& chunk, int64_t most) {
+  std::string data = std::move(*chunk.mutable_data());
+  const size_t newline = data.rfind('\n', most - 1);
+  const size_t size = newline == std::string::npos ? most : newline + 1;
+  chunk.clear_data();
+  v1::LogChunk front = chunk;
+  front.set_data(data.substr(0, size));
+  front.clear_end();
+  chunk.set_data(std::move(data.erase(0, size)));
+  chunk.set_offset(chunk.offset() + static_cast<int64_t>(size));
+  chunk.clear_dropped();
+  return front;
+}
 
 }  // namespace
 
@@ -29,8 +39,12 @@ Uploader::Uploader(Connection& connection, std::string host_name, std::string sp
     : connection_(connection),
       host_name_(std::move(host_name)),
       on_stored_(std::move(on_stored)),
-      backlog_(std::move(spool_directory), {}),
-      in_flight_limit_(kLeastInFlight) {}
+      backlog_(std::move(spool_directory), {}) {}
+
+void Uploader::SetJob(std::string job_id, absl::Duration heartbeat_interval) {
+  job_id_ = std::move(job_id);
+  longest_queue_ = std::min(heartbeat_interval, kLongestUploadQueue);
+}
 
 void Uploader::Push(v1::LogChunk chunk) {
   backlog_.Push(std::move(chunk));
@@ -51,6 +65,7 @@ absl::Time Uploader::progress_at() const {
 
 bool Uploader::Upload() {
   const std::unique_ptr<UploadStream> stream = connection_.Open(rpc::kUploadLogs);
+  Rewind();
   SetBroken(false);
   writer_.Post([&] { WriteRequests(*stream); });
   int64_t acknowledged = 0;
@@ -76,23 +91,46 @@ void Uploader::SetBroken(bool broken) {
   changed_.NotifyAll();
 }
 
+void Uploader::Rewind() {
+  const MutexLock lock(mutex_);
+  for (; !unacknowledged_.empty(); unacknowledged_.pop_back()) {
+    const Chunks& chunks = unacknowledged_.back().request->chunks();
+    unsent_.insert(unsent_.begin(), chunks.begin(), chunks.end());
+  }
+  // They may have to be cut smaller, for a link that has become thin.
+  for (v1::LogChunk& chunk : unsent_) LOG_IF_ERROR(DecompressChunk(chunk));
+  unacknowledged_bytes_ = 0;
+  limit_ = InFlightLimit(longest_queue_);
+}
+
+// Blocks like Backlog::Pop(), and takes chunks until they reach `room` bytes.
+Chunks Uploader::TakeChunks(int64_t room) {
+  if (unsent_.empty()) {
+    for (v1::LogChunk& chunk : backlog_.Pop(room)) unsent_.push_back(std::move(chunk));
+  }
+  Chunks chunks;
+  for (int64_t bytes = 0; !unsent_.empty() && bytes < room;) {
+    if (std::ssize(unsent_.front().data()) > room) {
+      *chunks.Add() = SplitOffFront(unsent_.front(), room);
+      break;
+    }
+    bytes += static_cast<int64_t>(unsent_.front().ByteSizeLong());
+    *chunks.Add() = std::move(unsent_.front());
+    unsent_.pop_front();
+  }
+  return chunks;
+}
+
 void Uploader::WriteRequests(UploadStream& stream) {
-  std::deque<Sent> again;
-  {
-    const MutexLock lock(mutex_);
-    again = unacknowledged_;
-  }
-  for (; !again.empty(); again.pop_front()) {
-    if (!stream.Write(*again.front().request)) return;
-  }
   while (const int64_t room = AwaitRoom()) {
     const auto request = std::make_shared<v1::UploadLogsRequest>();
-    *request->mutable_chunks() = backlog_.Pop(room);
+    *request->mutable_chunks() = TakeChunks(room);
     if (request->chunks().empty()) continue;
-    for (v1::LogChunk& chunk : *request->mutable_chunks()) CompressChunk(chunk);
     request->set_job(job_id_);
     request->set_host(host_name_);
+    // The limit counts output as it was printed, since that is what a request is cut from.
     const auto bytes = static_cast<int64_t>(request->ByteSizeLong());
+    for (v1::LogChunk& chunk : *request->mutable_chunks()) CompressChunk(chunk);
     {
       const MutexLock lock(mutex_);
       unacknowledged_.push_back({request, bytes, MonotonicNow()});
@@ -105,8 +143,8 @@ void Uploader::WriteRequests(UploadStream& stream) {
 // Returns how many bytes the next request may take, or 0 if the stream has broken.
 int64_t Uploader::AwaitRoom() {
   const MutexLock lock(mutex_);
-  while (!broken_ && unacknowledged_bytes_ >= in_flight_limit_) changed_.Wait(mutex_);
-  return broken_ ? 0 : std::min(kRequestBytes, in_flight_limit_ / 2);
+  while (!broken_ && unacknowledged_bytes_ >= limit_.bytes()) changed_.Wait(mutex_);
+  return broken_ ? 0 : std::min(kRequestBytes, limit_.bytes() / 2);
 }
 
 void Uploader::AcknowledgeOldest() {
@@ -121,9 +159,7 @@ void Uploader::AcknowledgeOldest() {
   }
   unacknowledged_bytes_ -= unacknowledged_.front().bytes;
   progress_at_ = MonotonicNow();
-  const bool prompt = progress_at_ - unacknowledged_.front().at < kPromptAnswer;
-  in_flight_limit_ = std::clamp(prompt ? in_flight_limit_ + kInFlightStep : in_flight_limit_ / 2,
-                                kLeastInFlight, kMostInFlight);
+  limit_.Acknowledged(unacknowledged_.front().bytes, progress_at_ - unacknowledged_.front().at);
   unacknowledged_.pop_front();
   changed_.NotifyAll();
 }

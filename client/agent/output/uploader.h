@@ -11,6 +11,7 @@
 #include "base/mutex.h"
 #include "base/work_queue.h"
 #include "client/agent/output/backlog.h"
+#include "client/agent/output/in_flight_limit.h"
 #include "client/connection.h"
 
 namespace muster {
@@ -32,8 +33,9 @@ class Uploader {
   Uploader(Connection& connection, std::string host_name, std::string spool_directory,
            std::function<void(const StoredStream&)> on_stored);
 
-  // Call it before the first Push().
-  void SetJob(std::string job_id) { job_id_ = std::move(job_id); }
+  // Call it before the first Push(). Heartbeats share the connection, so the uploader sends no more
+  // at a time than keeps their wait below `heartbeat_interval`.
+  void SetJob(std::string job_id, absl::Duration heartbeat_interval);
   bool full() const { return backlog_.full(); }
   void Push(v1::LogChunk chunk);
   // Returns when the server last acknowledged anything.
@@ -50,6 +52,9 @@ class Uploader {
   // Serves one stream until it ends, and returns whether the server acknowledged anything on it.
   bool Upload();
   void SetBroken(bool broken);
+  // Makes ready for a new stream, on which all that is unacknowledged is sent again.
+  void Rewind();
+  Chunks TakeChunks(int64_t room);
   void WriteRequests(UploadStream& stream);
   int64_t AwaitRoom();
   void AcknowledgeOldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -58,15 +63,17 @@ class Uploader {
   const std::string host_name_;
   const std::function<void(const StoredStream&)> on_stored_;
   std::string job_id_;
+  absl::Duration longest_queue_;
   bool started_ = false;
   Backlog backlog_;
+  // These come before the backlog. The writer has them while a stream is open, and else the reader.
+  std::deque<v1::LogChunk> unsent_;
 
   mutable Mutex mutex_;
   CondVar changed_;
   std::deque<Sent> unacknowledged_ ABSL_GUARDED_BY(mutex_);
   int64_t unacknowledged_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  // No request begins while this many bytes are unacknowledged.
-  int64_t in_flight_limit_ ABSL_GUARDED_BY(mutex_);
+  InFlightLimit limit_ ABSL_GUARDED_BY(mutex_);
   bool broken_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Time progress_at_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
   // The bytes dropped so far, by attempt, task and stream.

@@ -21,7 +21,8 @@ namespace {
 // An agent that was asked to stop waits this long at most for a slow reader of its output.
 constexpr absl::Duration kConsoleTimeout = absl::Seconds(5);
 
-v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources& host) {
+v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources& host,
+                                     int witness_port) {
   const v1::Offer& offer = host.offer;
   v1::RegisterRequest request;
   request.set_protocol(kProtocolVersion);
@@ -44,6 +45,8 @@ v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources&
   request.set_health_timeout_s(absl::ToDoubleSeconds(LongestHealthCheck(plan)));
   request.set_has_health_command(!plan.health_check().empty());
   request.set_login(plan.login());
+  request.mutable_witness()->set_port(witness_port);
+  request.mutable_witness()->set_key(RandomId());
   return request;
 }
 
@@ -60,7 +63,8 @@ AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
       options_(std::move(options)),
       ticket_(std::move(ticket)),
       host_(std::move(host)),
-      core_(plan_, MakeRegistration(plan_, *host_), ticket_.address, MonotonicNow()),
+      core_(plan_, MakeRegistration(plan_, *host_, witness_port_.port), ticket_.address,
+            MonotonicNow()),
       signals_(loop_, core_.signal_policy().HeededSignals(IsIgnored),
                [this](int signal) { CoreForEvent().SignalReceived(signal); }),
       timer_(loop_, [this] { CoreForEvent(); }),
@@ -171,15 +175,27 @@ void AgentShell::Apply(AgentEffects effects) {
   }
   for (const v1::Probe& probe : effects.probes) watcher_.Probe(probe);
 
+  for (const Datagram& datagram : effects.datagrams) witness_socket_.Send(datagram);
+  if (effects.try_server_port) control_.TryServerPort();
+  if (effects.redial) control_.Redial();
   if (effects.cancel_stream) control_.Cancel();
   if (effects.reconnect) control_.Open();
-  if (effects.report) control_.Write(*std::move(effects.report));
+  if (effects.report) SendReport(*std::move(effects.report));
+}
+
+void AgentShell::SendReport(v1::AgentReport report) {
+  for (int slot = 0; slot < std::ssize(keepers_); ++slot) {
+    if (keepers_[slot].TakePrinted() && core_.job().policy().stall_timeout_s() > 0) {
+      report.add_printing_slots(slot);
+    }
+  }
+  control_.Write(std::move(report));
 }
 
 void AgentShell::OnRegistered() {
   const HostFacts& host = host_->facts;
   devices_.Start();
-  uploader_.SetJob(core_.job().job_id());
+  uploader_.SetJob(core_.job().job_id(), absl::Seconds(core_.job().heartbeat_s()));
   // Tasks get a ticket for their job alone. That of an embedded server is one already, which spares
   // a local job the milliseconds that OpenSSL takes to start. So is one that cannot be narrowed.
   const Ticket narrow = plan_.embedded_server()

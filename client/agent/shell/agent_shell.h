@@ -17,6 +17,7 @@
 #include "client/agent/shell/input_feed.h"
 #include "client/agent/shell/keeper_link.h"
 #include "client/agent/shell/suspension.h"
+#include "client/agent/shell/witness_socket.h"
 #include "client/watch/task_watcher.h"
 #include "proto/ticket.h"
 
@@ -40,6 +41,7 @@ class AgentShell {
   AgentCore& CoreForEvent();
   void ApplyEffects();
   void Apply(AgentEffects effects);
+  void SendReport(v1::AgentReport report);
   void OnRegistered();
   absl::Status StartTask(const v1::Assignment& assignment, KeeperOrder order);
   void AwaitConsole();
@@ -48,6 +50,7 @@ class AgentShell {
   const AgentOptions options_;
   const Ticket ticket_;
   const std::unique_ptr<HostResources> host_;
+  const WitnessPort witness_port_ = WitnessPort::Open(plan_);
 
   AgentCore core_;
   const CoreAccess core_access_ = [this]() -> AgentCore& { return CoreForEvent(); };
@@ -59,6 +62,7 @@ class AgentShell {
   SuspensionAwareTimer timer_;
   Connection connection_;
   ControlStream control_;
+  WitnessSocket witness_socket_{loop_, core_access_, witness_port_};
   Uploader uploader_;
   Console console_;
   OutputSink sink_{uploader_, console_};

@@ -8,17 +8,31 @@ namespace muster {
 
 void ControlStream::Open() {
   if (MonotonicNow() - opened_at_ > Backoff::kLongest) backoff_.Reset();
-  const absl::Duration pause = stream_ == nullptr ? absl::ZeroDuration() : backoff_.Next();
-  opened_at_ = MonotonicNow() + pause;
-  reader_.Post([this, pause, needs_route = !registered_] {
-    if (!connection_.Sleep(pause).ok()) return;  // The agent is exiting.
+  if (stream_ == nullptr) {
+    OpenNow();
+  } else {
+    pause_ = loop_.After(backoff_.Next(), [this] { OpenNow(); });
+  }
+}
+
+void ControlStream::OpenNow() {
+  pause_ = {};
+  opened_at_ = MonotonicNow();
+  reader_.Post([this, needs_route = !registered_] {
     const RouteEnds route = needs_route ? RouteToServer(address_) : RouteEnds();
     stream_ = connection_.Open(rpc::kControl);
     loop_.Post([this, route] {
       writable_ = true;
+      server_port_.Locate(route.server, address_);
       core_().StreamOpened(route.source, route.server);
     });
   });
+}
+
+void ControlStream::Redial() {
+  server_port_.BreakConnections();
+  backoff_.Reset();
+  if (pause_.active()) OpenNow();
 }
 
 void ControlStream::Write(v1::AgentReport report) {

@@ -6,6 +6,7 @@
 #include "base/event_loop.h"
 #include "base/work_queue.h"
 #include "client/agent/shell/core_access.h"
+#include "client/agent/shell/server_port.h"
 #include "client/backoff.h"
 #include "client/connection.h"
 
@@ -26,8 +27,12 @@ class ControlStream {
   void Open();
   void Write(v1::AgentReport report);
   void Cancel() { stream_->Cancel(); }
+  // These are the effects of the same names.
+  void TryServerPort() { server_port_.Try(); }
+  void Redial();
 
  private:
+  void OpenNow();
   void WriteNow(const v1::AgentReport& report);
   void ReadOrders();
   void Finish();
@@ -39,6 +44,8 @@ class ControlStream {
 
   // These belong to the loop's thread.
   Backoff backoff_;
+  EventLoop::Subscription pause_;
+  ServerPort server_port_{loop_, core_};
   absl::Time opened_at_;
   bool registered_ = false;
   bool writable_ = false;

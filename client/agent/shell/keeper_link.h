@@ -34,6 +34,7 @@ class KeeperLink {
   void ReportUncaught(const std::string& type);
   // Ends the task's output, and returns how many of its two streams had any.
   int EndOutput() { return output_.End(); }
+  bool TakePrinted() { return output_.TakePrinted(); }
 
   // The keeper's pid, and that of its latest step. Each is 0 if there is none.
   pid_t keeper_pid() const { return keeper_.pid; }

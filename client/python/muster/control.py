@@ -132,6 +132,8 @@ class ControlStream:
             if order.HasField("registered"):
                 self.registered = order.registered
                 self._register.job = order.registered.job_id
+                # With a shape, a server that no longer has the job would make a new one.
+                self._register.ClearField("shape")
                 if order.registered.HasField("verdict"):
                     self.verdict = order.registered.verdict
             if order.acknowledged in self._sent_at:

@@ -35,6 +35,8 @@ Words SshOptions() {
            "ConnectTimeout=60",
            // A firewall must not forget a connection that is silent for days.
            "ServerAliveInterval=30",
+           // A tunnel must outlast an outage as long as the default --reconnect-window.
+           "ServerAliveCountMax=10",
            // A master connection is used if there is one. Becoming one would tie the
            // user's other logins to this job.
            "ControlMaster=no",

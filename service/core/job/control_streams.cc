@@ -122,6 +122,7 @@ v1::AgentOrder ControlStreams::BeginOrder(Stream& stream) {
   if (stream.greeting_due) *order.mutable_registered() = Greeting(*stream.member);
   stream.greeting_due = false;
   order.set_acknowledged(std::exchange(stream.unacknowledged, 0));
+  if (order.acknowledged() != 0) order.set_attempt(context_.attempt);
   for (const v1::Notice& notice : progress_->notices()) {
     if (notice.number() <= stream.last_notice) continue;
     *order.add_notices() = notice;

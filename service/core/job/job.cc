@@ -22,6 +22,9 @@ void MarkEnded(v1::Verdict verdict, v1::JobStatus& status) {
   status.clear_waiting_for();
   status.clear_waits_for_resources();
   status.clear_hang();
+  status.clear_takeover();
+  status.clear_takeover_at();
+  for (v1::HostStatus& host : *status.mutable_hosts()) host.clear_lost_at();
   status.clear_task_counts();
   *status.mutable_verdict() = std::move(verdict);
   status.clear_restart_at();
@@ -71,6 +74,7 @@ absl::Status Job::Restore(const JobRows& rows) {
 
 void Job::Adopt(v1::JobStatus status) {
   if (status.phase() != v1::JobStatus::ENDED) {
+    status.set_stored_at(status.now_at());
     MarkEnded(GaveUp(v1::Verdict::SERVER_LOST, "its server is gone, so its end was not recorded"),
               status);
   }
@@ -89,6 +93,9 @@ void Job::Remove() {
 
 void Job::Step() {
   if (ended()) return;
+  for (std::string& text : live_->roster.TakeNotices()) {
+    live_->progress.NotifyEvenIfSaid(std::move(text));
+  }
   for (const Member* member : live_->roster.TakeTimedOut()) live_->agents.Lost(*member);
   if (AttemptRunner* runner = live_->lifecycle.runner()) {
     stack_calls_.Step(*runner);

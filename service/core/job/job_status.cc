@@ -113,6 +113,11 @@ v1::JobStatus BriefStatus(const JobContext& context, const LiveJob& live, const 
     status.set_waiting_for(shortfall.text);
     status.set_waits_for_resources(shortfall.only_resources);
   }
+  if (AttemptRunner* runner = live.lifecycle.runner(); runner && runner->fence().waiting()) {
+    const Fence::Wait wait = runner->fence().Describe();
+    status.set_takeover(wait.text);
+    status.set_takeover_at(ToSeconds(wait.until));
+  }
   keys.Scan(kUrlKeys, [&](const std::string& key, const record::Key& url) {
     if (!url.deleted()) {
       (*status.mutable_urls())[Printable(key.substr(sizeof(kUrlKeys) - 1))] =
@@ -140,6 +145,7 @@ void AddTasksAndHosts(const LiveJob& live, v1::JobStatus& status) {
     host.set_fault(member.fault());
     if (member.offer().has_node_rank()) host.set_node_rank(member.offer().node_rank());
     host.set_login(member.record.request().login());
+    if (live.roster.IsOverdue(member)) host.set_lost_at(ToSeconds(live.roster.LostAt(member)));
   }
   if (attempt == nullptr) return;
   for (const Task& task : attempt->tasks()) {

@@ -1,5 +1,6 @@
 #include "service/core/job/job_table.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -8,6 +9,8 @@
 
 namespace muster {
 namespace {
+
+constexpr size_t kLeastIdDigits = 12;
 
 absl::Status OutOfScope(const Call& call) {
   return absl::PermissionDeniedError(
@@ -18,6 +21,18 @@ absl::Status OutOfScope(const Call& call) {
 absl::Status CheckScope(const Call& call, absl::string_view name, absl::string_view id) {
   const bool covered = call.only_job.empty() || call.only_job == name || call.only_job == id;
   return covered ? absl::OkStatus() : OutOfScope(call);
+}
+
+// A ticket does not say whether it is for a name or an id, and an id outlives its job in tickets.
+// So one that reads like an id is taken for one.
+bool ReadsLikeId(absl::string_view text) {
+  return text.size() >= kLeastIdDigits && std::ranges::all_of(text, absl::ascii_isxdigit);
+}
+
+absl::Status CheckMayStartJobs(const Call& call) {
+  if (!ReadsLikeId(call.only_job)) return absl::OkStatus();
+  return absl::NotFoundError(
+      absl::StrCat("there is no job ", call.only_job, ", and a ticket for a job's id starts none"));
 }
 
 }  // namespace
@@ -93,6 +108,7 @@ absl::StatusOr<Job*> JobTable::ResolveJoin(const Call& call,
       if (request.run_id().empty() ? !job->ended() && fits : same_run) return job;
     }
   }
+  RETURN_IF_ERROR(CheckMayStartJobs(call));
   if (!request.shape().roles().empty()) return nullptr;
   return absl::NotFoundError(
       absl::StrCat("there is no job ", Quoted(name), " to join, and no roles to start it with"));
@@ -104,15 +120,11 @@ absl::Status JobTable::CheckCreator(const Call& call, const v1::CreateJobRequest
   if (request.name() != call.only_job || (own != nullptr && own->record().id() != request.id())) {
     return OutOfScope(call);
   }
+  if (own == nullptr) RETURN_IF_ERROR(CheckMayStartJobs(call));
   // An id hides a name, so one that reads like a name could catch another job's callers.
-  constexpr size_t kLeastDigits = 12;
-  const std::string& id = request.id();
-  if (id.size() >= kLeastDigits && std::all_of(id.begin(), id.end(), absl::ascii_isxdigit) &&
-      !by_name_.contains(id)) {
-    return absl::OkStatus();
-  }
+  if (ReadsLikeId(request.id()) && !by_name_.contains(request.id())) return absl::OkStatus();
   return absl::PermissionDeniedError(absl::StrCat("id: with a ticket for one job, choose ",
-                                                  kLeastDigits, " or more hex digits at random"));
+                                                  kLeastIdDigits, " or more hex digits at random"));
 }
 
 std::vector<const Job*> JobTable::VisibleTo(const Call& call) const {

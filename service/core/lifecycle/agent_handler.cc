@@ -65,7 +65,11 @@ void AgentHandler::Report(const Member& member, const v1::AgentReport& report) {
     if (report.proposal() == 0) return;
     gatherer->Reserved(member, report.proposal(),
                        report.has_inventory() ? &report.inventory() : nullptr);
-  } else if (report.attempt() == progress_->attempt()) {
+    return;
+  }
+  if (report.has_witnesses()) lifecycle_.runner()->fence().Report(member, report.witnesses());
+  if (report.attempt() == progress_->attempt()) {
+    for (const int slot : report.printing_slots()) lifecycle_.runner()->NotePrinting(member, slot);
     for (const v1::SlotReport& slot : report.slots()) lifecycle_.runner()->Report(member, slot);
     for (const v1::ProbeAnswer& answer : report.probe_answers())
       lifecycle_.runner()->prober().Answered(member, answer);
@@ -73,8 +77,9 @@ void AgentHandler::Report(const Member& member, const v1::AgentReport& report) {
 }
 
 void AgentHandler::OnLeaseExpired(const Member& member) {
-  const std::string error =
-      "it was out of touch with the server for " + HumanDuration(roster_.LeaseDuration(member));
+  std::string error = "it was out of touch with the server";
+  // An embedded server's agent may give up before its window ends.
+  if (context_.outbox.durable()) error += " for " + HumanDuration(roster_.LeaseDuration(member));
   roster_.Leave(member, error, /*lease_expired=*/true);
   if (AttemptRunner* runner = lifecycle_.runner()) runner->StopForHost(member);
 }

@@ -8,13 +8,11 @@
 #include "base/units.h"
 #include "proto/errors/first_error.h"
 #include "proto/limits.h"
+#include "proto/policy.h"
 #include "service/core/verdict/verdict.h"
 
 namespace muster {
 namespace {
-
-// This allows for SIGKILL to take effect, and for clocks that run at different rates.
-constexpr absl::Duration kFenceMargin = absl::Seconds(1);
 
 // Gives an exit its error. A task without an agent, and an agent of 0.1.0, send only `stderr_tail`.
 // `uncaught` is what was reported while the command still ran.
@@ -45,7 +43,7 @@ AttemptRunner::AttemptRunner(JobContext& context, Roster& roster, JobProgress& p
       attempt_(context.job, roster, std::move(placement)),
       sidecar_stopped_(context.job.shape().roles_size()) {
   for (const Task& task : attempt_.tasks()) SetPhaseIfUnmanaged(task, v1::TaskState::RUNNING);
-  if (progress_->phase() == v1::JobStatus::RUNNING) ArmStallTimer();
+  if (progress_->phase() == v1::JobStatus::RUNNING) stall_watch_.Start();
   context_.RequestStep();
 }
 
@@ -102,7 +100,6 @@ void AttemptRunner::Apply(const Task& task, v1::TaskState state) {
   if (after == before) return;
   if (after == v1::TaskState::RUNNING) hints_.TaskStarted(task);
   if (!had_exited && after >= v1::TaskState::FINALIZING) OnExit(task);
-  if (task.lost && after == v1::TaskState::ENDED) Fence(attempt_.MemberOf(task));
   context_.RequestStep();
 }
 
@@ -135,6 +132,11 @@ void AttemptRunner::OnFailure(const Task& task) {
 }
 
 void AttemptRunner::Inquire(const std::function<Prober::Question()>& question) {
+  const Attempt::Counts& counts = attempt_.counts();
+  if (stall_watch_.TakeStalled() && !progress_.stopping() && counts.unexited > 0 &&
+      counts.unsucceeded > 0) {
+    inquiry_.NoteStall(absl::Seconds(context_.job.policy().stall_timeout_s()));
+  }
   if (!inquiry_.opened() || progress_.stopping() || !inquiry_.Step(question)) return;
   v1::Verdict verdict = Judge(attempt_, inquiry_.evidence());
   if (verdict.result() != v1::Verdict::SUCCEEDED) progress_.SetCause(std::move(verdict));
@@ -176,7 +178,7 @@ void AttemptRunner::MemberLost(const Member& member) {
   for (const Task* task : attempt_.TasksOn(member)) {
     if (!task->closed()) attempt_.Update(*task, [](Task& lost) { lost.lost = true; });
   }
-  Fence(member);
+  fence_.MemberLost(member);
   RosterChanged();
 }
 
@@ -185,42 +187,25 @@ void AttemptRunner::RosterChanged() {
   context_.RequestStep();
 }
 
-void AttemptRunner::Fence(const Member& member) {
-  const bool confirmed = std::ranges::all_of(attempt_.TasksOn(member), [](const Task* task) {
-    return task->state.phase() == v1::TaskState::ENDED;
+bool AttemptRunner::MayMove() const {
+  const record::Job& job = context_.job;
+  if (!HasRestartLeft(job.policy(), progress_->restarts())) return false;
+  if (AcceptsNewHosts(context_, progress_->attempt() + 1) || IsResizable(job.shape())) return true;
+  return std::ranges::any_of(roster_.members(), [this](const Member& member) {
+    const int tasks = static_cast<int>(attempt_.TasksOn(member).size());
+    return tasks == 0 || tasks < member.offer().slots_size();
   });
-  // A dead agent's keepers begin to stop at once, and a silent one's when its lease ends.
-  const absl::Duration lease =
-      member.record.dead() ? absl::ZeroDuration() : roster_.LeaseDuration(member);
-  const absl::Time safe =
-      member.last_heard + lease + absl::Seconds(context_.job.policy().grace_s()) + kFenceMargin;
-  if (confirmed || !member.record.managed() || safe <= context_.now()) {
-    fences_.erase(member.number());
-    context_.RequestStep();
-    return;
-  }
-  Timer& fence = fences_.try_emplace(member.number(), context_.timers).first->second;
-  fence.Set(safe, [this, &member] { Fence(member); });
 }
 
 void AttemptRunner::NoteOutput(const v1::TaskId& id) {
   const Task* task = attempt_.Find(id);
   if (task == nullptr) return;
   attempt_.Update(*task, [this](Task& printing) { printing.last_output = context_.now(); });
-  if (!attempt_.IsSidecar(*task)) last_output_ = context_.now();
+  stall_watch_.NoteOutput(*task);
 }
 
-void AttemptRunner::ArmStallTimer() {
-  const absl::Duration timeout = absl::Seconds(context_.job.policy().stall_timeout_s());
-  if (timeout == absl::ZeroDuration()) return;
-  stall_timer_.Set(last_output_ + timeout, [this, timeout] {
-    const Attempt::Counts& counts = attempt_.counts();
-    if (last_output_ + timeout > context_.now()) {
-      ArmStallTimer();
-    } else if (!progress_.stopping() && counts.unexited > 0 && counts.unsucceeded > 0) {
-      inquiry_.NoteStall(timeout);
-    }
-  });
+void AttemptRunner::NotePrinting(const Member& member, int slot) {
+  if (const Task* task = attempt_.InSlot(member, slot)) stall_watch_.NoteOutput(*task);
 }
 
 absl::Status AttemptRunner::Signal(const v1::SignalJobRequest& request) {
@@ -283,6 +268,7 @@ StepOutcome AttemptRunner::Step() {
     StepWhileRunning();
   }
   for (const Member* member : prober_.TakeAsked()) outcome_.wants_changed.push_back(member);
+  for (const Member* member : fence_.TakeChanged()) outcome_.wants_changed.push_back(member);
   return std::exchange(outcome_, {});
 }
 
@@ -293,8 +279,7 @@ void AttemptRunner::StepWhileRunning() {
     BeginStopping();
   } else if (!progress_->commands_started() && counts.unready == 0) {
     progress_.StartCommands();
-    last_output_ = context_.now();
-    ArmStallTimer();
+    stall_watch_.Start();
     outcome_.all_wants_changed = true;
   }
 }
@@ -330,13 +315,15 @@ void AttemptRunner::StepWhileStopping() {
     StopSidecars(restart || progress_->stop_signal() != 0 || !progress_->commands_started());
   }
   if (counts.open_sidecars > 0) return;
-  if (!restart || fences_.empty()) {
+  if (!restart || fence_.Passed()) {
     End();
-  } else if (!fence_announced_) {
+  } else if (!fence_announced_ && fence_.worth_a_notice()) {
     fence_announced_ = true;
-    progress_.Notify(absl::StrCat(CurrentVerdict().summary(), "; waiting until the tasks on ",
-                                  roster_.members()[fences_.begin()->first].name(),
-                                  " must have stopped"));
+    const Fence::Wait wait = fence_.Describe();
+    progress_.Notify(
+        absl::StrCat(CurrentVerdict().summary(), "; waiting up to ",
+                     HumanDuration(absl::Ceil(wait.until - context_.now(), absl::Seconds(1))),
+                     " until ", wait.text));
   }
 }
 
@@ -384,7 +371,6 @@ void AttemptRunner::End() {
 
 void AttemptRunner::CheckInvariants() const {
   attempt_.CheckInvariants();
-  for (const auto& [number, timer] : fences_) CHECK(timer.pending()) << "a fence never opens";
   if (progress_->has_cause() || progress_->stop_signal() != 0) CHECK(progress_.stopping());
   if (cause_is_judged_) CHECK(progress_.stopping());
   if (context_.step_requested()) return;
@@ -393,7 +379,7 @@ void AttemptRunner::CheckInvariants() const {
     if (task.placed() && attempt_.MemberOf(task).lost()) CHECK(task.closed());
   }
   const Attempt::Counts& counts = attempt_.counts();
-  CHECK(counts.open > 0 || counts.open_sidecars > 0 || !fences_.empty() || health_.awaiting())
+  CHECK(counts.open > 0 || counts.open_sidecars > 0 || fence_.waiting() || health_.awaiting())
       << "the attempt waits for nothing, but has not ended";
 }
 

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <optional>
 #include <vector>
 
 #include "service/core/lifecycle/exit_events.h"
+#include "service/core/lifecycle/fence.h"
 #include "service/core/lifecycle/inquiry.h"
 #include "service/core/lifecycle/report_limits.h"
 #include "service/core/lifecycle/restart.h"
+#include "service/core/lifecycle/stall_watch.h"
 #include "service/core/lifecycle/step_outcome.h"
 #include "service/core/lifecycle/user_hints.h"
 #include "service/core/watch/prober.h"
@@ -29,6 +30,7 @@ class AttemptRunner {
 
   const Attempt& attempt() const { return attempt_; }
   Prober& prober() { return prober_; }
+  Fence& fence() { return fence_; }
   // Whether the commands run, and none has failed.
   bool healthy() const {
     return progress_->phase() == v1::JobStatus::RUNNING && !inquiry_.opened();
@@ -53,6 +55,8 @@ class AttemptRunner {
   void NoteOutput(const v1::TaskId& id);
   // The tasks have waited for each other since that time.
   void NoteHang(EarlierHang hang, absl::Time since);
+  // The agent says that the task in that slot has printed, though the output may be held up.
+  void NotePrinting(const Member& member, int slot);
   // Fails if the request names a task that the attempt does not have.
   absl::Status Signal(const v1::SignalJobRequest& request);
   // Stops this attempt, after which the job may restart. The first cause stands, unless it was
@@ -80,9 +84,8 @@ class AttemptRunner {
   void StopSidecars(bool at_once);
   // Nobody reports on an unmanaged task, so it is taken to follow the attempt's phases.
   void SetPhaseIfUnmanaged(const Task& task, v1::TaskState::Phase phase);
-  void ArmStallTimer();
-  // Keeps the next attempt from starting while tasks on the lost member may still be running.
-  void Fence(const Member& member);
+  // Whether the next attempt could do without one of this one's hosts.
+  bool MayMove() const;
   v1::Verdict CurrentVerdict() const;
   void End();
 
@@ -94,14 +97,14 @@ class AttemptRunner {
   UserHints hints_{context_, attempt_, progress_};
   ExitEvents exit_events_{context_, attempt_};
   Prober prober_{context_, attempt_};
+  Fence fence_{context_, roster_, attempt_, MayMove()};
+  StallWatch stall_watch_{context_, roster_, attempt_};
   StepOutcome outcome_;
 
   Inquiry inquiry_{context_, attempt_, prober_};
   // The stored cause comes from `inquiry_`, and not from before a restart of the server.
   bool cause_is_judged_ = false;
   LastWordsBudget last_words_;
-  // When a worker or service last printed.
-  absl::Time last_output_ = context_.now();
   // When the latest hang began.
   absl::Time hang_since_ = absl::InfiniteFuture();
   // When a host that the attempt needs, and has lost, was last heard.
@@ -111,14 +114,11 @@ class AttemptRunner {
   // By role: whether its sidecars have been told to stop.
   std::vector<bool> sidecar_stopped_;
   std::deque<Timer> linger_timers_;
-  // By member's number: a timer for when its tasks must have stopped.
-  std::map<int, Timer> fences_;
   // These mark what is done only once while stopping.
   bool unmanaged_ended_ = false;
   bool health_expired_ = false;
   bool failure_announced_ = false;
   bool fence_announced_ = false;
-  Timer stall_timer_{context_.timers};
 };
 
 }  // namespace muster

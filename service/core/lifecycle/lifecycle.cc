@@ -182,6 +182,7 @@ void Lifecycle::Stop(int signal, v1::StopJobRequest::Force force, absl::string_v
   event.mutable_stop_requested()->set_kill(want > v1::Assignment::STOP);
   event.mutable_stop_requested()->set_reason(verdict.summary());
   context_.Emit(std::move(event));
+  roster_.StopAwaitingHosts();
   if (runner_) {
     runner_->StopJob(std::move(verdict), signal, want);
   } else {
@@ -196,6 +197,7 @@ void Lifecycle::MemberArrived(const Member& member) {
   } else if (progress_.stopping()) {
     runner_->RosterChanged();
   } else if (attempt()->TasksOn(member).empty()) {
+    runner_->fence().SpareArrived();
     AssignLateSidecars(member);
     if (attempt()->TasksOn(member).empty()) health_.Recheck(member);
     ScheduleGrowth();
@@ -296,6 +298,7 @@ std::optional<v1::Wanted> Lifecycle::WantedOf(const Member& member) const {
   wanted.set_stop_signal(progress_.StopSignal());
   *wanted.mutable_signals() = progress_->signals();
   runner_->prober().AddProbes(member, wanted);
+  runner_->fence().AddWitnesses(member, wanted);
   return wanted;
 }
 

@@ -101,6 +101,10 @@ absl::Status CheckRegistration(const v1::RegisterRequest& request) {
     return InvalidArgument("lease_s or window_s is not a duration");
   }
   if (!(request.health_timeout_s() >= 0)) return InvalidArgument("health_timeout_s is negative");
+  RETURN_IF_ERROR(CheckLength("witness.key", request.witness().key(), kMaxIdBytes));
+  if (request.witness().port() < 0 || request.witness().port() > UINT16_MAX) {
+    return InvalidArgument("witness.port: ", request.witness().port(), " is not a port");
+  }
   if (!request.shape().roles().empty()) RETURN_IF_ERROR(CheckShape(request.shape()));
   RETURN_IF_ERROR(CheckPolicy(request.policy()));
   return CheckOffer(request.offer());

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "base/awake_timeout.h"
 #include "muster/v1/control.pb.h"
 #include "service/core/runtime/context.h"
 
@@ -32,6 +33,8 @@ struct Member {
   }
   // Whether that fault bars it from all tasks.
   bool unfit() const { return record.health().unfit() || !record.cannot_start().empty(); }
+  // Whether a network lies between it and the server.
+  bool remote() const;
   // How events name it.
   v1::Event::Host EventHost() const;
 
@@ -39,11 +42,19 @@ struct Member {
   // The member may be greeted, or given tasks, once this gate is open.
   Gate gate = kNoGate;
   absl::Time last_heard;
+  // When it was last heard after it had been overdue.
+  absl::Time back_at = absl::InfinitePast();
+  // The member is lost when this expires. The timer is for its checks.
+  AwakeTimeout silence;
   Timer heartbeat_timer;
 };
 
 // Who belongs to a job, and who is still there. The roster alone changes its members. It saves
 // their records, and emits the events of their coming and going.
+//
+// A member is lost when it has been silent for the heartbeat time-out. But if all of several remote
+// hosts fall silent together, it is more likely the server that is cut off. Nothing could replace
+// them, and they keep each other's tasks running, so they are awaited for their whole window.
 //
 // Members are never removed, so their numbers and references to them stay valid. The hosts that a
 // launcher named come first, in its order.
@@ -83,6 +94,10 @@ class Roster {
   void HoldOrders(const Member& member);
   // Returns the members that were lost by a time-out since the last call.
   std::vector<const Member*> TakeTimedOut() { return std::exchange(timed_out_, {}); }
+  // Returns what the user is to be told since the last call.
+  std::vector<std::string> TakeNotices() { return std::exchange(notices_, {}); }
+  // The job is being stopped, so from now on no host is awaited beyond the heartbeat time-out.
+  void StopAwaitingHosts();
 
   // Returns null if no member has that id.
   const Member* Find(const std::string& agent_id) const;
@@ -103,6 +118,10 @@ class Roster {
   absl::Duration LeaseDuration(const Member& member) const;
   // How often the agent is to report.
   absl::Duration HeartbeatInterval(const Member& member) const;
+  // Whether the member's heartbeats are missing, though it is not lost yet.
+  bool IsOverdue(const Member& member) const;
+  // Returns when a member that is overdue will be lost, unless it is heard.
+  absl::Time LostAt(const Member& member) const;
 
   void CheckInvariants() const;
 
@@ -131,9 +150,16 @@ class Roster {
   // Retires the lost member whose place a launcher's new agent takes, and returns it.
   absl::StatusOr<const Member*> Replace(const v1::RegisterRequest& request);
   void Readmit(const Member& member, const v1::Offer& offer, bool managed);
-  // How long the member may be silent before it is lost.
+  // How long the member may be silent before it is lost, as its user has set it.
   absl::Duration SilenceTimeout(const Member& member) const;
-  void ArmHeartbeatTimer(Member& member, absl::Time deadline);
+  bool ServerSeemsCutOff() const;
+  // Returns until when the member is awaited because of that, or absl::InfinitePast().
+  absl::Time AwaitedUntil(const Member& member) const;
+  void NoteRemoteWord();
+  // Gives the member its whole time-out, from now.
+  void RestartSilence(Member& member);
+  void ArmHeartbeatTimer(Member& member);
+  void OnSilence(Member& member);
   void Lose(const Member& member, v1::Event::HostLost::Cause cause, std::string error, bool dead);
 
   JobContext& context_;
@@ -143,6 +169,13 @@ class Roster {
   absl::flat_hash_map<std::string, std::vector<int>> claims_;
   Counts counts_;
   std::vector<const Member*> timed_out_;
+  std::vector<std::string> notices_;
+
+  // When a remote agent was last heard.
+  absl::Time last_remote_word_ = context_.now();
+  // Hosts are being awaited beyond the heartbeat time-out, and the user has been told.
+  bool awaits_hosts_ = false;
+  bool may_await_hosts_ = true;
 };
 
 }  // namespace muster

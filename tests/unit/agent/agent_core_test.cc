@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "client/agent/core/witness_wire.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "proto/tasks.h"
@@ -31,6 +32,7 @@ class AgentCoreTest : public testing::Test {
     request.mutable_offer()->set_name("n1");
     request.mutable_offer()->add_slots();
     request.mutable_offer()->add_slots();
+    request.mutable_witness()->set_key("own key");
     core_.emplace(plan_, request, "server:1", At(0));
     core_->StreamOpened("10.0.0.1", "10.0.0.9");
     ASSERT_TRUE(Step(0).report->has_register_());
@@ -38,12 +40,22 @@ class AgentCoreTest : public testing::Test {
     order.mutable_registered()->set_window_s(30);
     order.mutable_registered()->set_heartbeat_s(5);
     order.mutable_registered()->set_durable(true);
+    order.mutable_registered()->mutable_policy()->set_heartbeat_timeout_s(10);
     core_->SetTime(At(1));
     core_->OrderReceived(order);
   }
 
-  void Want(int attempt, int tasks) {
+  // Wakes the core at each of its deadlines up to that time. Returns the last effects.
+  AgentEffects RunUntil(double seconds) {
+    while (core_->NextDeadline() < At(seconds)) {
+      Step(absl::ToDoubleSeconds(core_->NextDeadline() - At(0)) + 1e-6);
+    }
+    return Step(seconds);
+  }
+
+  void Want(int attempt, int tasks, const v1::Witnesses& witnesses = {}) {
     v1::AgentOrder order;
+    *order.mutable_wanted()->mutable_witnesses() = witnesses;
     order.mutable_wanted()->set_attempt(attempt);
     order.mutable_wanted()->mutable_placement()->set_host("10.0.0.1");
     for (int i = 0; i < tasks; ++i) {
@@ -61,9 +73,24 @@ class AgentCoreTest : public testing::Test {
     core_->KeeperReported(slot, report);
   }
 
-  // Returns the first order's lease.
+  // Returns when the first order's lease ends, to the second.
   static absl::Time LeaseIn(const AgentEffects& effects) {
-    return absl::FromUnixNanos(effects.orders.at(0).order.lease_until_ns());
+    const absl::Time until = absl::FromUnixNanos(effects.orders.at(0).order.lease_until_ns());
+    return At(0) + absl::Ceil(until - At(0), absl::Seconds(1));
+  }
+
+  static v1::WitnessMessage Ping(int host, int attempt, int64_t serial) {
+    v1::WitnessMessage ping;
+    ping.set_host(host);
+    ping.set_attempt(attempt);
+    ping.set_serial(serial);
+    return ping;
+  }
+
+  AgentEffects Receive(double seconds, const std::string& bytes) {
+    core_->SetTime(At(seconds));
+    core_->DatagramReceived({"10.0.0.2:9", bytes});
+    return Step(seconds);
   }
 
   AgentPlan plan_;
@@ -97,9 +124,9 @@ TEST_F(AgentCoreTest, WithoutAnAnswerItStopsItsTasksAndGivesUp) {
   Want(0, 1);
   Step(1);
   core_->StreamEnded(absl::UnavailableError("no route"));
-  EXPECT_TRUE(Step(29).reconnect);
-  EXPECT_EQ(core_->NextDeadline(), At(30));
-  EXPECT_EQ(Step(30).orders.at(0).order.want(), v1::Assignment::STOP);
+  EXPECT_TRUE(Step(2).reconnect);
+  EXPECT_TRUE(RunUntil(30.99).orders.empty());
+  EXPECT_EQ(Step(31).orders.at(0).order.want(), v1::Assignment::STOP);
   EXPECT_FALSE(core_->finished());
   Report(0, v1::TaskState::ENDED);
   EXPECT_THAT(Step(31).end_output, testing::ElementsAre(0));
@@ -109,6 +136,82 @@ TEST_F(AgentCoreTest, WithoutAnAnswerItStopsItsTasksAndGivesUp) {
   EXPECT_EQ(core_->Result()->summary(),
             "n1 had no answer from the server for 30s, so it stopped its tasks: no route");
   EXPECT_THAT(core_->Result()->notes(), testing::ElementsAre(testing::HasSubstr("out of reach")));
+}
+
+TEST_F(AgentCoreTest, ItsOwnPauseDoesNotMakeItGiveUp) {
+  Register();
+  Want(0, 1);
+  Step(1);
+  const AgentEffects awake = Step(1000);
+  for (const SlotOrder& order : awake.orders) EXPECT_LT(order.order.want(), v1::Assignment::STOP);
+  v1::AgentOrder order;
+  order.set_acknowledged(awake.report.value().serial());
+  core_->OrderReceived(order);
+  EXPECT_EQ(LeaseIn(Step(1000)), At(1030));
+}
+
+TEST_F(AgentCoreTest, AnAcknowledgementInALaterAttemptKillsAndDoesNotThaw) {
+  Register();
+  Want(0, 1);
+  Step(1);
+  v1::AgentOrder order;
+  order.set_acknowledged(Step(40).report.value().serial());
+  order.set_attempt(1);
+  core_->OrderReceived(order);
+  const AgentEffects effects = Step(40);
+  ASSERT_EQ(effects.orders.size(), 1);
+  EXPECT_EQ(effects.orders[0].order.want(), v1::Assignment::KILL);
+  EXPECT_FALSE(effects.orders[0].order.has_lease_until_ns());
+}
+
+TEST_F(AgentCoreTest, OnlyAWitnesssAnswerToItsOwnRecentPingRenewsTheShortLease) {
+  Register();
+  v1::Witnesses witnesses;
+  witnesses.set_host(4);
+  witnesses.set_wants_promise(true);
+  witnesses.add_witnesses()->set_key("their key");
+  Want(0, 1, witnesses);
+  const auto answer = [](const AgentEffects& effects) {
+    v1::WitnessMessage message = *OpenWitnessMessage(effects.datagrams.at(0).bytes, "their key");
+    message.set_answer(true);
+    return message;
+  };
+  const std::string first = SealWitnessMessage(answer(Step(1)), "their key");
+  const AgentEffects promising = Receive(1, first);
+  EXPECT_EQ(LeaseIn(promising), At(10));
+  EXPECT_THAT(promising.report.value().witnesses().promised(), testing::ElementsAre(0));
+
+  const AgentEffects pinging = Step(9);
+  v1::WitnessMessage for_another = answer(pinging);
+  for_another.set_host(5);
+  for (const std::string& useless :
+       {first, pinging.datagrams.at(0).bytes, SealWitnessMessage(answer(pinging), "a wrong key"),
+        SealWitnessMessage(for_another, "their key"), std::string()}) {
+    EXPECT_TRUE(Receive(9, useless).orders.empty());
+  }
+  EXPECT_EQ(LeaseIn(Receive(9.1, SealWitnessMessage(answer(pinging), "their key"))), At(11));
+}
+
+TEST_F(AgentCoreTest, AWitnessAnswersEachPingOnceAndConfirmsADismissalWhenThatHasExpired) {
+  Register();
+  Want(1, 0);
+  const auto answers = [this](double seconds, const v1::WitnessMessage& ping) {
+    return !Receive(seconds, SealWitnessMessage(ping, "own key")).datagrams.empty();
+  };
+  EXPECT_TRUE(Receive(1, SealWitnessMessage(Ping(4, 1, 7), "a wrong key")).datagrams.empty());
+  EXPECT_TRUE(answers(1, Ping(4, 1, 7)));
+  EXPECT_FALSE(answers(1, Ping(4, 1, 7)));
+  EXPECT_FALSE(answers(1, Ping(4, 0, 8)));
+
+  v1::Witnesses dismissal;
+  dismissal.add_dismiss(4);
+  Want(1, 0, dismissal);
+  EXPECT_FALSE(Step(3.9).report.has_value());
+  EXPECT_THAT(Step(4).report.value().witnesses().dismissed(), testing::ElementsAre(4));
+  // A server that has restarted may have forgotten it.
+  Want(1, 0);
+  EXPECT_FALSE(answers(4, Ping(4, 1, 9)));
+  EXPECT_TRUE(answers(4, Ping(4, 2, 10)));
 }
 
 TEST_F(AgentCoreTest, ANewAttemptStartsOnlyWhenTheOldOneIsGone) {

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "proto/liveness.h"
 #include "proto/tasks.h"
 
 namespace muster::sim {
@@ -13,6 +14,11 @@ Host::Host(World& world, int number, int slots) : world_(world), number_(number)
   v1::RegisterRequest request = world.job;
   request.set_agent_id(absl::StrCat("agent", number));
   request.set_health_timeout_s(1);
+  // Some agents follow the protocol of 0.1.0, which has no witnesses.
+  if (world.scenario > Scenario::kPartitions || world.Chance(0.9)) {
+    request.mutable_witness()->set_port(kWitnessPort);
+    request.mutable_witness()->set_key(absl::StrCat("key", number));
+  }
   v1::Offer& offer = *request.mutable_offer();
   offer.set_name(absl::StrCat("n", number));
   if (world.embedded) offer.set_node_rank(number);
@@ -53,7 +59,12 @@ void Host::SignalAgent(int signal) {
 }
 
 void Host::PauseAgent(absl::Duration duration) {
-  if (!suspended()) paused_until_ = world_.now() + duration;
+  if (!suspended()) paused_until_ = std::max(paused_until_, world_.now() + duration);
+}
+
+void Host::PauseAll(absl::Duration duration) {
+  PauseAgent(duration);
+  if (!suspended()) keepers_paused_until_ = world_.now() + duration;
 }
 
 // A keeper learns of a suspension only from its agent, so the agent must be there to tell it.
@@ -69,11 +80,6 @@ void Host::KillKeeper() {
   keepers_.erase(slot);
   AgentForEvent().KeeperLost(slot, "its keeper was killed", "");
   ApplyEffects();
-}
-
-void Host::CutOff(absl::Duration sending, absl::Duration receiving) {
-  cannot_send_until_ = world_.now() + sending;
-  cannot_receive_until_ = world_.now() + receiving;
 }
 
 void Host::BreakStream() {
@@ -97,7 +103,7 @@ void Host::EndAgent(bool report_dead) {
   BreakStream();
   stream_.reset();
   agent_.reset();
-  for (auto& [slot, keeper] : keepers_) keeper.Stop(now());
+  for (auto& [slot, keeper] : keepers_) keeper.AgentGone(now());
   death_unreported_ = report_dead && world_.embedded;
 }
 
@@ -107,13 +113,15 @@ void Host::Tick() {
     const absl::Duration duration = world_.now() - *suspended_at_;
     suspended_at_.reset();
     time_suspended_ += duration;
-    AgentForEvent().HostWasSuspended(duration);
+    AgentForEvent().HostWasSuspended(duration * clock_rate_);
     ApplyEffects();
   }
-  for (auto& [slot, keeper] : keepers_) keeper.Tick(now(), can_send() && can_receive());
+  if (world_.now() >= keepers_paused_until_) {
+    for (auto& [slot, keeper] : keepers_) keeper.Tick(now(), can_send() && can_receive());
+  }
   if (agent_runs()) RunAgent();
   if (stream_) WriteStream();
-  if (death_unreported_ && can_send() && world_.server.up() && !Delayed()) {
+  if (death_unreported_ && can_send() && world_.server_runs() && !Delayed()) {
     death_unreported_ = false;
     ReportToServer(/*agent_dead=*/true);
   }
@@ -130,7 +138,7 @@ void Host::RunAgent() {
   if (world_.now() >= open_stream_at_) {
     open_stream_at_ = absl::InfiniteFuture();
     stream_ = ControlStream();
-    AgentForEvent().StreamOpened(absl::StrCat("10.0.0.", number_ + 1), "10.0.1.1");
+    AgentForEvent().StreamOpened(Network::HostAddress(number_), "10.0.1.1");
   }
   ReadKeepers();
   WatchGpus();
@@ -139,8 +147,19 @@ void Host::RunAgent() {
     stream_->write_blocked = false;
     AgentForEvent().ReportWritten();
   }
-  if (stream_ && can_receive()) ReadStream();
-  if (!uploads_.empty() && world_.server.up() && can_send() && can_receive() && !Delayed()) {
+  if (stream_ && stream_->redialed) {
+    stream_.reset();
+    AgentForEvent().StreamEnded(absl::UnavailableError("Socket closed"));
+  }
+  if (stream_ && stream_->in.Flows(world_.now(), can_receive())) ReadStream();
+  for (const Datagram& datagram : world_.network.Receive(number_)) {
+    AgentForEvent().DatagramReceived(datagram);
+  }
+  if (tries_server_port_ && world_.server.up() && can_send() && can_receive()) {
+    AgentForEvent().ServerPortReached();
+  }
+  tries_server_port_ = false;
+  if (!uploads_.empty() && world_.server_runs() && can_send() && can_receive() && !Delayed()) {
     AgentForEvent().StreamStored(uploads_.front().attempt, uploads_.front().task, 0);
     uploads_.pop_front();
   }
@@ -165,6 +184,9 @@ void Host::ReadStream() {
     const Reply& reply = stream_->replies.front();
     if (v1::AgentOrder order; reply.message && order.ParseFromString(*reply.message)) {
       CheckOrder(order);
+      if (world_.sabotage == Sabotage::kWitnessesGoOnAnswering && order.has_wanted()) {
+        PretendToDismiss(*order.mutable_wanted());
+      }
       AgentForEvent().OrderReceived(std::move(order));
     }
     if (world_.IsOpen(reply.call)) world_.server.core().Drained(reply.call);
@@ -184,8 +206,15 @@ void Host::ReadStream() {
   AgentForEvent().StreamEnded(*end);
 }
 
+void Host::PretendToDismiss(v1::Wanted& wanted) {
+  v1::WitnessReport& report = *stream_->reports.emplace_back().mutable_witnesses();
+  report.set_attempt(wanted.attempt());
+  report.mutable_dismissed()->Swap(wanted.mutable_witnesses()->mutable_dismiss());
+}
+
 void Host::WriteStream() {
-  if (!can_send() || !world_.server.up() || stream_->broken) return;
+  if (!stream_->out.Flows(world_.now(), can_send())) return;
+  if (!world_.server_runs() || stream_->broken) return;
   for (; !stream_->reports.empty() && !Delayed(); stream_->reports.pop_front()) {
     if (stream_->call == 0) {
       stream_->call = world_.Open([this](const Reply& reply) {
@@ -246,7 +275,10 @@ void Host::Apply(const AgentEffects& effects) {
     uploads_.insert(uploads_.end(), streams, {started_attempt_, tasks_[slot]});
     AgentForEvent().OutputEnded(slot, streams);
   }
-  if (effects.cancel_stream) BreakStream();
+  for (const Datagram& datagram : effects.datagrams) world_.network.Send(number_, datagram);
+  tries_server_port_ |= effects.try_server_port;
+  if (effects.redial && stream_) stream_->redialed = true;
+  if (effects.cancel_stream || effects.redial) BreakStream();
   if (effects.reconnect) open_stream_at_ = world_.now() + kTick * world_.Between(1, 2);
   if (effects.report) {
     stream_->reports.push_back(*effects.report);
@@ -311,9 +343,10 @@ void Host::StartTask(const v1::Assignment& assignment) {
 // This is the agent's promise in RegisterRequest.window_s, measured on the server's clock.
 void Host::CheckLease(const KeeperOrder& order) {
   if (!order.has_lease_until_ns()) return;
-  const absl::Time until = absl::FromUnixNanos(order.lease_until_ns()) + time_suspended_;
-  world_.Check(until <= last_heard_at_ + absl::Seconds(agent_->job().window_s()),
-               "a lease ends within a window of the last report that the server heard");
+  const absl::Duration left = (absl::FromUnixNanos(order.lease_until_ns()) - now()) / clock_rate_;
+  const absl::Duration longest = absl::Seconds(agent_->job().window_s()) + kGrace + kFenceMargin;
+  world_.Check(has_verdict_ || world_.now() + left <= last_heard_at_ + longest,
+               "a lease ends within a window and a grace of the last report that the server heard");
 }
 
 void Host::CheckOrder(const v1::AgentOrder& order) {
@@ -331,8 +364,8 @@ void Host::CheckOrder(const v1::AgentOrder& order) {
   if (wanted.placement().assignments().empty() || wanted.proposal() != 0) return;
   wanted_attempt_ = wanted.attempt();
   for (const auto& [slot, keeper] : keepers_) {
-    world_.Check(wanted.attempt() == started_attempt_ || !keeper.live(),
-                 "the server assigns a slot only when it is free");
+    world_.Check(wanted.attempt() == started_attempt_ || !keeper.runs(),
+                 "the server assigns a slot only when nothing runs there");
   }
   World::AttemptSeen& seen = world_.attempts[wanted.attempt()];
   if (wanted.has_spec()) {

@@ -26,10 +26,10 @@ class Host {
   void KillAgent();
   void SignalAgent(int signal);
   void PauseAgent(absl::Duration duration);
+  // Pauses the agent, the keepers and the tasks, while the host's clock goes on.
+  void PauseAll(absl::Duration duration);
   void Suspend(absl::Duration duration);
   void KillKeeper();
-  // Holds back what the host sends, and what it is sent.
-  void CutOff(absl::Duration sending, absl::Duration receiving);
   void BreakStream();
   // Does what a launcher does when it has lost an agent's ssh connection.
   void ReportToServer(bool agent_dead);
@@ -41,18 +41,23 @@ class Host {
     std::deque<Reply> replies;
     bool write_blocked = false;
     bool broken = false;
+    bool redialed = false;
+    TcpFlow out;
+    TcpFlow in;
   };
   struct StoredOutput {
     int attempt;
     v1::TaskId task;
   };
 
-  // The host's monotonic clock, which stands still while it is suspended.
-  absl::Time now() const { return world_.now() - time_suspended_; }
+  // The host's monotonic clock, which has a rate of its own and stands still during a suspension.
+  absl::Time now() const {
+    return absl::UnixEpoch() + (world_.now() - time_suspended_ - absl::UnixEpoch()) * clock_rate_;
+  }
   bool suspended() const { return suspended_at_.has_value(); }
   bool agent_runs() const { return agent_ && !suspended() && world_.now() >= paused_until_; }
-  bool can_send() const { return world_.now() >= cannot_send_until_; }
-  bool can_receive() const { return world_.now() >= cannot_receive_until_; }
+  bool can_send() const { return world_.network.Reaches(number_, kServerNode); }
+  bool can_receive() const { return world_.network.Reaches(kServerNode, number_); }
   bool Delayed() { return world_.faults && world_.Chance(0.3); }
   v1::Inventory Inventory(bool with_rival) const;
 
@@ -60,6 +65,7 @@ class Host {
   void RunAgent();
   void ReadKeepers();
   void ReadStream();
+  void PretendToDismiss(v1::Wanted& wanted);
   void WriteStream();
   void ApplyEffects();
   void Apply(const AgentEffects& effects);
@@ -73,6 +79,8 @@ class Host {
 
   World& world_;
   const int number_;
+  // Clocks drift sixty times as much as NTP lets them.
+  const double clock_rate_ = 1 + world_.Between(-3, 3) * (world_.mild ? 0.0001 : 0.01);
   std::optional<AgentCore> agent_;
   bool effects_due_ = true;
   std::map<int, Keeper> keepers_;
@@ -89,11 +97,11 @@ class Host {
 
   std::optional<ControlStream> stream_;
   absl::Time open_stream_at_ = absl::InfinitePast();
+  bool tries_server_port_ = false;
   std::deque<StoredOutput> uploads_;
 
   absl::Time paused_until_;
-  absl::Time cannot_send_until_;
-  absl::Time cannot_receive_until_;
+  absl::Time keepers_paused_until_;
   std::optional<absl::Time> suspended_at_;
   absl::Time suspended_until_;
   absl::Duration time_suspended_;

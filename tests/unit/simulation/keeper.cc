@@ -7,14 +7,22 @@
 namespace muster::sim {
 
 void Keeper::Obey(const KeeperOrder& order, absl::Time now) {
-  if (order.has_lease_until_ns()) lease_until_ = absl::FromUnixNanos(order.lease_until_ns());
+  if (order.has_lease_until_ns()) {
+    lease_until_ = absl::FromUnixNanos(order.lease_until_ns());
+    without_lease_.Start(now, absl::Seconds(order.stop_after_s()));
+  }
   want_ = std::max(want_, order.want());
   if (want_ >= v1::Assignment::STOP) Stop(now);
 }
 
+void Keeper::AgentGone(absl::Time now) {
+  agent_gone_ = true;
+  Stop(now);
+}
+
 void Keeper::Stop(absl::Time now) {
   want_ = std::max(want_, v1::Assignment::STOP);
-  stopped_at_ = std::min({stopped_at_, now, lease_until_});
+  stopped_at_ = std::min(stopped_at_, now);
 }
 
 void Keeper::Tick(absl::Time now, bool network_works) {
@@ -23,9 +31,16 @@ void Keeper::Tick(absl::Time now, bool network_works) {
     if (!ended() && world_.Chance(0.7)) Enter(v1::TaskState::ENDED);
     return;
   }
-  if (want_ < v1::Assignment::STOP && now >= lease_until_) {
+  frozen_ = now >= lease_until_ && world_.sabotage != Sabotage::kKeepersDoNotFreeze;
+  if ((frozen_ || want_ < v1::Assignment::STOP) && without_lease_.Expired(now)) {
     lease_expired_ = true;
     Stop(now);
+  }
+  if (frozen_) {
+    world_.any_task_was_frozen = true;
+    const bool hopeless = lease_expired_ || agent_gone_ || now >= stopped_at_ + kGrace;
+    if (hopeless || want_ >= v1::Assignment::KILL) Exit(137, true);
+    return;
   }
 
   if (want_ >= v1::Assignment::STOP) {
@@ -37,12 +52,12 @@ void Keeper::Tick(absl::Time now, bool network_works) {
     Enter(v1::TaskState::READY);
   } else if (phase == v1::TaskState::READY) {
     if (want_ == v1::Assignment::RUN) Enter(v1::TaskState::RUNNING);
-  } else if (world_.faults && !world_.mild && world_.Chance(0.002)) {
+  } else if (world_.faults && world_.scenario == Scenario::kChaos && world_.Chance(0.002)) {
     Exit(world_.Between(1, 2), false);
   } else if (assignment_.has_rank() && network_works) {
     Work();
   }
-  if (live()) world_.Check(attempt_ == world_.newest_started_attempt, "never two live attempts");
+  if (runs()) world_.Check(attempt_ == world_.newest_started_attempt, "never two live attempts");
 }
 
 void Keeper::Enter(v1::TaskState::Phase phase) {
@@ -102,7 +117,7 @@ void Keeper::Work() {
                    "a barrier waits for all");
       passed_ = true;
     });
-  } else if (world_.Chance(0.05)) {
+  } else if (world_.now() >= world_.work_ends_at && world_.Chance(0.05)) {
     Exit(0, false);
   }
 }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <string>
 
+#include "base/awake_timeout.h"
 #include "client/keeper/keeper.pb.h"
 #include "tests/unit/simulation/world.h"
 
@@ -20,20 +21,21 @@ class Keeper {
   ~Keeper() { world_.Drop(call_); }
 
   void Obey(const KeeperOrder& order, absl::Time now);
-  // Stops the task, as the keeper does by itself when its agent is gone.
-  void Stop(absl::Time now);
+  void AgentGone(absl::Time now);
   void Tick(absl::Time now, bool network_works);
 
   bool ended() const { return state_.phase() == v1::TaskState::ENDED; }
-  // Whether a process of init or of the command exists.
-  bool live() const {
-    return state_.phase() > v1::TaskState::PENDING && state_.phase() < v1::TaskState::FINALIZING;
-  }
+  // Whether a process of init or of the command exists, and is not frozen.
+  bool runs() const { return live() && !frozen_; }
 
   // The agent has yet to read these.
   std::deque<KeeperReport> reports;
 
  private:
+  bool live() const {
+    return state_.phase() > v1::TaskState::PENDING && state_.phase() < v1::TaskState::FINALIZING;
+  }
+  void Stop(absl::Time now);
   void Enter(v1::TaskState::Phase phase);
   void Exit(int code, bool induced);
   void Work();
@@ -45,7 +47,10 @@ class Keeper {
 
   v1::Assignment::Want want_ = v1::Assignment::RESERVE;
   absl::Time lease_until_ = absl::InfiniteFuture();
+  AwakeTimeout without_lease_;
   bool lease_expired_ = false;
+  bool frozen_ = false;
+  bool agent_gone_ = false;
   absl::Time stopped_at_ = absl::InfiniteFuture();
   // The task takes this long to stop.
   const absl::Duration stop_delay_ = kGrace * world_.Between(0, 1);

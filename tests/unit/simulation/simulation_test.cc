@@ -1,11 +1,13 @@
 // MUSTER_SEEDS=N runs more seeds, and MUSTER_SEED=S starts from another.
 #include "tests/unit/simulation/simulation.h"
 
+#include <array>
 #include <cstdlib>
 #include <iostream>
 #include <map>
 
 #include "glog/logging.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
 namespace muster::sim {
@@ -17,6 +19,15 @@ uint64_t Setting(const char* name, uint64_t otherwise) {
 }
 
 uint64_t seed = 0;
+
+Scenario ScenarioOfSeed() {
+  using enum Scenario;
+  constexpr std::array kMix = {kChaos,    kChaos,        kChaos,        kChaos,
+                               kChaos,    kChaos,        kChaos,        kDelays,
+                               kDelays,   kPartitions,   kPartitions,   kPartitions,
+                               kCutCable, kShortOutages, kServerCutOff, kPauses};
+  return kMix.at(seed % kMix.size());
+}
 
 // A core that finds its own state broken ends the process.
 __attribute__((noreturn)) void NameSeedAndAbort() {
@@ -30,7 +41,7 @@ TEST(Simulation, IsSafeUnderFaultsAndEndsOnceTheyStop) {
   const uint64_t seeds = Setting("MUSTER_SEEDS", 2000);
   std::map<std::string, uint64_t> endings;
   for (seed = first; seed < first + seeds; ++seed) {
-    const Outcome outcome = Simulate(seed);
+    const Outcome outcome = Simulate(seed, ScenarioOfSeed());
     ASSERT_TRUE(outcome.violation.empty())
         << outcome.violation << "\nto repeat it: MUSTER_SEED=" << seed << " MUSTER_SEEDS=1";
     const v1::Verdict& verdict = outcome.verdict;
@@ -49,6 +60,18 @@ TEST(Simulation, IsSafeUnderFaultsAndEndsOnceTheyStop) {
   for (const char* ending :
        {"succeeded", "succeeded in a later attempt", "TASK_FAILED", "HOST_LOST"}) {
     EXPECT_GT(endings[ending], seeds / 100) << ending;
+  }
+}
+
+TEST(Simulation, NoticesABrokenFence) {
+  for (const Sabotage sabotage :
+       {Sabotage::kKeepersDoNotFreeze, Sabotage::kWitnessesGoOnAnswering}) {
+    std::string violation;
+    for (seed = 1; seed <= 500 && violation.empty(); ++seed) {
+      violation = Simulate(seed, Scenario::kPartitions, sabotage).violation;
+    }
+    EXPECT_THAT(violation, testing::AnyOf(testing::StartsWith("never two live attempts"),
+                                          testing::StartsWith("the server assigns a slot only")));
   }
 }
 

@@ -10,18 +10,27 @@
 
 #include "client/agent/plan.pb.h"
 #include "tests/unit/core/test_server.h"
+#include "tests/unit/simulation/network.h"
+#include "tests/unit/simulation/simulation.h"
 
 namespace muster::sim {
 
 inline constexpr absl::Duration kTick = absl::Milliseconds(100);
 inline constexpr absl::Duration kGrace = absl::Seconds(1);
-inline constexpr absl::Duration kWindow = absl::Seconds(6);
+inline constexpr absl::Duration kHeartbeatTimeout = absl::Seconds(3);
+inline constexpr absl::Duration kWindow = absl::Seconds(12);
 
 // What the simulated parts share, and the checks on what they see.
 struct World {
-  explicit World(uint64_t seed) : random(seed) {}
+  World(uint64_t seed, Scenario scenario, Sabotage sabotage)
+      : random(seed), scenario(scenario), sabotage(sabotage) {}
 
-  absl::Time now() const { return server.now(); }
+  absl::Time now() const { return time; }
+  void Tick() {
+    time += kTick;
+    if (!server.up() || server_runs()) server.SetTime(time);
+  }
+  bool server_runs() const { return server.up() && time >= server_paused_until; }
 
   bool Chance(double probability) {
     return std::generate_canonical<double, 32>(random) < probability;
@@ -49,7 +58,7 @@ struct World {
   template <typename Request>
   void Retry(CallId& call, const Request& request, std::function<void(const Reply&)> receiver) {
     if (IsOpen(call) && faults && Chance(0.05)) Drop(call);
-    if (IsOpen(call) || !server.up()) return;
+    if (IsOpen(call) || !server_runs()) return;
     call = Open([this, receiver = std::move(receiver)](const Reply& reply) {
       if (!faults || !Chance(0.2)) receiver(reply);
     });
@@ -57,11 +66,18 @@ struct World {
   }
 
   std::mt19937_64 random;
+  const Scenario scenario;
+  const Sabotage sabotage;
   // The server is that of `muster run`: a launcher creates the job, and nothing is durable.
   const bool embedded = Chance(0.35);
-  // Every fault is shorter than the time-outs, so the job must succeed.
-  const bool mild = Chance(0.25);
+  // The job must outlast every fault, with no restart.
+  const bool mild = scenario >= Scenario::kDelays;
   TestServer server{!embedded};
+  absl::Time time = server.now();
+  absl::Time server_paused_until;
+  Network network{*this};
+  // No task succeeds before this time.
+  absl::Time work_ends_at;
   // Whether messages are delayed and lost just now.
   bool faults = true;
   // What every agent is given, and what it registers with, less its own id and offer.
@@ -80,6 +96,7 @@ struct World {
   };
   std::map<int, AttemptSeen> attempts;
   int newest_started_attempt = 0;
+  bool any_task_was_frozen = false;
   // The verdict as the first agent received it.
   std::optional<v1::Verdict> verdict;
   std::string violation;

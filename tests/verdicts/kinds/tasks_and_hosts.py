@@ -50,7 +50,7 @@ KINDS = [
         [r"(?i)\b(all|every)\b.*\bhosts?\b"],
         guilty=nobody,
         sizes=TRIO,
-        options=HEARTBEAT,
+        options=[*HEARTBEAT, "--reconnect-window=8s"],
         cluster=True,
         interfere=cut_off_launcher,
     ),

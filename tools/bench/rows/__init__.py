@@ -10,7 +10,19 @@ from rows import (
     rendezvous,
     start,
     stored_logs,
+    takeover,
 )
 
-_GROUPS = (start, output, failure, inside, footprint, rendezvous, calls, stored_logs, many_jobs)
+_GROUPS = (
+    start,
+    output,
+    failure,
+    takeover,
+    inside,
+    footprint,
+    rendezvous,
+    calls,
+    stored_logs,
+    many_jobs,
+)
 ROWS = {name: row for group in _GROUPS for name, row in group.ROWS.items()}

@@ -1,0 +1,41 @@
+#include "service/core/lifecycle/stall_watch.h"
+
+#include <algorithm>
+
+namespace muster {
+
+void StallWatch::Start() {
+  if (context_.job.policy().stall_timeout_s() == 0) return;
+  Restart();
+  Check();
+}
+
+void StallWatch::NoteOutput(const Task& task) {
+  if (!attempt_.IsSidecar(task)) Restart();
+}
+
+void StallWatch::Restart() {
+  quiet_since_ = context_.now();
+  quiet_.Start(quiet_since_, absl::Seconds(context_.job.policy().stall_timeout_s()));
+}
+
+bool StallWatch::MayHaveMissedOutput() const {
+  return std::ranges::any_of(roster_.members(), [this](const Member& member) {
+    const bool has_open_task = std::ranges::any_of(
+        attempt_.TasksOn(member),
+        [this](const Task* task) { return !attempt_.IsSidecar(*task) && !task->closed(); });
+    return has_open_task && (roster_.IsOverdue(member) || member.back_at > quiet_since_);
+  });
+}
+
+void StallWatch::Check() {
+  if (MayHaveMissedOutput()) Restart();
+  if (quiet_.Expired(context_.now())) {
+    stalled_ = true;
+    context_.RequestStep();
+  } else {
+    timer_.Set(quiet_.next_check(), [this] { Check(); });
+  }
+}
+
+}  // namespace muster

@@ -1,0 +1,116 @@
+"""Pauses of a server or of a whole job, and servers that no longer have their job."""
+
+import re
+import signal
+import time
+
+import pytest
+
+from harness import wait_until
+
+PRINTER = "echo up; until [ -e over ]; do echo step; sleep 0.1; done"
+
+
+def pause(processes, seconds):
+    for proc in processes:
+        proc.kill(signal.SIGSTOP)
+    time.sleep(seconds)
+    for proc in processes:
+        proc.kill(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("standing", [False, True], ids=["embedded", "standing"])
+def test_a_whole_job_is_paused_for_longer_than_every_timeout(muster, sandbox, standing):
+    ticket = ("--ticket", muster.serve().ticket) if standing else ()
+    limits = ("--heartbeat-timeout", 2, "--reconnect-window", 3, "--stall-timeout", 3, "--grace", 1)
+    run = muster.start("run", *ticket, "-n", 2, *limits, "sh", "-c", PRINTER)
+    run.wait_for(r"\] up", 2)
+    pause(sandbox.processes(), 5)
+    run.wait_for(r"\] step", run.out.count("] step") + 20)
+    sandbox.write("over", "")
+    run.wait()
+
+
+@pytest.mark.parametrize("fault", ["paused", "killed"])
+def test_a_server_that_is_away_is_not_taken_for_a_stall(server, sandbox, fault):
+    join = server.join("j", "-n", 1, "--stall-timeout", 2, "sh", "-c", PRINTER)
+    join.wait_for(r"\] up")
+    if fault == "paused":
+        pause([proc for proc in sandbox.processes() if proc.pid == server.process.pid], 3)
+    else:
+        server.kill()
+        time.sleep(3)
+        server.up()
+    back_at = server.status()["now_at"]
+    server.wait_status(lambda status: status["now_at"] > back_at + 3)
+    sandbox.write("over", "")
+    join.wait()
+
+
+def test_a_host_that_wakes_after_a_takeover_saves_no_checkpoint(server, sandbox):
+    task = f"trap 'touch stopped.$MUSTER_ATTEMPT; exit' TERM; {PRINTER}"
+    options = ("-n", 1, "--max-restarts", 1, "--heartbeat-timeout", 2, "--reconnect-window", "1h")
+    first = server.join("j", *options, "sh", "-c", task)
+    first.wait_for(r"\] up")
+    host = [proc for proc in sandbox.processes() if first.pid in (proc.pid, proc.parent)]
+    (stale,) = (proc for proc in sandbox.processes() if proc.parent in {p.pid for p in host[1:]})
+    spare = server.join("j", *options, "sh", "-c", task)
+    heard_at = server.wait_status(lambda status: len(status["hosts"]) == 2)["now_at"]
+    server.wait_status(lambda status: status["hosts"][0]["last_heard_at"] > heard_at + 0.5)
+    for proc in (*host, stale):
+        proc.kill(signal.SIGSTOP)
+    spare.wait_for(r"\] up")
+    for proc in (*host, stale):
+        proc.kill(signal.SIGCONT)
+    wait_until(lambda: stale not in sandbox.processes(), "the stale task to be killed")
+    sandbox.write("over", "")
+    spare.wait()
+    first.wait()
+    assert not (sandbox.cwd / "stopped.0").exists()
+
+
+@pytest.mark.parametrize("fault", ["removed", "database moved"])
+def test_an_agent_whose_job_is_gone_is_refused_and_stops_its_tasks(server, sandbox, fault):
+    options = ("--heartbeat-timeout", 2, "--finalizer", "touch finalized")
+    join = server.join("j", "-n", 1, *options, "sh", "-c", PRINTER)
+    join.wait_for(r"\] up")
+    join.signal(signal.SIGSTOP)
+    if fault == "removed":
+        server.wait_status(lambda status: status["phase"] == "ENDED")
+        server("rm", "j")
+    server.kill()
+    if fault == "database moved":
+        for file in server.directory.glob("state.db*"):
+            file.unlink()
+    server.up()
+    join.signal(signal.SIGCONT)
+    # The old server's verdict may have reached the agent's socket.
+    expected = "no longer has job j" + ("|lost host" if fault == "removed" else "")
+    assert re.search(expected, join.wait(125).err)
+    assert (sandbox.cwd / "finalized").exists()
+    assert not server.jobs()
+
+
+def test_a_ticket_for_an_id_starts_no_job_once_that_is_removed(server, sandbox):
+    server.join("j", "-n", 1, "true").wait()
+    job = server.status()["id"]
+    server("ticket", "--job", job, "-o", "narrow")
+    server("rm", job)
+    holder = server.with_env(MUSTER_TICKET="narrow")
+    for command in (("join", "--job", job), ("run", "--ticket", "narrow", "--name", job)):
+        assert "starts none" in holder(*command, "-n", 1, "touch", "ran", code=125).err
+    assert not (sandbox.cwd / "ran").exists()
+    assert not server.jobs()
+
+
+def test_status_says_what_is_unknown_after_the_server_was_killed(server, sandbox):
+    join = server.join("j", "-n", 2, "--per-host", 2, "sh", "-c", PRINTER)
+    join.wait_for(r"\] up", 2)
+    (stored,) = server.directory.glob("jobs/*/status")
+    first = stored.read_bytes()
+    wait_until(lambda: stored.read_bytes() != first, "a stored status with tasks")
+    server.kill()
+    shown = server.owner("status").out
+    assert "2 unknown" in shown
+    assert re.search(r"last stored this status \S+ ago", shown)
+    assert "running" not in shown
