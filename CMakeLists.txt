@@ -27,6 +27,7 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Page.cmake)
 
 add_subdirectory(base)
 add_subdirectory(proto)

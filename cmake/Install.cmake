@@ -21,14 +21,15 @@ muster_install_output(fish/vendor_completions.d muster.fish completion fish)
 muster_install_output(zsh/site-functions _muster completion zsh)
 muster_install_output(zsh/vendor-completions _muster completion zsh)
 install(FILES LICENSE NOTICE TYPE DOC COMPONENT runtime)
-install(DIRECTORY docs/ deploy/kubernetes deploy/slurm deploy/systemd TYPE DOC COMPONENT runtime
-  USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY docs/ deploy/kubernetes deploy/prometheus deploy/slurm deploy/systemd
+  TYPE DOC COMPONENT runtime USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY proto/muster DESTINATION ${CMAKE_INSTALL_DATADIR}/muster/proto COMPONENT runtime)
 
 # The terms of the libraries that NOTICE lists, as Debian records them.
 foreach(package libabsl-dev libc-ares-dev libc6-dev libgflags-dev libgoogle-glog-dev
     libgrpc-dev liblzma-dev libprotobuf-dev libre2-dev libsqlite3-dev libssl-dev libunwind-dev
-    libbz2-dev libdw-dev libelf-dev libxxhash-dev libyaml-cpp-dev libzstd-dev zlib1g-dev)
+    libbz2-dev libdw-dev libelf-dev libxxhash-dev libyaml-cpp-dev libzstd-dev zlib1g-dev
+    libevent-dev node-chart.js node-react)
   install(FILES /usr/share/doc/${package}/copyright RENAME ${package} OPTIONAL
     DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses COMPONENT runtime)
 endforeach()

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# lint.sh [CHECK...]: runs all the checks, or those named: format python shell tidy.
+# lint.sh [CHECK...]: runs all the checks, or those named: format python page shell tidy.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 build=${MUSTER_BUILD:-build}
@@ -28,6 +28,15 @@ check_python() {
   return $status
 }
 
+# The page's libraries, and their types, are Debian's.
+check_page() {
+  local bin status=0 page=tools/cli/dashboard/page
+  bin=$(tools/environment.sh biome)/bin && tools/packages.sh build || return
+  (cd $page && "$bin/biome" ci --error-on-warnings --colors off) || status=1
+  tsc --project $page || status=1
+  return $status
+}
+
 check_shell() {
   on_files '*.sh' '*.sbatch' .ci/run -- shellcheck
 }
@@ -40,7 +49,7 @@ check_tidy() {
 }
 
 tools/packages.sh lint
-(($#)) || set -- format python shell tidy
+(($#)) || set -- format python page shell tidy
 failed=()
 for check; do
   start=$SECONDS

@@ -6,17 +6,20 @@ declare -A groups=(
   [build]='g++ cmake ninja-build pkg-config lld grpc-proto libgrpc++-dev protobuf-compiler
            libprotobuf-dev libabsl-dev libgoogle-glog-dev libyaml-cpp-dev
            libsqlite3-dev libssl-dev libre2-dev libc-ares-dev zlib1g-dev liblzma-dev libxxhash-dev
-           libdw-dev libbz2-dev libzstd-dev libgtest-dev libgmock-dev'
+           libdw-dev libbz2-dev libzstd-dev libgtest-dev libgmock-dev
+           libevent-dev esbuild node-react node-react-dom node-chart.js'
   [demo]='python3'
   [test]='python3-pytest python3-pytest-timeout python3-pytest-xdist python3-grpcio
           python3-protobuf python3-pyte python3-yaml python3-jsonschema protobuf-compiler-grpc
           procps iproute2 git python3-pip python3-setuptools python3-wheel groff-base zsh fish
           python3-dev'
   [cluster]='nftables openssh-client openssh-server tcsh'
-  [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich libmpich-dev systemd openssl pdsh'
+  [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich libmpich-dev systemd openssl pdsh
+             prometheus'
+  [browser]='chromium chromium-driver python3-selenium fonts-dejavu-core'
   [bench]='mpich libmpich-dev openmpi-bin pdsh clustershell time'
   [yama]='qemu-system-x86 busybox-static cpio python3'
-  [lint]='clang-format clang-tidy shellcheck git'
+  [lint]='clang-format clang-tidy shellcheck git node-typescript node-csstype node-prop-types'
   [sanitize]='clang libclang-rt-dev llvm'
   [ci]='ccache'
 )
@@ -45,12 +48,18 @@ for name in "${wanted[@]}"; do
 done
 ((${#missing[@]})) || exit 0
 
-apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+as_root=()
 if ((EUID != 0)); then
   command -v sudo >/dev/null || fail "there is no sudo. As root, run: apt-get install ${missing[*]}"
-  apt=(sudo "${apt[@]}")
+  as_root=(sudo)
 fi
+apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
 echo "Installing ${missing[*]}" >&2
 # One stale third-party source fails the update, and need not fail the installation.
 "${apt[@]}" update || true
 "${apt[@]}" install --no-install-recommends "${missing[@]}" >/dev/null
+
+# The tests run their own Prometheus, and Debian's service would listen on every address.
+if [[ " ${missing[*]} " == *' prometheus '* && -d /run/systemd/system ]]; then
+  "${as_root[@]}" systemctl disable --now prometheus
+fi

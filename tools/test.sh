@@ -16,7 +16,7 @@ case "$*" in
 esac
 
 if $all; then
-  tools/packages.sh build test cluster interop
+  tools/packages.sh build test cluster interop browser
   tools/environment.sh torch tensorflow kubernetes mpich openmpi py-spy wrappers \
     python3.{9,10,11,12,13,14,14t} >/dev/null
 else

@@ -25,22 +25,6 @@ constexpr int kFewestTaskRows = 4;
 constexpr size_t kMostListed = 6;
 constexpr int kMostNotices = 3;
 
-std::string FormatElapsed(double from_at, double to_at) {
-  return HumanDuration(absl::Seconds(std::max(to_at - from_at, 0.0)));
-}
-
-Cell JobState(const v1::JobStatus& job) {
-  const auto lower = [](const std::string& name) { return absl::AsciiStrToLower(name); };
-  if (job.waits_for_resources()) return {"waiting", Tone::kWarning};
-  if (!job.has_verdict()) return {lower(v1::JobStatus::Phase_Name(job.phase())), Tone::kStrong};
-  const v1::Verdict::Result result = job.verdict().result();
-  if (job.policy().dry_run() && result == v1::Verdict::SUCCEEDED) return "dry run";
-  return {lower(v1::Verdict::Result_Name(result)), result == v1::Verdict::SUCCEEDED ? Tone::kGood
-                                                   : result == v1::Verdict::FAILED
-                                                       ? Tone::kBad
-                                                       : Tone::kWarning};
-}
-
 std::string TasksLine(const v1::JobStatus& job) {
   if (job.tasks().empty()) return absl::StrCat("roles: ", DescribeShape(job.shape()), "\n");
   std::set<int> hosts;
@@ -163,6 +147,34 @@ int TaskRowsFor(const StatusView& view, const Style& style, absl::string_view he
 
 }  // namespace
 
+std::string FormatElapsed(double from_at, double to_at) {
+  return HumanDuration(absl::Seconds(std::max(to_at - from_at, 0.0)));
+}
+
+Cell JobState(const v1::JobStatus& job) {
+  const auto lower = [](const std::string& name) { return absl::AsciiStrToLower(name); };
+  if (job.waits_for_resources()) return {"waiting", Tone::kWarning};
+  if (!job.has_verdict()) return {lower(v1::JobStatus::Phase_Name(job.phase())), Tone::kStrong};
+  const v1::Verdict::Result result = job.verdict().result();
+  if (job.policy().dry_run() && result == v1::Verdict::SUCCEEDED) return "dry run";
+  return {lower(v1::Verdict::Result_Name(result)), result == v1::Verdict::SUCCEEDED ? Tone::kGood
+                                                   : result == v1::Verdict::FAILED
+                                                       ? Tone::kBad
+                                                       : Tone::kWarning};
+}
+
+std::string JobDuration(const v1::JobStatus& job) {
+  return FormatElapsed(job.created_at(), job.has_verdict() ? job.ended_at() : job.now_at());
+}
+
+std::string JobNote(const v1::JobStatus& job) {
+  if (job.has_hang()) return HangLine(job);
+  if (job.verdict().result() == v1::Verdict::SUCCEEDED) return "";
+  return OneLine(job.has_verdict() ? job.verdict().summary() : job.waiting_for());
+}
+
+std::string FormatHostLines(const v1::JobStatus& job) { return HostLines(job, Style()); }
+
 std::string JobTitle(const v1::JobStatus& job) {
   if (job.name().empty() || job.name() == job.id()) return absl::StrCat("job ", job.id());
   return absl::StrCat("job ", job.name(), " (", job.id(), ")");
@@ -203,8 +215,8 @@ std::string FormatJobLine(const v1::JobStatus& job, const Style& style) {
   return line + "\n";
 }
 
-std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const Style& style) {
-  std::string text = FormatJobLine(job, style) + TasksLine(job) + view.record;
+std::string FormatWaitLines(const v1::JobStatus& job, const Style& style) {
+  std::string text;
   if (!job.waiting_for().empty()) {
     absl::StrAppend(&text, style.Paint(Tone::kWarning, OneLine(job.waiting_for())), "\n");
   }
@@ -212,7 +224,12 @@ std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const
     absl::StrAppend(&text, "restarts in ", FormatElapsed(job.now_at(), job.restart_at()), "\n");
   }
   if (job.has_hang()) absl::StrAppend(&text, style.Paint(Tone::kBad, HangLine(job)), "\n");
-  absl::StrAppend(&text, OutageLines(job, style), HostLines(job, style), AddressLines(job),
+  return text + OutageLines(job, style);
+}
+
+std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const Style& style) {
+  std::string text = FormatJobLine(job, style) + TasksLine(job) + view.record;
+  absl::StrAppend(&text, FormatWaitLines(job, style), HostLines(job, style), AddressLines(job),
                   NoticeLines(job));
   text += FormatTimeAccount(job, view.all, style);
   const std::string table = FormatTaskTable(job, view.tasks, TaskRowsFor(view, style, text), style);
@@ -232,17 +249,13 @@ std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& styl
   const int command_width = style.columns > 0 ? std::max(style.columns / 4, 20) : 80;
   const absl::TimeZone zone = absl::LocalTimeZone();
   for (const v1::JobStatus& job : jobs) {
-    const bool succeeded = job.verdict().result() == v1::Verdict::SUCCEEDED;
-    std::string note = job.has_verdict() ? job.verdict().summary() : job.waiting_for();
-    if (job.has_hang()) note = HangLine(job);
     const auto command = commands.find(job.id());
     table.Add({job.id(), job.name(), JobState(job), job.user(),
                Shorten(OneLine(job.host_list()), 32), absl::StrCat(job.tasks_wanted()),
                absl::FormatTime("%Y-%m-%d %H:%M", FromSeconds(job.created_at()), zone),
-               FormatElapsed(job.created_at(), job.has_verdict() ? job.ended_at() : job.now_at()),
-               job.restarts() == 0 ? "" : absl::StrCat(job.restarts()),
+               JobDuration(job), job.restarts() == 0 ? "" : absl::StrCat(job.restarts()),
                command == commands.end() ? "" : Shorten(OneLine(command->second), command_width),
-               succeeded ? "" : Shorten(OneLine(note), 80)});
+               Shorten(JobNote(job), 80)});
   }
   return table.Format(style);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/report/style.h"
+#include "client/report/table.h"
 #include "client/report/verdict.h"
 #include "muster/v1/job.pb.h"
 #include "proto/tasks.h"
@@ -32,6 +33,18 @@ std::string FormatStatus(const v1::JobStatus& job, const StatusView& view, const
 std::string FormatJobLine(const v1::JobStatus& job, const Style& style = {});
 // Returns a title such as "job resnet (3fa2c1d07b11)".
 std::string JobTitle(const v1::JobStatus& job);
+
+// Returns the time between two of a status's moments, which is never negative.
+std::string FormatElapsed(double from_at, double to_at);
+// These three are cells of FormatJobs(). The note says why the job failed, hangs or waits.
+Cell JobState(const v1::JobStatus& job);
+std::string JobDuration(const v1::JobStatus& job);
+std::string JobNote(const v1::JobStatus& job);
+// Returns the lines of FormatStatus() about what holds the job up: missing tasks, a back-off, a
+// hang or an outage.
+std::string FormatWaitLines(const v1::JobStatus& job, const Style& style = {});
+// Returns the lines of FormatStatus() about hosts that are not at work, each as "label: text".
+std::string FormatHostLines(const v1::JobStatus& job);
 
 // Returns a table with a row for each job. `commands` has those that are known, by the job's id.
 std::string FormatJobs(const std::vector<v1::JobStatus>& jobs, const Style& style = {},

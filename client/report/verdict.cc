@@ -281,6 +281,15 @@ std::string FormatAttempt(const v1::Verdict& verdict, JobReference reference, co
                       stacks.empty() ? "" : "\n", stacks);
 }
 
+std::string FormatTaskError(const v1::TaskStatus& task, const Style& style) {
+  const v1::Exit& exit = task.state().exit();
+  if (exit.code() != 0 && !exit.induced()) {
+    return QuoteErrorOutput(task.task(), exit, kEveryQuotedRow, style);
+  }
+  return QuoteError("first error of " + TaskName(task.task()), ErrorOf(task), kEveryQuotedRow,
+                    style);
+}
+
 void PrintVerdict(const v1::Verdict& verdict, const JobReference& reference) {
   LOG_IF_ERROR(
       WriteAll(STDERR_FILENO, FormatVerdict(verdict, reference, Style::Of(STDERR_FILENO))));

@@ -27,6 +27,9 @@ std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& refere
 std::string FormatAttempt(const v1::Verdict& verdict, JobReference reference,
                           const Style& style = {});
 
+// Returns the whole of the task's first error, or of its last words if it failed without one.
+std::string FormatTaskError(const v1::TaskStatus& task, const Style& style = {});
+
 // Writes FormatVerdict() to stderr, in stderr's style.
 void PrintVerdict(const v1::Verdict& verdict, const JobReference& reference);
 

@@ -10,6 +10,7 @@ import shutil
 import pytest
 
 from harness import REPOSITORY
+from harness.dashboard import Dashboard
 from harness.gpus import fake_gpus
 
 FILES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
@@ -107,6 +108,12 @@ def test_a_servers_options_are_accepted(muster, call):
     assert "'last' is not HOST:PORT" in muster(*call, "--listen", "last", code=2).err
 
 
+@each_call("dashboard")
+def test_a_dashboard(muster, call):
+    # A later option wins, so this takes no fixed port.
+    assert Dashboard(muster, *call[1:], "--port", 0).metrics()["up"] == 1
+
+
 @each_call("broadcast", "wait", "barrier")
 def test_a_command_for_tasks(server, call):
     keys = [key for key in call[1:] if call[0] == "wait" and not key.startswith("-")]
@@ -116,7 +123,7 @@ def test_a_command_for_tasks(server, call):
     start_job(server, call, *roles, "-n", 1, "sh", "-c", script).wait()
 
 
-@each_call("logs", "status", "stacks", "jobs", "spec", "ticket", "stop", "signal", "rm")
+@each_call("logs", "status", "stacks", "report", "jobs", "spec", "ticket", "stop", "signal", "rm")
 def test_a_command_for_operators(server, sandbox, call):
     for name in ("t", "watch.ticket"):
         shutil.copy(server.ticket, sandbox.cwd / name)

@@ -27,6 +27,7 @@ for index, gpu in enumerate(json.load(open(directory + "/gpus.json"))):
             "index": index, "uuid": gpu["uuid"], "name": "NVIDIA H100 80GB HBM3", "pstate": "P0",
             "memory.used": f"{gpu['used_mib']} MiB", "memory.total": "81559 MiB",
             "mig.mode.current": "Disabled", "display_active": "Disabled",
+            "utilization.gpu": f"{gpu.get('percent', 0)} %",
         }]
     elif query == "--query-compute-apps" and gpu["pid"]:
         rows = [{"gpu_uuid": gpu["uuid"], "pid": gpu["pid"], "process_name": "python"}]
@@ -53,7 +54,7 @@ def fake_gpus(sandbox: Sandbox, count: int, busy: Mapping[int, int] | None = Non
 
 
 def change_gpu(sandbox: Sandbox, index: int, **state: object) -> None:
-    """Sets a GPU's `pid` (or None), `used_mib` or `lost`."""
+    """Sets a GPU's `pid` (or None), `used_mib`, `percent` or `lost`."""
     path = sandbox.cwd / _STATE
     gpus = json.loads(path.read_text())
     gpus[index] |= state

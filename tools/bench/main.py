@@ -58,7 +58,7 @@ def script(name: str, *args: str, stdout: Any = sys.stderr) -> str:
 def prepare(setup: bool) -> Tools:
     """Installs and builds as the user, then becomes root, which the test cluster needs."""
     if setup:
-        script("packages.sh", "cluster", "bench")
+        script("packages.sh", "cluster", "bench", "browser")
         script("environment.sh", "torch", "py-spy")
         script("build.sh", *PROGRAMS)
     torch = Path(script("environment.sh", "--find", "torch", stdout=subprocess.PIPE).strip())

@@ -13,9 +13,9 @@ std::vector<const CommandEntry*>& AllCommands() {
 // A command that is not named here comes last.
 ptrdiff_t PlaceInHelp(const CommandEntry* command) {
   static constexpr absl::string_view kOrder[] = {
-      "run",  "rerun", "serve",     "join",   "ticket",  "doctor",    "hosts",
-      "exec", "logs",  "status",    "stacks", "jobs",    "stop",      "signal",
-      "rm",   "spec",  "broadcast", "wait",   "barrier", "completion"};
+      "run",  "rerun",  "serve",     "join", "ticket",    "doctor",    "hosts", "exec",
+      "logs", "status", "stacks",    "jobs", "dashboard", "report",    "stop",  "signal",
+      "rm",   "spec",   "broadcast", "wait", "barrier",   "completion"};
   return std::ranges::find(kOrder, absl::string_view(command->name)) - kOrder;
 }
 

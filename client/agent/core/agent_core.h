@@ -62,6 +62,8 @@ class AgentCore {
   void ProgressChanged(int slot, bool no_progress, const v1::WaitHistory& history) {
     SlotAt(slot).ProgressChanged(no_progress, history);
   }
+  // `use` is null if it is not known.
+  void GpuUseMeasured(int slot, const v1::GpuUse* use) { SlotAt(slot).GpuUseMeasured(use); }
   // `error` is as TaskState.uncaught_error.
   void TaskLingers(int slot, v1::TaskError error) { SlotAt(slot).Lingers(std::move(error)); }
   void ProbeAnswered(v1::ProbeAnswer answer) { reporter_.AnswerProbe(std::move(answer)); }

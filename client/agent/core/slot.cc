@@ -109,6 +109,13 @@ void Slot::ProgressChanged(bool no_progress, const v1::WaitHistory& history) {
   *state_.mutable_wait_history() = history;
 }
 
+void Slot::GpuUseMeasured(const v1::GpuUse* use) {
+  if (state_.phase() != v1::TaskState::RUNNING || (use == nullptr && !state_.has_gpu_use())) return;
+  RaiseUrgency(state_.has_gpu_use() ? Urgency::kWithHeartbeat : Urgency::kSoon);
+  state_.clear_gpu_use();
+  if (use != nullptr) *state_.mutable_gpu_use() = *use;
+}
+
 void Slot::Lingers(v1::TaskError error) {
   if (state_.phase() != v1::TaskState::RUNNING || want_ >= v1::Assignment::STOP) return;
   *state_.mutable_uncaught_error() = std::move(error);
@@ -209,6 +216,7 @@ void Slot::Enter(v1::TaskState::Phase phase) {
     state_.set_exited_s(elapsed_s);
     state_.clear_no_progress();
     state_.clear_wait_history();
+    state_.clear_gpu_use();
     state_.clear_uncaught_error();
   }
   if (phase == v1::TaskState::ENDED) {

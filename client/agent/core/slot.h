@@ -57,6 +57,7 @@ class Slot {
   void KeeperLost(const std::string& how, std::string stderr_tail);
   void OrphansKilled(const std::string& survivors);
   void ProgressChanged(bool no_progress, const v1::WaitHistory& history);
+  void GpuUseMeasured(const v1::GpuUse* use);
   void Lingers(v1::TaskError error);
   void Printed() { has_printed_ = true; }
   void OutputEnded(int streams);

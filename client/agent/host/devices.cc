@@ -62,6 +62,17 @@ bool Devices::IsAssigned(const Gpu& gpu, const v1::Placement& placement) const {
   });
 }
 
+std::vector<std::string> Devices::UuidsOf(const v1::Assignment& task) const {
+  std::vector<std::string> uuids;
+  for (const Gpu& gpu : gpus_) {
+    if (std::ranges::count(task.devices(), gpu.device.id()) > 0) uuids.push_back(gpu.uuid);
+  }
+  if (uuids.empty() && holds_all_gpus_ && task.has_rank() && task.local_rank() < count()) {
+    uuids.push_back(gpus_[task.local_rank()].uuid);
+  }
+  return uuids;
+}
+
 std::map<std::string, std::string> Devices::MaskEntries() const {
   std::map<std::string, std::string> entries;
   for (const Gpu& gpu : gpus_) {

@@ -36,6 +36,9 @@ class Devices {
   std::set<std::string> LockedByOthers() const;
   // For each GPU whose id CUDA might take for another GPU, returns what a mask must hold instead.
   std::map<std::string, std::string> MaskEntries() const;
+  // Returns the UUIDs of the GPUs that are the task's. Where the job holds them all, that is the
+  // one which its local rank numbers.
+  std::vector<std::string> UuidsOf(const v1::Assignment& task) const;
   // These return a clause for each GPU that is unusable, and for each that a process is using.
   std::vector<std::string> DescribeUnusable() const { return Describe(/*unusable=*/true); }
   std::vector<std::string> DescribeInUse() const { return Describe(/*unusable=*/false); }

@@ -224,6 +224,28 @@ absl::StatusOr<std::vector<Gpu>> ListGpus(const char* visible) {
   return ParseGpus(*gpus, processes, visible);
 }
 
+absl::StatusOr<std::map<std::string, v1::GpuUse>> MeasureGpus() {
+  ASSIGN_OR_RETURN(const std::string text,
+                   QueryNvidiaSmi("--query-gpu=uuid,utilization.gpu,memory.used"));
+  std::map<std::string, v1::GpuUse> uses;
+  for (const GpuRow& row : CsvRows(text, 3)) {
+    int percent = 0;
+    if (!absl::SimpleAtoi(absl::StripSuffix(row[1], "%"), &percent)) continue;
+    uses[row[0]].set_percent(static_cast<float>(percent));
+    uses[row[0]].set_memory(BytesInCell(row[2]));
+  }
+  return uses;
+}
+
+absl::StatusOr<std::map<std::string, std::vector<int>>> ListGpuProcessIds() {
+  ASSIGN_OR_RETURN(const std::string text, QueryNvidiaSmi("--query-compute-apps=gpu_uuid,pid"));
+  std::map<std::string, std::vector<int>> pids;
+  for (const GpuRow& row : CsvRows(text, 2)) {
+    if (int pid = 0; absl::SimpleAtoi(row[1], &pid)) pids[row[0]].push_back(pid);
+  }
+  return pids;
+}
+
 absl::Status CheckForUnlistedGpus() {
   if (IsOnPath("nvidia-smi")) return absl::OkStatus();
   if (access("/dev/nvidiactl", F_OK) == 0) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -51,6 +52,12 @@ absl::StatusOr<std::vector<Gpu>> ListGpus(const char* visible);
 // Does the same from the CSV output, without header, of the two queries.
 absl::StatusOr<std::vector<Gpu>> ParseGpus(absl::string_view gpus, absl::string_view processes,
                                            const char* visible);
+
+// These two block as ListGpus() does, and fail with NOT_FOUND on a host without nvidia-smi. Their
+// keys are the GPUs' UUIDs. The first leaves out a GPU that does not tell its use, as under MIG.
+// The second gives the ids of compute processes as the driver knows them, outside any container.
+absl::StatusOr<std::map<std::string, v1::GpuUse>> MeasureGpus();
+absl::StatusOr<std::map<std::string, std::vector<int>>> ListGpuProcessIds();
 
 // Says what to do on a host that seems to have GPUs which ListGpus() cannot find. Otherwise OK.
 absl::Status CheckForUnlistedGpus();

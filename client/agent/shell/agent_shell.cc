@@ -171,6 +171,7 @@ void AgentShell::Apply(AgentEffects effects) {
   }
   for (const int slot : effects.end_output) {
     watcher_.Forget(slot);
+    gpu_meter_.Forget(slot);
     CoreForEvent().OutputEnded(slot, keepers_[slot].EndOutput());
   }
   for (const v1::Probe& probe : effects.probes) watcher_.Probe(probe);
@@ -220,6 +221,7 @@ absl::Status AgentShell::StartTask(const v1::Assignment& assignment, KeeperOrder
   KeeperLink& keeper = keepers_[assignment.slot()];
   RETURN_IF_ERROR(keeper.Start(std::move(order), std::move(task), context,
                                assignment.reads_stdin() ? input_.TaskEnd() : -1));
+  gpu_meter_.Watch(assignment.slot(), {keeper.keeper_pid(), host_->devices.UuidsOf(assignment)});
   watcher_.Watch({.slot = assignment.slot(),
                   .name = TaskName(assignment.task()),
                   .ranked = assignment.has_rank(),

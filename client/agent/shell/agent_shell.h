@@ -14,6 +14,7 @@
 #include "client/agent/output/task_output.h"
 #include "client/agent/shell/control_stream.h"
 #include "client/agent/shell/device_watch.h"
+#include "client/agent/shell/gpu_meter.h"
 #include "client/agent/shell/input_feed.h"
 #include "client/agent/shell/keeper_link.h"
 #include "client/agent/shell/suspension.h"
@@ -74,6 +75,7 @@ class AgentShell {
   InputFeed input_;
   PmiServer pmi_;
   TaskWatcher watcher_;
+  GpuMeter gpu_meter_{loop_, core_access_};
   // There is one for each slot.
   std::deque<KeeperLink> keepers_;
 };

@@ -2,6 +2,7 @@
 
 from rows import (
     calls,
+    dashboard,
     failure,
     footprint,
     inside,
@@ -24,5 +25,6 @@ _GROUPS = (
     calls,
     stored_logs,
     many_jobs,
+    dashboard,
 )
 ROWS = {name: row for group in _GROUPS for name, row in group.ROWS.items()}

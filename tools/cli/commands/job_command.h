@@ -35,16 +35,6 @@ class JobCommand : public Command {
             Store(timeout_, ParseDuration)};
   }
 
-  // Returns call(job.client). An embedded server ends with its job, so if it has gone, the call is
-  // made once more on the job as it ended.
-  template <typename Call>
-  auto CallOrReadEnded(LocatedJob& job, Call call) const -> decltype(call(job.client)) {
-    auto answer = call(job.client);
-    if (!absl::IsUnavailable(answer.status()) || !job.HasEmbeddedServer()) return answer;
-    ASSIGN_OR_RETURN(job, locator_.Find(job.client.caller().job));
-    return call(job.client);
-  }
-
   Locator locator_;
   // The job's name or id as typed, or empty.
   std::string job_;

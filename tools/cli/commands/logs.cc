@@ -2,18 +2,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 #include <string>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/numbers.h"
-#include "absl/time/clock.h"
 #include "base/console.h"
 #include "base/diagnostics.h"
-#include "base/text.h"
 #include "base/work_queue.h"
-#include "client/logs/since.h"
 #include "client/logs/viewer.h"
 #include "client/report/status.h"
 #include "tools/cli/commands/job_command.h"
@@ -43,7 +38,6 @@ void ShowNotices(const Client& job, NoticeFeed& feed, Renderer& renderer) {
 class LogsCommand : public JobCommand {
  public:
   Syntax Describe() override {
-    using Value = const std::string&;
     Syntax syntax = {
         .usage = "[OPTIONS] [JOB]",
         .description =
@@ -53,10 +47,8 @@ class LogsCommand : public JobCommand {
         .options = {JobArgument(),
                     {"-f,--follow", "", "Go on until the job has ended, and show its verdict",
                      Store(follow_)},
-                    {"-n,--tail", "N", "Start with each task's last N lines (all)",
-                     [this](Value value) { return SetTail(value); }},
-                    {"--since", "TIME", "Start at a time such as 10m, 14:30 or '2024-05-01 14:30'",
-                     [this](Value value) { return SetSince(value); }},
+                    view_.TailOption(),
+                    view_.SinceOption(),
                     locator_.TicketOption(),
                     locator_.StateDirOption()},
         .examples = {{"Follow the latest job", "muster logs -f --tail 10"},
@@ -93,22 +85,6 @@ class LogsCommand : public JobCommand {
   }
 
  private:
-  absl::Status SetTail(const std::string& value) {
-    int64_t lines = -1;
-    if (value != "all" && (!absl::SimpleAtoi(value, &lines) || lines < -1)) {
-      return InvalidArgument(Quoted(value), " is not a number of lines; give one from 0, or all");
-    }
-    view_.request.set_tail(lines);
-    if (lines < 0) view_.request.clear_tail();
-    return absl::OkStatus();
-  }
-
-  absl::Status SetSince(const std::string& value) {
-    ASSIGN_OR_RETURN(const absl::Time time, ParseSince(value, absl::Now(), absl::LocalTimeZone()));
-    view_.request.set_since(std::max(ToSeconds(time), 0.0));
-    return absl::OkStatus();
-  }
-
   // A launcher's server ends with its job, whether or not its viewers have caught
   // up. The read then goes on from the job's files.
   absl::Status Show(Renderer& renderer) {
@@ -136,8 +112,9 @@ class LogsCommand : public JobCommand {
   // Shows the last notices and the verdict. With --attempt, the output may end before the job does.
   absl::Status ShowEnd() {
     ASSIGN_OR_RETURN(LocatedJob job, locator_.Find(job_));
-    ASSIGN_OR_RETURN(const v1::JobStatus status,
-                     CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
+    ASSIGN_OR_RETURN(
+        const v1::JobStatus status,
+        locator_.CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
     for (const std::string& line : notices_.TakeNew(status)) Say(line);
     if (status.has_verdict()) PrintVerdict(status.verdict(), locator_.Reference(job.client));
     return absl::OkStatus();

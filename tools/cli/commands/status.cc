@@ -97,8 +97,9 @@ class StatusCommand : public JobCommand {
     LiveView view;
     NoticeFeed notices;
     while (true) {
-      ASSIGN_OR_RETURN(v1::JobStatus status,
-                       CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
+      ASSIGN_OR_RETURN(
+          v1::JobStatus status,
+          locator_.CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
       const bool last = !watch_ || status.has_verdict();
       const Style style = json_ ? Style() : Style::Of(STDOUT_FILENO);
       ASSIGN_OR_RETURN(const std::string text,
@@ -127,12 +128,14 @@ class StatusCommand : public JobCommand {
     if (!job.HasEmbeddedServer()) caller.patience = kServerRestartTimeout;
     job.client = Client(job.client.connection(), caller);
     if (watch_) return absl::OkStatus();
-    return CallOrReadEnded(job, [](const Client& client) { return client.AwaitEnd(); }).status();
+    return locator_.CallOrReadEnded(job, [](const Client& client) { return client.AwaitEnd(); })
+        .status();
   }
 
   absl::StatusOr<int> ShowAttempt(LocatedJob& job) const {
-    ASSIGN_OR_RETURN(const v1::JobStatus status,
-                     CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
+    ASSIGN_OR_RETURN(
+        const v1::JobStatus status,
+        locator_.CallOrReadEnded(job, [](const Client& client) { return client.GetJob(); }));
     ASSIGN_OR_RETURN(const v1::Verdict verdict, VerdictOfAttempt(status, *attempt_));
     absl::StatusOr<std::string> text =
         FormatAttempt(verdict, locator_.Reference(job.client), Style::Of(STDOUT_FILENO));

@@ -55,9 +55,9 @@ class StopCommand : public JobCommand {
   absl::Status Tell(const std::string& word) {
     ASSIGN_OR_RETURN(LocatedJob job, locator_.Find(word, JobUse::kChange));
     if (stopping_.contains(job.client.caller().job)) return absl::OkStatus();
-    ASSIGN_OR_RETURN(const v1::JobStatus before, CallOrReadEnded(job, [this](const Client& client) {
-                       return StopIfLive(client);
-                     }));
+    ASSIGN_OR_RETURN(
+        const v1::JobStatus before,
+        locator_.CallOrReadEnded(job, [this](const Client& client) { return StopIfLive(client); }));
     if (before.has_verdict()) {
       Say(absl::StrCat(JobTitle(before), " has already ended"));
       return absl::OkStatus();
@@ -73,8 +73,9 @@ class StopCommand : public JobCommand {
   }
 
   absl::Status Await(LocatedJob& job) const {
-    ASSIGN_OR_RETURN(const v1::JobStatus after,
-                     CallOrReadEnded(job, [](const Client& client) { return client.AwaitEnd(); }));
+    ASSIGN_OR_RETURN(
+        const v1::JobStatus after,
+        locator_.CallOrReadEnded(job, [](const Client& client) { return client.AwaitEnd(); }));
     if (jobs_.size() > 1) Say(JobTitle(after) + " has ended");
     PrintVerdict(after.verdict(), locator_.Reference(job.client));
     return absl::OkStatus();

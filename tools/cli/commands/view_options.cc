@@ -1,11 +1,15 @@
 #include "tools/cli/commands/view_options.h"
 
+#include <algorithm>
 #include <string>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "client/logs/since.h"
 #include "deploy/plan/values.h"
 #include "proto/log_request.h"
 #include "proto/tasks.h"
@@ -58,6 +62,22 @@ absl::StatusOr<RenderOptions::Prefix> ParseLinePrefix(const std::string& text) {
   return static_cast<RenderOptions::Prefix>(choice);
 }
 
+absl::Status SelectTail(const std::string& value, v1::ReadLogsRequest& request) {
+  int64_t lines = -1;
+  if (value != "all" && (!absl::SimpleAtoi(value, &lines) || lines < -1)) {
+    return InvalidArgument(Quoted(value), " is not a number of lines; give one from 0, or all");
+  }
+  request.set_tail(lines);
+  if (lines < 0) request.clear_tail();
+  return absl::OkStatus();
+}
+
+absl::Status SelectSince(const std::string& value, v1::ReadLogsRequest& request) {
+  ASSIGN_OR_RETURN(const absl::Time time, ParseSince(value, absl::Now(), absl::LocalTimeZone()));
+  request.set_since(std::max(ToSeconds(time), 0.0));
+  return absl::OkStatus();
+}
+
 absl::Status ChooseFormat(RenderOptions::Format format, RenderOptions& render) {
   if (render.format != RenderOptions::kText && render.format != format) {
     return InvalidArgument("give only one of --raw and --json");
@@ -102,6 +122,16 @@ std::vector<Option> ViewOptions::DescribeFormat() {
   };
   for (Option& option : options) option.group = "Output";
   return options;
+}
+
+Option ViewOptions::TailOption() {
+  return {"-n,--tail", "N", "Start with each task's last N lines (all)",
+          [this](const std::string& value) { return SelectTail(value, request); }};
+}
+
+Option ViewOptions::SinceOption() {
+  return {"--since", "TIME", "Start at a time such as 10m, 14:30 or '2024-05-01 14:30'",
+          [this](const std::string& value) { return SelectSince(value, request); }};
 }
 
 absl::Status ViewOptions::Check() const {

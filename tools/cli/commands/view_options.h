@@ -15,6 +15,9 @@ struct ViewOptions {
   // Returns --task, --host, --attempt, --stream, --grep, --prefix and the options of
   // DescribeFormat(), in the group "Output". Their setters write to this object.
   std::vector<Option> Describe();
+  // These two are for output that is stored already.
+  Option TailOption();
+  Option SinceOption();
   // Returns only --timestamps, --fold, --raw and --json.
   std::vector<Option> DescribeFormat();
   // Refuses options that do not go together. Call it after parsing.

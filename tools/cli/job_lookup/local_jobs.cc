@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "absl/time/clock.h"
 #include "base/clock.h"
 #include "base/console.h"
 #include "base/diagnostics.h"
+#include "base/mutex.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -29,6 +31,14 @@ namespace {
 // A list of jobs waits this long for a server that is paused, and asks this many at once.
 constexpr absl::Duration kListTimeout = absl::Seconds(2);
 constexpr size_t kMostServersAtOnce = 64;
+
+// The dashboard looks at the same jobs again and again.
+void SayOnce(absl::string_view text) {
+  static Mutex mutex;
+  static std::set<std::string> said;
+  const MutexLock lock(mutex);
+  if (said.emplace(text).second) Say(text);
+}
 
 bool HasEnded(const v1::JobStatus& job) { return job.phase() == v1::JobStatus::ENDED; }
 
@@ -124,8 +134,8 @@ JobsById ReadJobFiles(const StateDir& state, const std::optional<std::string>& w
     } else if (by_id) {
       jobs.emplace(id, LocalJob{state, /*standing=*/false, UnreadableJob(id, stored.status())});
     } else if (!absl::IsNotFound(stored.status())) {
-      Say(absl::StrCat(stored.status().message(), "; 'muster logs ", id,
-                       "' still shows its output, and 'muster rm ", id, "' removes it"));
+      SayOnce(absl::StrCat(stored.status().message(), "; 'muster logs ", id,
+                           "' still shows its output, and 'muster rm ", id, "' removes it"));
     }
   }
   return jobs;
@@ -137,7 +147,7 @@ void AskStandingServer(const StateDir& state, const std::optional<std::string>& 
                        JobsById& jobs) {
   auto live = AskLockHolder(state.File("local-ticket"), state.File("ticket"), wanted,
                             wanted ? absl::InfiniteDuration() : kListTimeout);
-  if (!live.ok()) Say(live.status().message());
+  if (!live.ok()) SayOnce(live.status().message());
   if (!live.ok() || !live->has_value()) return;
   LiveServer& server = **live;
   for (auto& [id, job] : jobs) job.standing = false;
@@ -243,12 +253,13 @@ absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::s
 v1::JobStatus ReadWholeStatus(const LocalJob& job) {
   const std::string& id = job.status.id();
   if (job.standing && !HasEnded(job.status)) {
-    Say(absl::StrCat("the server of job ", id, " is down, so the job shows as lost; its tasks may ",
-                     "still run, and 'muster serve' takes it up again"));
+    SayOnce(absl::StrCat("the server of job ", id,
+                         " is down, so the job shows as lost; its tasks may ",
+                         "still run, and 'muster serve' takes it up again"));
   }
   absl::StatusOr<StoredJob> stored = ReadStoredJob(job.state, id, /*brief=*/false);
   if (stored.ok()) return std::move(stored->status);
-  Say(stored.status().message());
+  SayOnce(stored.status().message());
   return job.status;
 }
 
@@ -259,7 +270,7 @@ absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& stat
   const std::vector<absl::Status> asked = AskEmbeddedServers(jobs);
   for (size_t i = 0; i < jobs.size(); ++i) {
     LocalJob& job = jobs[i];
-    if (!asked[i].ok()) Say(asked[i].message());
+    if (!asked[i].ok()) SayOnce(asked[i].message());
     if (asked[i].ok() && !job.server.has_value() && !HasEnded(job.status)) {
       job.status.set_now_at(LastSignOfLife(job));
       job.status = AsLostWithServer(job.status);
@@ -268,6 +279,22 @@ absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& stat
     list.push_back(std::move(job.status));
   }
   return list;
+}
+
+std::vector<Ticket> LocalServers(const std::string& state_dir) {
+  std::vector<Ticket> tickets;
+  const auto add = [&](const std::string& local_ticket, const std::string& tcp_ticket) {
+    auto live = AskLockHolder(local_ticket, tcp_ticket, /*job=*/"", kListTimeout);
+    if (live.ok() && live->has_value()) tickets.push_back(std::move((*live)->ticket));
+  };
+  // No server runs on a directory that cannot be read.
+  for (const StateDir& state : StateDir::Existing(state_dir).value_or(std::vector<StateDir>())) {
+    add(state.File("local-ticket"), state.File("ticket"));
+    for (const std::string& id : StoredJobIds(state)) {
+      add(state.JobFile(id, "ticket"), state.JobFile(id, "tcp-ticket"));
+    }
+  }
+  return tickets;
 }
 
 absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const std::string& job) {

@@ -30,6 +30,8 @@ absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::s
 // Reads the status, with tasks and hosts, of a job that has no live server. If its file is damaged,
 // the status holds little but the id, which is enough to read the log.
 v1::JobStatus ReadWholeStatus(const LocalJob& job);
+// Returns a ticket for each server that runs on the directory, and answers.
+std::vector<Ticket> LocalServers(const std::string& state_dir);
 // These do the work of Locator::List() and Locator::Remove() where there is no ticket.
 absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& state_dir);
 absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const std::string& job);

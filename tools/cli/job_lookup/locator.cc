@@ -140,6 +140,21 @@ absl::StatusOr<std::vector<v1::JobStatus>> Locator::List() const {
   return server.ListJobs();
 }
 
+std::vector<Client> Locator::Servers() const {
+  std::vector<Ticket> tickets;
+  if (const std::string path = TicketPath(); path.empty()) {
+    tickets = LocalServers(state_dir_);
+  } else if (absl::StatusOr<Ticket> ticket = ReadTicket(path); ticket.ok()) {
+    tickets.push_back(*std::move(ticket));
+  }
+  std::vector<Client> servers;
+  servers.reserve(tickets.size());
+  for (const Ticket& ticket : tickets) {
+    servers.emplace_back(ticket, Caller{.patience = absl::ZeroDuration()});
+  }
+  return servers;
+}
+
 absl::StatusOr<std::string> Locator::Remove(const std::string& job) const {
   const std::string path = TicketPath();
   const auto remove = [&](const std::string& word) -> absl::StatusOr<std::string> {

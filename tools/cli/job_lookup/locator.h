@@ -50,9 +50,21 @@ class Locator {
   absl::StatusOr<LocatedJob> Find(const std::string& job, JobUse use = JobUse::kView) const;
   // Does the same for a command that changes the job, and fails if the job's server is gone.
   absl::StatusOr<Client> FindLive(const std::string& job) const;
+  // Returns call(job.client). An embedded server ends with its job, so if it has gone, the call is
+  // made once more on the job as it ended.
+  template <typename Call>
+  auto CallOrReadEnded(LocatedJob& job, Call call) const -> decltype(call(job.client)) {
+    auto answer = call(job.client);
+    if (!absl::IsUnavailable(answer.status()) || !job.HasEmbeddedServer()) return answer;
+    ASSIGN_OR_RETURN(job, Find(job.client.caller().job));
+    return call(job.client);
+  }
   // Returns every job, oldest first, without its tasks and hosts. It names on stderr those that
   // cannot be read.
   absl::StatusOr<std::vector<v1::JobStatus>> List() const;
+  // Returns a client of the ticket's server, or of each server that runs on the state directory.
+  // Those that cannot be reached are left out, or fail their first call at once.
+  std::vector<Client> Servers() const;
   // Deletes an ended job, by name or id, and returns its id.
   absl::StatusOr<std::string> Remove(const std::string& job) const;
 
