@@ -58,7 +58,7 @@ bool IsCachedBinary(const std::string& path) {
 
 absl::Status RestoreAgentFiles(const AgentFiles& files) {
   RETURN_IF_ERROR(MakeOwnDirectory(files.scratch_root()));
-  if (access(files.ticket_path().c_str(), F_OK) != 0) {
+  if (!files.ticket_path().empty() && access(files.ticket_path().c_str(), F_OK) != 0) {
     LOG_IF_ERROR(ReplaceFile(files.ticket_path(), files.ticket()));
   }
   if (!files.cached_binary().empty()) LOG_IF_ERROR(RestoreCachedBinary(files.cached_binary()));

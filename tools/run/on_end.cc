@@ -20,6 +20,7 @@
 #include "base/diagnostics.h"
 #include "base/process.h"
 #include "base/signal_reader.h"
+#include "base/spawn_attributes.h"
 #include "base/status.h"
 #include "client/keeper/shell.h"
 #include "client/own_verdict.h"
@@ -80,19 +81,11 @@ std::vector<std::string> OnEndEnvironment(const v1::Verdict& verdict,
 
 absl::Status RunOnEndCommand(const std::string& command,
                              const std::vector<std::string>& variables) {
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  const SpawnAttributes attributes;
   const std::vector<std::string> argv = ShellArgv(command);
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, argv[0].c_str(), nullptr, &attributes, ExecArray(argv).data(),
-                                ExecArray(variables).data());
-  posix_spawnattr_destroy(&attributes);
+  const int error = posix_spawn(&pid, argv[0].c_str(), nullptr, attributes.get(),
+                                ExecArray(argv).data(), ExecArray(variables).data());
   errno = error;
   int status = 0;
   if (error != 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0) {

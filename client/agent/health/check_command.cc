@@ -13,6 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/process.h"
+#include "base/spawn_attributes.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -74,19 +75,10 @@ absl::Status CheckCommand::Spawn() {
   posix_spawn_file_actions_adddup2(&files, lifeline.read.get(), STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&files, status.write.get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&files, output.write.get(), STDERR_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  const SpawnAttributes attributes(POSIX_SPAWN_SETPGROUP);
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, words[0].c_str(), &files, &attributes,
+  const int error = posix_spawn(&pid, words[0].c_str(), &files, attributes.get(),
                                 ExecArray(words).data(), ExecArray(options_.env).data());
-  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) return absl::ErrnoToStatus(error, words[0]);
   group_ = pid;

@@ -102,6 +102,7 @@ class RemoteCommand {
     *task.mutable_init() = program_.init();
     task.set_cwd(ChooseDirectory());
     task.set_scratch(scratch_root_ + "/task");
+    task.mutable_agent_files()->set_scratch_root(scratch_root_);
     // The summary names the hosts, and puts those with the same message on one line.
     task.set_host_name("the host");
     task.set_task_name(plan.host_name());
