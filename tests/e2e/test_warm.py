@@ -193,6 +193,16 @@ def test_a_script_that_sets_another_value_starts_again_cold(project, sandbox, re
     assert "cold start, because the script has changed SEED for reader" in job.err
 
 
+def test_native_code_is_taken_to_read_the_variables_that_it_names(project):
+    project.script("""
+        import lib, os
+        os.environ["SSL_CERT_FILE"] = os.environ["MUSTER_ATTEMPT"]
+        import ssl
+        """)
+    _, said = project.restart(project.start_ready())
+    assert said == "cold start, because the script has changed SSL_CERT_FILE for ssl"
+
+
 @pytest.mark.parametrize(
     ("before", "module", "why"),
     [
@@ -346,6 +356,20 @@ def test_no_standby_outlives_its_job(project, muster, sandbox, victim):
     os.kill(pid, signal.SIGKILL)
     job.wait(None)
     wait_until(lambda: not sandbox.processes())
+
+
+@pytest.mark.parametrize(
+    ("member", "kept"),
+    [
+        ("log = open('kept', 'w'); log.write('x')", "x"),
+        ("def __del__(_, o=open): o('kept', 'w')", ""),
+    ],
+)
+def test_a_failed_script_still_finalizes_what_it_holds_in_a_cycle(muster, sandbox, member, kept):
+    script = f"class Trainer:\n    {member}\ntrainer = Trainer()\ntrainer.me = trainer\n1 / 0"
+    sandbox.write("train.py", "import os\nif os.getenv('MUSTER_ATTEMPT') == '1': exit()\n" + script)
+    muster("run", "--warm", "--max-restarts", 1, "python3", "train.py")
+    assert (sandbox.cwd / "kept").read_text() == kept
 
 
 def test_warm_without_restarts_says_so(muster):

@@ -64,6 +64,15 @@ def test_scancel(make_cluster, each_way, tmp_path):
     assert_all_saved(tmp_path, slurm.output(job))
 
 
+def test_where_slurm_signals_every_process_it_can_be_told_not_to(make_cluster, each_way, tmp_path):
+    slurm = Slurm(make_cluster(1), proctrack="linuxproc")
+    job = slurm.submit(REPOSITORY / "deploy/slurm/run.sbatch", each_way)
+    slurm.wait_for(job, "training")
+    slurm.cluster.head.run("scancel", "--batch", "--signal=TERM", job)
+    slurm.wait_end(job)
+    assert_all_saved(tmp_path, slurm.output(job), ranks=1)
+
+
 def test_a_nested_torchrun_is_passed_over(muster, sandbox, torch_env, tmp_path):
     copy_programs(sandbox)
     job = muster.start("run", "torchrun", "--standalone", "--nproc-per-node=2", TRAIN.split()[1])

@@ -41,7 +41,10 @@ def _enter(settings: list[str], waits: bool) -> Exception | None:
     is_command = settings[:1] == [str(os.getppid())] and sys.hexversion >= 0x03090000
     if is_command:
         from _muster_warm.journal import Journal
+        from _muster_warm.quick_exit import prepare_quick_exit
         from _muster_warm.recorder import Recorder
+
+        prepare_quick_exit()
     if waits:
         from _muster_warm.standby import Standby
     _leave_no_trace(os.path.dirname(__file__))
