@@ -66,9 +66,10 @@ def train_with_trainer(model):
         def on_step_begin(self, args, state, control, **_):
             reach(state.global_step)
 
+    # With several CPU ranks, the Trainer cannot load the state of its optimizer.
     arguments = transformers.TrainingArguments(
         DIRECTORY, use_cpu=True, ddp_backend="gloo", max_steps=STEPS, save_steps=4,
-        learning_rate=0.1, disable_tqdm=True,
+        learning_rate=0.1, disable_tqdm=True, save_only_model=True,
     )  # fmt: skip
     samples = [{"inputs": row} for row in torch.randn(200, 4)]
     trainer = Trainer(model, arguments, train_dataset=samples, callbacks=[Failing()])

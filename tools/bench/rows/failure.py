@@ -146,7 +146,7 @@ def _resume(lab: Lab) -> Contest:
     cold = {name: partial(_until_step, lab, name) for name in ("Muster", "torchrun")}
     return Contest(
         f"one of 4 DDP ranks {where(lab)} crashes, until the next optimizer step",
-        warm | cold,
+        {**warm, **cold},
         [faster(name, 6, "torchrun") for name in warm],
         budget=90,
     )

@@ -41,6 +41,7 @@ class Journal:
     def __init__(self, path: str) -> None:
         self.path = path
         # read() fills these.
+        self.pid = 0
         self.steps: list[Step] = []
         self.own_files: dict[str, Stamp] = {}
         # Why each of these modules must not be imported ahead.
@@ -50,6 +51,7 @@ class Journal:
     def begin(self) -> None:
         if os.stat(self.path).st_size == 0:
             self._append(command_line())
+            self._append(marshal.dumps(("writer", {"pid": os.getpid()})))
 
     def add_step(self, step: Step) -> None:
         self._append(marshal.dumps(("step", vars(step))))
@@ -79,7 +81,9 @@ class Journal:
                 self._read_bytes += _SIZE_BYTES + size
 
     def _take_in(self, kind: str, content: dict[str, Any]) -> None:
-        if kind == "step":
+        if kind == "writer":
+            self.pid = content["pid"]
+        elif kind == "step":
             self.steps.append(Step(**content))
         elif kind == "own file":
             self.own_files.update(content)

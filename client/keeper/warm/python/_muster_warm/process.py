@@ -23,12 +23,12 @@ _HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 SETTINGS = ("the working directory", "the CPU affinity", "PyTorch's default dtype")
 
 
-def read_proc(name: str) -> bytes:
-    """Returns nothing for a file that this kernel does not have."""
+def read_proc(name: str, pid: int | str = "self") -> bytes:
+    """Returns nothing for a file that this kernel does not have, or whose thread has ended."""
     try:
-        with open(f"/proc/self/{name}", "rb") as file:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
             return file.read()
-    except FileNotFoundError:
+    except (FileNotFoundError, ProcessLookupError):
         return b""
 
 
@@ -47,6 +47,15 @@ def start_over(variables: Mapping[bytes, bytes]) -> NoReturn:
         os.waitpid(child, 0)
     os.closerange(3, max(_descriptors()) + 1)
     os.execve(sys.executable, _ARGUMENTS, variables)
+
+
+def borrow_module(name: str) -> Any:
+    """Imports a module, and leaves sys.modules as it was."""
+    was_loaded = name in sys.modules
+    module = __import__(name)
+    if not was_loaded:
+        del sys.modules[name]
+    return module
 
 
 def say(text: str) -> None:

@@ -6,9 +6,8 @@ import gc
 import os
 import site
 import sys
-import time
 
-from . import process
+from . import process, torch_store
 from .importer import Importer
 from .journal import Journal
 from .pending import PendingImports
@@ -24,9 +23,6 @@ if TYPE_CHECKING:
 # The journal is read less often the longer it has not grown.
 _SHORTEST_REST_SECONDS = 0.05
 _LONGEST_REST_SECONDS = 0.5
-# A PyTorch rank that finds rank 0's store closed sleeps for about 0.5 s before it tries again.
-# Warm ranks would all come to it at the same moment, so rank 0 gets this head start.
-_HEAD_START_SECONDS = 0.05
 
 
 class Standby:
@@ -53,12 +49,15 @@ class Standby:
         # The first step that cannot be imported ahead, and why. No later one is, to keep the order.
         self._obstacle: tuple[str, str] | None = None
         self._has_streams = False
+        self._uses_torch_store = False
 
     def serve(self) -> None:
         """Returns when this process is the task, and may run the script."""
         rest = _SHORTEST_REST_SECONDS
         while not self._waiting.streams:
             self._followed.read()
+            if "torch" in sys.modules and not self._uses_torch_store:
+                self._uses_torch_store = torch_store.has_process_group(self._followed.pid)
             if self._import_new_steps():
                 # Otherwise the garbage of the imports is collected during the first training step.
                 gc.collect()
@@ -91,7 +90,6 @@ class Standby:
         return self._followed.refusals.get(step.name)
 
     def _take_over(self) -> None:
-        began = time.monotonic()
         self._take_streams()
         self._followed.read()
         if why := self._what_has_changed():
@@ -102,8 +100,8 @@ class Standby:
         for imported in self._importer.imported:
             self._recorder.journal.add_step(imported.step)
         self._announce()
-        if "torch.distributed" in sys.modules and os.environ.get("RANK", "0") != "0":
-            time.sleep(max(began + _HEAD_START_SECONDS - time.monotonic(), 0))
+        if self._uses_torch_store:
+            torch_store.await_store()
         self._recorder.begin()
         PendingImports(self._importer.imported, self._recorder, self._start_cold)
 

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 import _signal
 import os
-import sys
 import time
 
 from . import process
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # A standby looks whether others want its CPU each time that it has used this many seconds of it.
 # If they do, it keeps off the CPU for so many times as long.
@@ -22,14 +17,6 @@ _CONTENDED_SHARE = 0.25
 # The keeper's message holds a few variables.
 _MOST_MESSAGE_BYTES = 1 << 16
 _FD_BYTES = 4
-
-
-def _borrow_module(name: str) -> Any:
-    was_loaded = name in sys.modules
-    module = __import__(name)
-    if not was_loaded:
-        del sys.modules[name]
-    return module
 
 
 def _write_proc(name: str, content: bytes) -> None:
@@ -55,7 +42,7 @@ class Waiting:
         # variables that could not be known before.
         self.streams: list[int] = []
         self.late_variables: dict[bytes, bytes] = {}
-        self._sockets = _borrow_module("_socket")
+        self._sockets = process.borrow_module("_socket")
         self._keeper = self._sockets.socket(fileno=os.dup(0))
         self._name = process.read_proc("comm").rstrip(b"\n")
         self._oom_score = process.read_proc("oom_score_adj")
