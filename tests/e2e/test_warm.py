@@ -318,32 +318,31 @@ def test_a_standby_is_not_taken_for_the_task(project, muster, sandbox):
     job.signal(signal.SIGUSR1)
     job.wait_for("got")
     assert job.tasks["worker:0"] == ["noise", "waiting", "got"]
-    assert project.restart(job)[1].startswith("warm start")
+    assert standbys(sandbox.processes()) == [standby]
 
 
-def test_a_standby_rests_while_the_task_wants_its_cpu(project, sandbox):
+def test_a_standby_takes_a_small_share_of_a_cpu_that_the_task_wants(project):
     work = """
         import time
-        end = time.thread_time() + 0.025 * AHEAD
-        while time.thread_time() < end: pass
+        CPU, WALL = time.thread_time(), time.monotonic()
+        while time.thread_time() < CPU + 0.025 * AHEAD: pass
         """
-    for index in range(40):
+    for index in range(12):
         project.install(f"busy{index}", work)
     project.script("""
-        for index in range(40): __import__(f"busy{index}")
-        print("waiting")
-        while True: pass
+        import os
+        first, *_, last = [__import__(f"busy{index}") for index in range(12)]
+        if last.AHEAD:
+            print((last.CPU - first.CPU) / (last.WALL - first.WALL))
+        else:
+            print("waiting")
+            while not os.path.exists("fail0"): pass
+            exit(3)
         """)
     one_cpu = {min(os.sched_getaffinity(0))}
-    project.start(preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))
-    (standby,) = wait_until(lambda: standbys(sandbox.processes()))
-
-    def state():
-        return Path(f"/proc/{standby.pid}/stat").read_text().split()[2]
-
-    # It has no other reason to sleep before its imports are done.
-    wait_until(lambda: state() == "S")
-    assert [proc.name for proc in standbys(sandbox.processes())] == ["warm-importing"]
+    job = project.start_ready(preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))
+    (share,), _ = project.restart(job)
+    assert float(share) < 0.2
 
 
 @pytest.mark.parametrize("victim", ["run", "agent", "keeper"])
