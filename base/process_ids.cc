@@ -79,6 +79,8 @@ uint64_t StatLine::Field(size_t number) const {
   return place < fields.size() && absl::SimpleAtoi(fields[place], &value) ? value : 0;
 }
 
+std::vector<pid_t> AllProcessIds() { return NumberedEntries("/proc"); }
+
 std::vector<pid_t> ThreadsOf(pid_t pid) {
   return NumberedEntries(absl::StrCat("/proc/", pid, "/task"));
 }
@@ -90,7 +92,7 @@ std::vector<pid_t> DescendantIds(pid_t root, size_t most) {
 
 std::vector<pid_t> DescendantIdsByScan(pid_t root, size_t most) {
   std::map<pid_t, std::vector<pid_t>> children;
-  for (const pid_t pid : NumberedEntries("/proc")) {
+  for (const pid_t pid : AllProcessIds()) {
     const std::string text = ReadProcFile(pid, "stat");
     if (const auto stat = StatLine::Parse(text)) children[stat->parent()].push_back(pid);
   }

@@ -29,6 +29,7 @@ struct StatLine {
   std::vector<absl::string_view> fields;
 };
 
+std::vector<pid_t> AllProcessIds();
 std::vector<pid_t> ThreadsOf(pid_t pid);
 
 // Returns the first `most` processes below `root`, parents first. It is no snapshot: a process that

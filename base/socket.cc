@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -93,6 +94,21 @@ absl::StatusOr<std::vector<SocketAddress>> LookUp(const HostPort& where) {
 
 bool IsIpAddress(const std::string& host) {
   return GetAddresses(host.c_str(), 0, AI_NUMERICHOST).ok();
+}
+
+absl::StatusOr<SocketPair> MakeSocketPair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return ErrnoError("cannot make a socket");
+  }
+  return SocketPair(Fd(ends[0]), Fd(ends[1]));
+}
+
+bool PeerIsOwnUser(const Fd& socket) {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         peer.uid == geteuid();
 }
 
 void SetSocketOption(const Fd& socket, int level, int option, int value) {

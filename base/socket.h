@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -41,6 +42,13 @@ class SocketAddress {
 // even where there is no /etc/hosts.
 absl::StatusOr<std::vector<SocketAddress>> LookUp(const HostPort& where);
 bool IsIpAddress(const std::string& host);
+
+// The two ends of a Unix stream connection, both blocking and close-on-exec.
+using SocketPair = std::pair<Fd, Fd>;
+absl::StatusOr<SocketPair> MakeSocketPair();
+// Returns whether the other end of a Unix connection is this user's. An abstract socket has no
+// permissions, so anyone may connect to it.
+bool PeerIsOwnUser(const Fd& socket);
 
 void SetSocketOption(const Fd& socket, int level, int option, int value);
 

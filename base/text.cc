@@ -10,6 +10,17 @@
 #include "absl/strings/str_replace.h"
 
 namespace muster {
+namespace {
+
+// Returns whether the text begins with a character that reorders what follows it on the screen, so
+// that an address reads as another: U+202A to U+202E, or U+2066 to U+2069.
+bool BeginsWithBidiControl(absl::string_view bytes) {
+  const absl::string_view first = bytes.substr(0, 3);
+  return (first >= "\xe2\x80\xaa" && first <= "\xe2\x80\xae") ||
+         (first >= "\xe2\x81\xa6" && first <= "\xe2\x81\xa9");
+}
+
+}  // namespace
 
 size_t PrintableLength(absl::string_view bytes) {
   const auto lead = static_cast<unsigned char>(bytes[0]);
@@ -31,7 +42,7 @@ std::string Printable(absl::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());
   while (!bytes.empty()) {
-    const size_t length = PrintableLength(bytes);
+    const size_t length = BeginsWithBidiControl(bytes) ? 0 : PrintableLength(bytes);
     if (length == 0) absl::StrAppendFormat(&text, "\\x%02x", static_cast<unsigned char>(bytes[0]));
     text.append(bytes.data(), length);
     bytes.remove_prefix(std::max<size_t>(length, 1));

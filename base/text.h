@@ -11,10 +11,10 @@ namespace muster {
 // Returns false for the second and later bytes of a UTF-8 character.
 inline bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
 // Returns the length of the UTF-8 character at the start of `bytes`, which must not be empty, or 0
-// if Printable() would escape it.
+// if it is invalid, or a control character other than newline and tab.
 size_t PrintableLength(absl::string_view bytes);
-// Returns valid UTF-8, as a proto string needs. Invalid bytes, and control characters
-// other than newline and tab, are written as \xNN.
+// Returns valid UTF-8, as a proto string needs. Invalid bytes, control characters other than
+// newline and tab, and those that override the direction of text are written as \xNN.
 std::string Printable(absl::string_view bytes);
 // Returns 'text' for an error message: printable, on one line, cut after 100 bytes.
 std::string Quoted(absl::string_view bytes);

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/diagnostics.h"
+#include "base/file_wait.h"
 #include "base/status.h"
-#include "base/work_queue.h"
 #include "client/agent/host/host_resources.h"
 #include "client/agent/shell/agent_shell.h"
 #include "proto/limits.h"
@@ -18,17 +18,17 @@ namespace {
 // a write to a hung file system, so a thread that is stuck in one is left to the process's exit.
 void DestroyShell(std::unique_ptr<AgentShell> shell) {
   constexpr absl::Duration kJoinTimeout = absl::Milliseconds(500);
-  auto thread = std::make_unique<WorkQueue>();
+  const AbandonableQueue thread;
   thread->Post([shell = shell.release()] { delete shell; });
-  if (thread->Drain(kJoinTimeout)) return;
-  LOG(WARNING) << "exiting without a thread that is stuck in a system call";
-  [[maybe_unused]] static const WorkQueue* const stuck = thread.release();
+  const bool joined = thread->Drain(kJoinTimeout);
+  LOG_IF(WARNING, !joined) << "exiting without a thread that is stuck in a system call";
 }
 
 }  // namespace
 
 absl::StatusOr<v1::Verdict> RunAgent(AgentPlan plan, const AgentOptions& options) {
-  ASSIGN_OR_RETURN(std::unique_ptr<HostResources> host, HostResources::Acquire(plan));
+  ASSIGN_OR_RETURN(std::unique_ptr<HostResources> host,
+                   HostResources::Acquire(plan, options.on_notice));
   if (options.gate) RETURN_IF_ERROR(options.gate(plan));
   ASSIGN_OR_RETURN(Ticket ticket, ParseTicket(plan.ticket()));
   auto shell =

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "client/agent/plan.pb.h"
 #include "muster/v1/agent.pb.h"
+#include "muster/v1/control.pb.h"
 
 namespace muster {
 
@@ -19,6 +20,10 @@ struct AgentOptions {
   // Called once, from the agent's loop, when the server first accepts the agent.
   // It must not block.
   std::function<void(const v1::RegisterResponse& response)> on_registered;
+  // Called with a function by which any thread can stop the job's tasks here without the server,
+  // and with an empty one when that is no longer possible.
+  using StopHandler = std::function<void(const v1::StopJobRequest& request)>;
+  std::function<void(StopHandler handler)> set_stop_handler;
 
   // These may block: they are called in order on a thread of their own.
   // This gets a line about once a heartbeat while the job gathers: "14/16 registered, ...".

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,20 +17,21 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/numbers.h"
 #include "base/diagnostics.h"
+#include "base/file_wait.h"
 #include "base/getenv.h"
 #include "base/process.h"
+#include "base/socket.h"
 #include "base/status.h"
 #include "client/keeper/keeper_context.h"
 #include "client/keeper/kernel_files.h"
+#include "client/keeper/leftovers.h"
 #include "client/keeper/scratch.h"
 #include "client/keeper/task_life.h"
 
 namespace muster {
 namespace {
 
-// A keeper's name and command line do not contain "muster", so that `pkill -9 -f muster` leaves the
-// keepers to clean up. The scratch directory's path does, so it is passed in a variable.
-constexpr char kKeeperName[] = "task-keeper";
+// The scratch directory's path contains "muster", so it must not be in a keeper's command line.
 constexpr char kScratchVariable[] = "MUSTER_KEEPER_SCRATCH";
 
 // A keeper's descriptors. Its tasks inherit only the first three.
@@ -87,6 +87,7 @@ void KeepOnly(KeeperFds fds) {
   BlockAndResetSignals(inherited.altered_signals);
   setsid();
   RenameToKeeper(inherited.argv_bytes);
+  MarkAsKeeper();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   KeepOnly(fds);
   if (IsDebugging()) SetDiagnosticsOutput(kTrace);
@@ -96,13 +97,21 @@ void KeepOnly(KeeperFds fds) {
   const rlimit limit = {.rlim_cur = settings.open_files, .rlim_max = OpenFileLimit().rlim_max};
   setrlimit(RLIMIT_NOFILE, &limit);
   WarmStart warm_start(context);
-  while (std::optional<TaskSpec> task = context.AwaitTask()) {
+  std::string last_scratch;
+  bool dismissed = false;
+  while (std::optional<TaskSpec> task = dismissed ? std::nullopt : context.AwaitTask()) {
+    last_scratch = task->scratch();
     RunTask(*std::move(task), context, warm_start);
-    if (context.MayExit()) _exit(0);
+    dismissed = context.MayExit();
   }
-  VLOG(1) << "exiting because the agent is gone";
+  VLOG_IF(1, !dismissed) << "exiting because the agent is gone";
   warm_start.Discard();
-  RemoveScratchRootIfIdle(settings.scratch_root);
+  const FileWait wait = {.path = settings.scratch_root, .timeout = kHungAfter};
+  LOG_IF_ERROR(RunFileWork(wait, [last_scratch, dismissed, root = settings.scratch_root] {
+    if (!last_scratch.empty()) RemoveScratch(last_scratch);
+    if (!dismissed) RemoveScratchRootIfIdle(root);
+    return absl::OkStatus();
+  }));
   _exit(0);
 }
 
@@ -113,12 +122,8 @@ absl::StatusOr<Keeper> StartKeeper(absl::FunctionRef<pid_t(const KeeperFds&)> st
   ASSIGN_OR_RETURN(Pipe err, MakePipe());
   fcntl(out.read.get(), F_SETFL, O_NONBLOCK);
   fcntl(err.read.get(), F_SETFL, O_NONBLOCK);
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return ErrnoError("cannot make a socket");
-  }
-  Fd agent_end(ends[0]);
-  const Fd keeper_end(ends[1]);
+  ASSIGN_OR_RETURN(SocketPair ends, MakeSocketPair());
+  auto& [agent_end, keeper_end] = ends;
   const pid_t pid =
       start({null.get(), out.write.get(), err.write.get(), keeper_end.get(), out.read.get(),
              err.read.get(), IsDebugging() ? STDERR_FILENO : null.get()});

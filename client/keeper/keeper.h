@@ -15,6 +15,10 @@
 
 namespace muster {
 
+// A keeper's name and command line do not contain "muster", so that `pkill -9 -f muster` leaves the
+// keepers to clean up.
+inline constexpr char kKeeperName[] = "task-keeper";
+
 struct KeeperSettings {
   // The agent's scratch directory. If the agent dies, its last keeper removes it.
   std::string scratch_root;

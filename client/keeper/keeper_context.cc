@@ -17,6 +17,10 @@ namespace muster {
 namespace {
 
 constexpr absl::Duration kRefreezeInterval = absl::Milliseconds(100);
+// Programs make most of their process groups as they start, so the interval doubles from the first
+// of these to the second.
+constexpr absl::Duration kFirstTieInterval = absl::Milliseconds(100);
+constexpr absl::Duration kLongestTieInterval = absl::Seconds(5);
 
 }  // namespace
 
@@ -45,8 +49,15 @@ void KeeperContext::Report(const v1::TaskState& state, std::string error_file) {
   socket_.Send(report);
 }
 
-void KeeperContext::Wait(absl::Time deadline) {
-  WaitOnce(std::min(deadline, FreezeAt()));
+void KeeperContext::ReportHang(const std::string& text) {
+  KeeperReport report;
+  report.set_hang_notice(text);
+  socket_.Send(report);
+}
+
+void KeeperContext::Wait(absl::Time deadline, int readable) {
+  if (MonotonicNow() >= tie_at_) UpdateLifelines();
+  WaitOnce(std::min({deadline, FreezeAt(), tie_at_}), readable);
   if (MonotonicNow() >= FreezeAt()) WaitFrozen();
 }
 
@@ -76,9 +87,9 @@ void KeeperContext::WaitFrozen() {
   freezer.Thaw();
 }
 
-void KeeperContext::WaitOnce(absl::Time deadline) {
+void KeeperContext::WaitOnce(absl::Time deadline, int readable) {
   const bool stopping = requests_.want >= v1::Assignment::STOP;
-  Poll(stopping ? deadline : std::min(deadline, requests_.without_lease.next_check()));
+  Poll(stopping ? deadline : std::min(deadline, requests_.without_lease.next_check()), readable);
   for (const int signal : signals_.Take()) {
     if (signal == SIGCHLD) Reap();
     if (signal == SIGTERM) requests_.terminated = requests_.heed_sigterm;
@@ -93,8 +104,15 @@ void KeeperContext::WaitOnce(absl::Time deadline) {
   if (!socket_.open()) Stop(SIGTERM, "the agent is gone");
 }
 
-void KeeperContext::Poll(absl::Time deadline) {
-  std::vector<pollfd> fds = {{.fd = signals_.fd(), .events = POLLIN}};
+void KeeperContext::UpdateLifelines() {
+  lifelines_.Update(Tree());
+  tie_interval_ = std::min(2 * tie_interval_, kLongestTieInterval);
+  tie_at_ = has_children_ ? MonotonicNow() + tie_interval_ : absl::InfiniteFuture();
+}
+
+void KeeperContext::Poll(absl::Time deadline, int readable) {
+  std::vector<pollfd> fds = {{.fd = signals_.fd(), .events = POLLIN},
+                             {.fd = readable, .events = POLLIN}};
   if (socket_.open()) {
     fds.push_back({.fd = socket_.fd(), .events = POLLIN});
     if (socket_.has_unsent()) fds.back().events |= POLLOUT;
@@ -143,6 +161,9 @@ void KeeperContext::Follow(pid_t pid) {
   followed_ = pid;
   status_.reset();
   has_children_ = true;
+  lifelines_.Update({{.pid = pid, .group = pid}});
+  tie_interval_ = kFirstTieInterval;
+  tie_at_ = MonotonicNow() + tie_interval_;
 }
 
 void KeeperContext::Reap() {

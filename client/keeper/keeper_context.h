@@ -6,6 +6,7 @@
 #include <array>
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "absl/strings/string_view.h"
@@ -15,6 +16,7 @@
 #include "base/file.h"
 #include "base/signal_reader.h"
 #include "client/keeper/keeper.pb.h"
+#include "client/keeper/lifelines.h"
 #include "client/keeper/message_socket.h"
 #include "client/keeper/process_tree.h"
 
@@ -65,13 +67,18 @@ class KeeperContext {
   Requests& requests() { return requests_; }
   void Report(const v1::TaskState& state, std::string error_file = "");
 
-  // Returns after any order, signal or child's exit, and at `deadline` at the latest. If the lease
-  // has ended, it freezes the task, and returns only once that is thawed or is to be killed.
-  void Wait(absl::Time deadline);
+  // Has the agent show the text among the task's output.
+  void ReportHang(const std::string& text);
+
+  // Returns after any order, signal or child's exit, when `readable` is, and at `deadline` at the
+  // latest. If the lease has ended, it freezes the task, and returns only once that is thawed or is
+  // to be killed.
+  void Wait(absl::Time deadline, int readable = -1);
   // The task's own processes are gone or being killed, so nothing is frozen from now on.
   void LiftLease() { requests_.lease_lifted = true; }
 
-  // Notes a new child, whose wait status will appear in status() once it has been reaped.
+  // Notes a new child, whose wait status will appear in status() once it has been reaped. It must
+  // lead a process group.
   void Follow(pid_t pid);
   std::optional<int> status() const { return status_; }
 
@@ -88,10 +95,11 @@ class KeeperContext {
   std::vector<Process> KillTree(absl::string_view why);
 
  private:
-  void WaitOnce(absl::Time deadline);
+  void WaitOnce(absl::Time deadline, int readable = -1);
   absl::Time FreezeAt() const;
   void WaitFrozen();
-  void Poll(absl::Time deadline);
+  void Poll(absl::Time deadline, int readable);
+  void UpdateLifelines();
   void Obey(KeeperOrder& order);
   void Stop(int signal, absl::string_view why);
   void Reap();
@@ -108,6 +116,11 @@ class KeeperContext {
   std::optional<int> status_;
   bool has_children_ = false;
   std::set<pid_t> survivors_;
+
+  Lifelines lifelines_;
+  // The tree is next searched for new process groups at this time, after this interval.
+  absl::Time tie_at_ = absl::InfiniteFuture();
+  absl::Duration tie_interval_;
 };
 
 }  // namespace muster

@@ -11,6 +11,7 @@
 
 #include "base/diagnostics.h"
 #include "base/file.h"
+#include "base/getenv.h"
 #include "base/status.h"
 
 namespace muster {
@@ -20,7 +21,12 @@ constexpr int kOpenDirectories = 8;
 constexpr int kStayInside = FTW_PHYS | FTW_MOUNT;
 
 int MakeWritable(const char* path, const struct stat* /*status*/, int kind, FTW* /*place*/) {
-  if (kind == FTW_D || kind == FTW_DNR) chmod(path, S_IRWXU);
+  if (kind != FTW_D && kind != FTW_DNR) return 0;
+  // nftw() does not enter a directory that it could not read when it came to it.
+  if (chmod(path, S_IRWXU) == 0 && kind == FTW_DNR &&
+      Fd(open(path, O_RDONLY | O_CLOEXEC)).valid()) {
+    nftw(path, MakeWritable, kOpenDirectories, kStayInside);
+  }
   return 0;
 }
 
@@ -30,15 +36,19 @@ int RemoveEntry(const char* path, const struct stat* /*status*/, int /*kind*/, F
 }
 
 int IsSubdirectory(const char* /*path*/, const struct stat* /*status*/, int kind, FTW* place) {
-  return kind == FTW_D && place->level > 0 ? 1 : 0;
+  return (kind == FTW_D || kind == FTW_DNR) && place->level > 0 ? 1 : 0;
 }
 
 }  // namespace
 
+std::string PreferredScratchParent() {
+  const std::string chosen = GetEnv("TMPDIR");
+  return chosen.starts_with('/') ? chosen : "/tmp";
+}
+
 absl::StatusOr<std::string> MakeScratchRoot() {
-  const char* chosen = getenv("TMPDIR");
-  for (const char* parent : {chosen, "/tmp", "/var/tmp", "/dev/shm"}) {
-    if (parent == nullptr || parent[0] != '/') continue;
+  const std::string preferred = PreferredScratchParent();
+  for (const char* parent : {preferred.c_str(), "/tmp", "/var/tmp", "/dev/shm"}) {
     struct statvfs disk {};
     if (statvfs(parent, &disk) != 0 || (disk.f_blocks > 0 && disk.f_bavail == 0)) continue;
     std::string path = absl::StrCat(parent, "/muster-XXXXXX");
@@ -50,9 +60,6 @@ absl::StatusOr<std::string> MakeScratchRoot() {
 }
 
 void RemoveScratch(const std::string& path) {
-  // While the directory is open, its blocks are freed only after rmdir() has unlocked the parent,
-  // for which all other keepers wait.
-  const Fd open_directory(open(path.c_str(), O_PATH | O_CLOEXEC));
   const auto is_gone = [&] { return rmdir(path.c_str()) == 0 || errno == ENOENT; };
   if (is_gone()) return;
   nftw(path.c_str(), RemoveEntry, kOpenDirectories, kStayInside | FTW_DEPTH);

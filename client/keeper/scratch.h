@@ -10,6 +10,8 @@ namespace muster {
 // Makes that directory in the first of $TMPDIR, /tmp, /var/tmp and /dev/shm that allows it
 // and has room. The path is absolute.
 absl::StatusOr<std::string> MakeScratchRoot();
+// Returns the directory that MakeScratchRoot() tries first, without touching it.
+std::string PreferredScratchParent();
 
 // Removes what it can. It follows no link and stays on one file system.
 void RemoveScratch(const std::string& path);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,67 +9,39 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <utility>
+#include <filesystem>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "client/keeper/traced_calls.h"
 #include "proto/limits.h"
 
 namespace muster {
 namespace {
 
-// The child shares this memory until it has called exec.
-struct Launch {
-  char* const* argv;
-  const char* cwd;
-  const cpu_set_t* cpus;
-  int input;
-  bool ignore_sigterm;
-  bool aside;
-  volatile bool entered_cwd = false;
-  volatile int error = 0;
-};
+// Under a limit on memory, the kernel then kills a task before its agent, even a task that consists
+// of many small processes. Each point counts as a thousandth of the memory.
+constexpr int kOomScoreRaise = 50;
+constexpr int kHighestOomScore = 1000;
 
-[[noreturn]] void BecomeStep(Launch& launch) {
-  if (!launch.aside) setpgid(0, 0);
-  // Should agent and keeper be killed together, at least this process follows.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (launch.aside) {
-    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(launch.input, fd);
-  }
-  MakeOutputBlocking();
-  if (launch.input >= 0) dup2(launch.input, STDIN_FILENO);
-  if (launch.cpus != nullptr) sched_setaffinity(0, sizeof *launch.cpus, launch.cpus);
-  if (launch.cwd[0] == '\0' || chdir(launch.cwd) == 0) {
-    launch.entered_cwd = true;
-    // Signals are still blocked, so this also discards one that has come since the fork.
-    if (launch.ignore_sigterm) signal(SIGTERM, SIG_IGN);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, nullptr);
-    execvp(launch.argv[0], launch.argv);
-  }
-  launch.error = errno;
-  _exit(kExitCannotRun);
+void RaiseOomScore() {
+  constexpr char kPath[] = "/proc/self/oom_score_adj";
+  int score = 0;
+  const absl::StatusOr<Fd> file = OpenFile(kPath, O_RDWR);
+  if (!file.ok() || !absl::SimpleAtoi(ReadAll(file->get(), kKiB).value_or(""), &score)) return;
+  // Where /proc is read-only, the task runs all the same.
+  WriteAll(file->get(), absl::StrCat(std::min(score + kOomScoreRaise, kHighestOomScore)))
+      .IgnoreError();
 }
 
-// posix_spawn() can set neither affinity nor a death signal, and fork() would copy
-// page tables for nothing.
-[[gnu::noinline]] pid_t StartChild(Launch& launch) {
-  const pid_t pid = vfork();         // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-  if (pid == 0) BecomeStep(launch);  // NOLINT(clang-analyzer-unix.Vfork)
-  return pid;
-}
-
-std::string AdviceOnAFile(int error, const std::string& program, const std::string& path) {
+std::string AdviceOnAFile(int error, const std::string& program) {
   if (absl::EndsWith(program, ".yaml") || absl::EndsWith(program, ".yml")) {
     return "a job file goes after -f";
   }
-  if (access(path.c_str(), X_OK) != 0) {
+  if (access(program.c_str(), X_OK) != 0) {
     if (absl::EndsWith(program, ".py")) return "write " + Quoted("python " + program);
     return "put its interpreter before it, or make it executable with chmod +x";
   }
@@ -80,14 +51,12 @@ std::string AdviceOnAFile(int error, const std::string& program, const std::stri
 }
 
 // Says what a user should do about a command that cannot be run, or nothing. `error` is the errno
-// with which exec refused `program` in the directory `cwd`, which is empty for the caller's own.
-std::string LaunchAdvice(int error, const std::string& program, const std::string& cwd) {
+// with which exec refused `program` in this process's directory.
+std::string LaunchAdvice(int error, const std::string& program) {
   if (error == E2BIG) return "no argument or variable may exceed 128 KiB";
   if (error != ENOENT && error != EACCES) return "";
-  const std::string path =
-      cwd.empty() || absl::StartsWith(program, "/") ? program : absl::StrCat(cwd, "/", program);
-  if (struct stat file{}; !program.empty() && stat(path.c_str(), &file) == 0) {
-    return S_ISDIR(file.st_mode) ? "that is a directory" : AdviceOnAFile(error, program, path);
+  if (struct stat file{}; !program.empty() && stat(program.c_str(), &file) == 0) {
+    return S_ISDIR(file.st_mode) ? "that is a directory" : AdviceOnAFile(error, program);
   }
   if (absl::StrContains(program, ' ')) return "a command runs with no shell, so use sh -c";
   if (program.find('=') < program.find('/')) return "set a variable with --env NAME=VALUE";
@@ -95,16 +64,26 @@ std::string LaunchAdvice(int error, const std::string& program, const std::strin
   return "check its name and PATH, or activate its environment with --init";
 }
 
-absl::Status LaunchError(const Launch& launch, const SpawnOptions& options) {
-  const int error = launch.error;
-  const std::string why = absl::StrCat(" on ", options.host_name, ": ", std::strerror(error));
-  const std::string advice = LaunchAdvice(error, launch.argv[0], options.cwd);
+absl::Status LaunchError(int error, absl::string_view what, const SpawnOptions& options,
+                         absl::string_view advice) {
   return {error == ENOENT ? absl::StatusCode::kNotFound : absl::StatusCode::kFailedPrecondition,
-          launch.entered_cwd
-              ? absl::StrCat("cannot run ", Quoted(launch.argv[0]), why, advice.empty() ? "" : "; ",
-                             advice)
-              : absl::StrCat("cannot enter the directory '", Printable(launch.cwd), "'", why,
-                             "; make it there, or choose another with --cwd")};
+          absl::StrCat("cannot ", what, " on ", options.host_name, ": ", std::strerror(error),
+                       advice.empty() ? "" : "; ", advice)};
+}
+
+absl::Status EnterDirectory(const SpawnOptions& options, FileChild::Announce announce) {
+  if (options.cwd.empty()) {
+    // The program inherits the directory whatever this call says, but would hang in it unnamed.
+    std::error_code ignored;
+    announce(std::filesystem::current_path(ignored).native());
+    std::filesystem::current_path(".", ignored);
+    return absl::OkStatus();
+  }
+  announce(options.cwd);
+  if (chdir(options.cwd.c_str()) == 0) return absl::OkStatus();
+  const int error = errno;
+  return LaunchError(error, absl::StrCat("enter the directory '", Printable(options.cwd), "'"),
+                     options, "make it there, or choose another with --cwd");
 }
 
 std::vector<char*> PointIntoBlock(const std::string& env) {
@@ -115,6 +94,38 @@ std::vector<char*> PointIntoBlock(const std::string& env) {
   }
   variables.push_back(nullptr);
   return variables;
+}
+
+// Returns only if the program could not be run.
+absl::Status BecomeStep(const std::vector<std::string>& argv, const SpawnOptions& options,
+                        int input, FileChild::Announce announce) {
+  if (options.aside) {
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(input, fd);
+  }
+  MakeOutputBlocking();
+  if (input >= 0) dup2(input, STDIN_FILENO);
+  cpu_set_t cpus;
+  CPU_ZERO(&cpus);
+  for (const int cpu : options.cpus) CPU_SET(cpu, &cpus);
+  if (!options.cpus.empty()) sched_setaffinity(0, sizeof cpus, &cpus);
+  RaiseOomScore();
+  if (options.prepare) RETURN_IF_ERROR(options.prepare(announce));
+  RETURN_IF_ERROR(EnterDirectory(options, announce));
+
+  const std::string& program = argv[0];
+  announce(absl::StrContains(program, '/') ? program : program + " or of a directory on its PATH");
+  // execvp() takes both PATH and the new environment from here.
+  std::vector<char*> variables = PointIntoBlock(options.env);
+  environ = variables.data();
+  // Signals are still blocked, so this also discards one that has come since the fork.
+  if (options.ignore_sigterm) signal(SIGTERM, SIG_IGN);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  const std::vector<char*> arguments = ExecArray(argv);
+  execvp(program.c_str(), arguments.data());
+  const int error = errno;
+  return LaunchError(error, "run " + Quoted(program), options, LaunchAdvice(error, program));
 }
 
 }  // namespace
@@ -130,31 +141,13 @@ void AppendVariable(std::string& env, absl::string_view name, absl::string_view 
   env += '\0';
 }
 
-absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& argv, const SpawnOptions& options,
-                            int input) {
-  const std::vector<char*> arguments = ExecArray(argv);
-  std::vector<char*> variables = PointIntoBlock(options.env);
-  cpu_set_t cpus;
-  CPU_ZERO(&cpus);
-  for (const int cpu : options.cpus) CPU_SET(cpu, &cpus);
-  Launch launch{.argv = arguments.data(),
-                .cwd = options.cwd.c_str(),
-                .cpus = options.cpus.empty() ? nullptr : &cpus,
-                .input = input,
-                .ignore_sigterm = options.ignore_sigterm,
-                .aside = options.aside};
-
-  // execvp() takes both PATH and the new environment from here.
-  char** const own_variables = std::exchange(environ, variables.data());
-  const pid_t pid = StartChild(launch);
-  environ = own_variables;
-
-  if (pid < 0) {
-    return ErrnoError("cannot start a process on ", options.host_name, " (see 'ulimit -u')");
-  }
-  if (launch.error == 0) return pid;
-  ReapChild(pid, nullptr, 0);
-  return LaunchError(launch, options);
+absl::StatusOr<FileChild> Spawn(const std::vector<std::string>& argv, const SpawnOptions& options,
+                                int input) {
+  absl::StatusOr<FileChild> child = FileChild::Fork(
+      [&](FileChild::Announce announce) { return BecomeStep(argv, options, input, announce); },
+      /*new_group=*/!options.aside);
+  if (!child.ok()) return Annotate(child.status(), "on " + options.host_name);
+  return child;
 }
 
 }  // namespace muster

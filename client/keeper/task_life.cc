@@ -6,23 +6,26 @@
 
 #include <algorithm>
 #include <csignal>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "base/diagnostics.h"
+#include "base/file_wait.h"
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/keeper/agent_files.h"
-#include "client/keeper/scratch.h"
 #include "client/keeper/shell.h"
 #include "client/keeper/signal_delivery.h"
 #include "client/keeper/spawn.h"
+#include "client/keeper/traced_calls.h"
 #include "client/keeper/usage_meter.h"
 #include "proto/limits.h"
 
@@ -36,6 +39,10 @@ constexpr absl::Duration kLeftoverInterval = absl::Milliseconds(100);
 constexpr absl::Duration kSharedSigtermWindow = absl::Milliseconds(100);
 // The finalizer waits this long at most for the agent to take the tail of stderr.
 constexpr absl::Duration kTailTimeout = absl::Seconds(2);
+// While its task is being stopped, a finalizer has this long beyond the grace to start.
+constexpr absl::Duration kFinalizerStartMargin = absl::Seconds(5);
+// A finalizer for which `ulimit -u` has no room is tried again this often.
+constexpr absl::Duration kForkRetryInterval = absl::Milliseconds(50);
 
 v1::Exit MakeExit(v1::Exit::Step step, int code, absl::string_view detail = "") {
   v1::Exit exit;
@@ -46,7 +53,17 @@ v1::Exit MakeExit(v1::Exit::Step step, int code, absl::string_view detail = "") 
 }
 
 v1::Exit CannotStart(v1::Exit::Step step, const absl::Status& why) {
-  return MakeExit(step, absl::IsNotFound(why) ? kExitNotFound : kExitCannotRun, why.message());
+  const bool gave_up = absl::IsDeadlineExceeded(why) || absl::IsAborted(why);
+  return MakeExit(step,
+                  gave_up                 ? kExitGaveUp
+                  : absl::IsNotFound(why) ? kExitNotFound
+                                          : kExitCannotRun,
+                  why.message());
+}
+
+// Returns the time at which a limit that begins now ends. A limit of 0 is none.
+absl::Time DeadlineIn(double seconds) {
+  return seconds > 0 ? MonotonicNow() + absl::Seconds(seconds) : absl::InfiniteFuture();
 }
 
 class TaskLife {
@@ -63,7 +80,9 @@ class TaskLife {
                  .host_name = spec_.host_name()},
         grace_(absl::Seconds(spec_.grace_s())),
         meter_(context, spec_.memory()),
-        delivery_(context, spec_.signal_whole_group()) {}
+        delivery_(context, spec_.signal_whole_group()) {
+    options_.prepare = std::bind_front(&TaskLife::MakeScratch, this);
+  }
 
   void Run() {
     std::optional<v1::Exit> exit = Prepare();
@@ -75,7 +94,6 @@ class TaskLife {
     context_.LiftLease();
     if (!spec_.finalizer().empty()) Finalize();
     Enter(v1::TaskState::ENDED);
-    RemoveScratch(spec_.scratch());
   }
 
  private:
@@ -87,24 +105,28 @@ class TaskLife {
     context_.Report(state_, std::exchange(error_file_, ""));
   }
 
-  void Wait(absl::Time deadline) {
-    context_.Wait(deadline);
+  void Wait(absl::Time deadline, int readable = -1) {
+    context_.Wait(deadline, readable);
     if (!requests_.usage_wanted) return;
     requests_.usage_wanted = false;
     meter_.Sample(state_);
     context_.Report(state_);
   }
 
+  // This runs in the process of the first step that starts.
+  absl::Status MakeScratch(FileChild::Announce announce) const {
+    announce(spec_.scratch());
+    if (spec_.has_agent_files()) {
+      const absl::Status restored = RestoreAgentFiles(spec_.agent_files());
+      if (!restored.ok()) return absl::AbortedError(restored.message());
+    }
+    if (mkdir(spec_.scratch().c_str(), S_IRWXU) == 0 || errno == EEXIST) return absl::OkStatus();
+    return absl::AbortedError(
+        ErrnoError("cannot make ", spec_.scratch(), " on ", spec_.host_name()).message());
+  }
+
   // Returns the failure, if there was one that no stop caused.
   std::optional<v1::Exit> Prepare() {
-    if (const absl::Status restored = RestoreAgentFiles(spec_.agent_files()); !restored.ok()) {
-      return MakeExit(v1::Exit::COMMAND, kExitGaveUp, restored.message());
-    }
-    if (mkdir(spec_.scratch().c_str(), S_IRWXU) != 0) {
-      const absl::Status why =
-          ErrnoError("cannot make ", spec_.scratch(), " on ", spec_.host_name());
-      return MakeExit(v1::Exit::COMMAND, kExitGaveUp, why.message());
-    }
     if (spec_.init().empty() || Stopping()) return std::nullopt;
     v1::Exit exit = RunInit({spec_.init().begin(), spec_.init().end()});
     if (exit.code() == 0 || exit.induced()) return std::nullopt;
@@ -144,29 +166,95 @@ class TaskLife {
                 spec_.argv().empty() ? ShellArgv(spec_.shell_command())
                                      : std::vector(spec_.argv().begin(), spec_.argv().end()));
     warm_start_.CommandEnded();
-    // Most commands write no such file.
-    if (exit.code() != 0) error_file_ = ReadFile(spec_.error_file(), kMiB).value_or("");
+    const bool killed_by_stop = exit.induced() && exit.signal() != 0;
+    if (exit.code() != 0 && !killed_by_stop && !options_.prepare) error_file_ = ReadErrorFile();
     return exit;
   }
 
-  absl::StatusOr<pid_t> Start(v1::Exit::Step step, const std::vector<std::string>& argv) {
-    if (step == v1::Exit::COMMAND && spec_.has_warm()) {
-      return warm_start_.StartCommand(spec_, argv, options_, input_.get());
+  // Returns nothing if there is no such file, as with most commands, or it cannot be read now.
+  std::string ReadErrorFile() {
+    const auto read = [&](FileChild::Announce announce) {
+      announce(spec_.error_file());
+      return ReadFile(spec_.error_file(), kMiB).value_or("");
+    };
+    const absl::Time deadline = MonotonicNow() + kHungAfter;
+    return RunInChild(read, [&] { return deadline; }).value_or("");
+  }
+
+  // Returns the result of work on files, once its process has been reaped. See AwaitChild().
+  absl::StatusOr<std::string> RunInChild(FileChild::Work work,
+                                         absl::FunctionRef<absl::Time()> give_up_at) {
+    ASSIGN_OR_RETURN(FileChild child, FileChild::Fork(work));
+    ASSIGN_OR_RETURN(std::string result, AwaitChild(child, give_up_at));
+    while (!context_.status()) Wait(absl::InfiniteFuture());
+    return result;
+  }
+
+  // Returns the child's result, and names a mount on which it hangs. At the time that `give_up_at`
+  // returns, which orders may change, it kills the child and fails with DEADLINE_EXCEEDED.
+  absl::StatusOr<std::string> AwaitChild(FileChild& child,
+                                         absl::FunctionRef<absl::Time()> give_up_at) {
+    context_.Follow(child.pid());
+    const absl::Time began = MonotonicNow();
+    absl::Time tell_at = began + kHungAfter;
+    while (!child.Read()) {
+      const absl::Time now = MonotonicNow();
+      const std::string hang = DescribeHang(child.path(), now - began);
+      if (now >= tell_at) {
+        tell_at = absl::InfiniteFuture();
+        context_.ReportHang(absl::StrCat("on ", spec_.host_name(), ", ", hang));
+      }
+      if (now >= give_up_at()) {
+        SendSignal(child.pid(), SIGKILL, hang);
+        return absl::DeadlineExceededError(now - began >= kHungAfter ? hang : "it had not begun");
+      }
+      Wait(std::min(tell_at, give_up_at()), child.fd());
     }
-    ASSIGN_OR_RETURN(const pid_t pid,
-                     Spawn(argv, options_, step == v1::Exit::COMMAND ? input_.get() : -1));
-    VLOG(1) << "started " << v1::Exit::Step_Name(step) << " " << Quoted(argv[0]) << " as pid "
-            << pid;
-    context_.Follow(pid);
-    return pid;
+    return child.result();
+  }
+
+  // Returns once the program runs. See AwaitChild() for `give_up_at`.
+  absl::StatusOr<pid_t> Start(v1::Exit::Step step, const std::vector<std::string>& argv,
+                              absl::FunctionRef<absl::Time()> give_up_at) {
+    const absl::Time timeout_at = DeadlineIn(spec_.start_timeout_s());
+    const auto deadline = [&] { return std::min(timeout_at, give_up_at()); };
+    const int input = step == v1::Exit::COMMAND ? input_.get() : -1;
+    const auto start = [&](const SpawnOptions& options) -> absl::StatusOr<pid_t> {
+      ASSIGN_OR_RETURN(FileChild child, Spawn(argv, options, input));
+      RETURN_IF_ERROR(AwaitChild(child, deadline).status());
+      options_.prepare = nullptr;
+      VLOG(1) << "started " << v1::Exit::Step_Name(step) << " " << Quoted(argv[0]) << " as pid "
+              << child.pid();
+      return child.pid();
+    };
+    if (step != v1::Exit::COMMAND || !spec_.has_warm()) return start(options_);
+    // A standby runs already, so another process has to make the task's files.
+    const auto prepare = [&](FileChild::Announce announce) -> absl::StatusOr<std::string> {
+      RETURN_IF_ERROR(options_.prepare(announce));
+      return "";
+    };
+    if (options_.prepare) RETURN_IF_ERROR(RunInChild(prepare, deadline).status());
+    options_.prepare = nullptr;
+    return warm_start_.StartCommand(spec_, argv, options_, input, start);
   }
 
   // Runs init or the command until its first process has ended.
   v1::Exit RunStep(v1::Exit::Step step, v1::TaskState::Phase phase,
                    const std::vector<std::string>& argv) {
     const bool is_command = step == v1::Exit::COMMAND;
-    const absl::StatusOr<pid_t> pid = Start(step, argv);
-    if (!pid.ok()) return CannotStart(step, pid.status());
+    // A stop lets a step that is about to run do so, and receive its signal.
+    const absl::Time hung_at = MonotonicNow() + kHungAfter;
+    const absl::StatusOr<pid_t> pid = Start(step, argv, [&] {
+      if (requests_.want >= v1::Assignment::KILL) return absl::InfinitePast();
+      return Stopping() ? std::min(hung_at, requests_.stopped_at + grace_) : absl::InfiniteFuture();
+    });
+    if (!pid.ok()) {
+      v1::Exit exit = CannotStart(step, pid.status());
+      if (!absl::IsDeadlineExceeded(pid.status()) || !Stopping()) return exit;
+      exit.set_code(kExitSignalBase + requests_.stop_signal);
+      exit.set_induced(true);
+      return exit;
+    }
     state_.set_pid(*pid);
     Enter(phase);
 
@@ -293,6 +381,23 @@ class TaskLife {
     StopLeftovers(v1::Assignment::ABANDON, MonotonicNow());
   }
 
+  absl::Status StartFinalizer(absl::Time deadline) {
+    const absl::Time began = MonotonicNow();
+    const auto give_up_at = [&] {
+      if (requests_.want >= v1::Assignment::ABANDON) return absl::InfinitePast();
+      return std::min(deadline,
+                      std::max(began, requests_.stopped_at + grace_) + kFinalizerStartMargin);
+    };
+    while (true) {
+      absl::Status status =
+          Start(v1::Exit::FINALIZER, ShellArgv(spec_.finalizer()), give_up_at).status();
+      // Other tasks may have used up the limit on processes, and may yet be stopped.
+      const absl::Time retry_until = std::min(give_up_at(), began + grace_ + kFinalizerStartMargin);
+      if (!absl::IsUnavailable(status) || MonotonicNow() >= retry_until) return status;
+      Wait(MonotonicNow() + kForkRetryInterval);
+    }
+  }
+
   v1::Exit RunFinalizer() {
     const auto abandoned = [&] { return requests_.want >= v1::Assignment::ABANDON; };
     const auto cut_short = [&](absl::string_view why) {
@@ -301,12 +406,13 @@ class TaskLife {
       return exit;
     };
     if (abandoned()) return cut_short("it was not run, because the stop was forced");
-    const absl::StatusOr<pid_t> pid = Start(v1::Exit::FINALIZER, ShellArgv(spec_.finalizer()));
-    if (!pid.ok()) return CannotStart(v1::Exit::FINALIZER, pid.status());
-
     const absl::Duration limit = absl::Seconds(spec_.finalizer_timeout_s());
-    const absl::Time deadline =
-        limit > absl::ZeroDuration() ? MonotonicNow() + limit : absl::InfiniteFuture();
+    const absl::Time deadline = DeadlineIn(spec_.finalizer_timeout_s());
+    if (const absl::Status started = StartFinalizer(deadline); !started.ok()) {
+      v1::Exit exit = CannotStart(v1::Exit::FINALIZER, started);
+      exit.set_induced(abandoned());
+      return exit;
+    }
     while (!context_.status() && !abandoned() && MonotonicNow() < deadline) Wait(deadline);
     if (context_.status()) return Outcome(v1::Exit::FINALIZER);
     Kill(abandoned() ? "the agent abandoned the finalizer" : "the finalizer has timed out");

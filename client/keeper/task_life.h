@@ -8,7 +8,7 @@
 namespace muster {
 
 // Runs init, command and finalizer as `context` asks, and reports each phase.
-// Returns when the tree and the task's scratch directory are gone.
+// Returns when the tree is gone.
 void RunTask(TaskSpec spec, KeeperContext& context, WarmStart& warm_start);
 
 }  // namespace muster

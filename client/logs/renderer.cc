@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/clock.h"
+#include "base/text.h"
 
 namespace muster {
 namespace {
@@ -51,14 +52,14 @@ void Renderer::Write(const google::protobuf::RepeatedPtrField<v1::LogChunk>& chu
 }
 
 void Renderer::Say(absl::string_view text) {
-  const std::string line = absl::StrCat("muster: ", text, "\n");
+  const std::string line = absl::StrCat("muster: ", Printable(text), "\n");
   Update([&](Printer& printer, absl::Time) { printer.display().Print(line); });
 }
 
 void Renderer::SetProgress(absl::string_view text) {
   if (!live_) return;
   const std::string line =
-      text.empty() ? "" : "muster: " + absl::StrReplaceAll(text, {{"\n", " "}});
+      text.empty() ? "" : "muster: " + absl::StrReplaceAll(Printable(text), {{"\n", " "}});
   Update([&](Printer& printer, absl::Time) { printer.SetProgress(line); });
 }
 

@@ -222,7 +222,7 @@ std::string MoreCommand(const v1::Verdict& verdict, const JobReference& referenc
   const bool has_culprit = !verdict.culprits().empty();
   std::string command = absl::StrCat("muster ", has_culprit ? "logs " : "status ", reference.job);
   if (has_culprit) absl::StrAppend(&command, " --task ", TaskName(verdict.culprits(0).task()));
-  if (!reference.options.empty()) absl::StrAppend(&command, " ", reference.options);
+  if (!reference.options.empty()) absl::StrAppend(&command, " ", Printable(reference.options));
   return command;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <system_error>
 #include <utility>
 
 #include "base/diagnostics.h"
@@ -15,21 +14,15 @@ class OptionalThread {
  public:
   // Returns false, and drops the work, if the thread cannot be started. Each call tries anew.
   [[nodiscard]] bool TryPost(std::function<void()> work) {
-    if (!started_) {
-      try {
-        queue_.Post([] {});
-      } catch (const std::system_error& error) {
-        VLOG(1) << "cannot start a thread to watch tasks: " << error.what();
-        return false;
-      }
-      started_ = true;
+    if (!queue_.TryStart()) {
+      VLOG(1) << "cannot start a thread to watch tasks";
+      return false;
     }
     queue_.Post(std::move(work));
     return true;
   }
 
  private:
-  bool started_ = false;
   WorkQueue queue_;
 };
 

@@ -10,6 +10,7 @@
 #include "base/diagnostics.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "client/keeper/leftovers.h"
 #include "deploy/launch/agent/launched_agent.h"
 #include "proto/limits.h"
 #include "proto/policy.h"
@@ -73,12 +74,16 @@ absl::Status Launcher::StartLocal(int node_rank) {
     VLOG(1) << plan_.hosts[node_rank].name << ": the local agent " << DescribeShellStatus(status);
     agent.pid = 0;
     agent.out->Drain();
-    has_orphans_ |= status > kExitSignalBase;
+    if (status > kExitSignalBase) {
+      has_orphans_ = true;
+      orphan_killer_->Post([job = job_id_] { ClearAfterDeadAgent(job); });
+    }
     ReportFailure(node_rank, ExplainAgentExit(status, agent.error), /*agent_dead=*/true);
   };
   ASSIGN_OR_RETURN(ChildProcesses::Started child, children_.Fork(run, on_exit));
   VLOG(1) << plan_.hosts[node_rank].name << ": the local agent is pid " << child.pid;
   agent.pid = child.pid;
+  agent.in.emplace(loop_, std::move(child.in));
   agent.out.emplace(loop_, std::move(child.out), [this, &agent](absl::string_view bytes) {
     for (const std::string& payload : agent.frames.Feed(bytes)) {
       const auto message = ParseFrame<AgentMessage>(payload);
@@ -93,6 +98,7 @@ absl::Status Launcher::StartRemote(int node_rank) {
   if (context_ == nullptr) {
     ASSIGN_OR_RETURN(OwnBinary binary, DescribeOwnBinary());
     context_.reset(new SessionContext{loop_, children_, plan_.launch, std::move(binary)});
+    context_->job_id = job_id_;
     children_.RaiseFileLimit(plan_.hosts.size());
   }
   remote_[node_rank].session.emplace(
@@ -129,13 +135,13 @@ void Launcher::SendToAgent(int node_rank, const LauncherMessage& message) {
 void Launcher::StartTunnel(int node_rank) {
   RemoteAgent& agent = remote_.at(node_rank);
   const std::string& name = plan_.hosts[node_rank].name;
-  VLOG(1) << name << ": opening a tunnel to " << access_.ticket.address;
+  VLOG(1) << name << ": opening a tunnel to " << access_.tunnel_target;
   const auto send = [&agent](TunnelMessage step) {
     LauncherMessage message;
     *message.mutable_tunnel() = std::move(step);
     agent.session->Send(message);
   };
-  agent.tunnel.emplace(loop_, send, access_.ticket.address);
+  agent.tunnel.emplace(loop_, send, access_.tunnel_target);
   if (tunnel_announced_) return;
   tunnel_announced_ = true;
   hooks_.on_notice(absl::StrCat(name,
@@ -152,6 +158,7 @@ void Launcher::OnRemoteEnd(int node_rank, const Session::End& end) {
   agent.tunnel.reset();
   if (end.stage < Session::Stage::kRunning) agent.relogins.LoginFailed(end.error);
   if (end.error.empty()) agent.relogins.AgentLeft();
+  agent.out_of_reach = !end.agent_gone;
   ReportFailure(node_rank, end.error, end.agent_gone || cut_off);
 }
 
@@ -229,11 +236,30 @@ bool Launcher::AllGone() const {
                              [](const auto& agent) { return agent.second.session->gone(); });
 }
 
-void Launcher::Finish(absl::Duration timeout) {
+void Launcher::StopLaunching() {
   finishing_ = true;
   for (auto& [rank, agent] : remote_) {
     if (agent.session->stage() < Session::Stage::kRunning) agent.session->Cancel();
   }
+}
+
+std::vector<std::string> Launcher::StopAgents(const v1::StopJobRequest& request) {
+  StopLaunching();
+  LauncherMessage message;
+  *message.mutable_stop() = request;
+  for (auto& [rank, agent] : local_) {
+    if (agent.pid != 0) agent.in->Send(EncodeFrame(message.SerializeAsString()));
+  }
+  std::vector<std::string> untold;
+  for (const auto& [rank, agent] : remote_) {
+    SendToAgent(rank, message);
+    if (agent.out_of_reach) untold.push_back(plan_.hosts[rank].name);
+  }
+  return untold;
+}
+
+void Launcher::Finish(absl::Duration timeout) {
+  StopLaunching();
   if (!loop_.RunUntil([this] { return AllGone(); }, timeout)) {
     LOG(WARNING) << "some agents have not exited after " << timeout;
     for (int rank = 0; rank < std::ssize(plan_.hosts); ++rank) KillHost(rank);

@@ -7,10 +7,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "base/event_loop.h"
+#include "base/file_wait.h"
 #include "deploy/launch/route/peer_check.h"
 #include "deploy/launch/route/server_access.h"
 #include "deploy/launch/session/child_processes.h"
@@ -49,6 +51,11 @@ class Launcher {
   void HostIsLost(int node_rank, int login);
   // Kills the host's local agent, or its remote shell.
   void KillHost(int node_rank);
+  // Tells the agents to stop, over their own connections and not through the server. It starts no
+  // more agents and reports no more failures. Returns the hosts whose connection is lost.
+  std::vector<std::string> StopAgents(const v1::StopJobRequest& request);
+  // Whether no agent that the launcher can see is left.
+  bool AllGone() const;
   // Call it when the job has ended. It starts no more agents, reports no more failures, and runs
   // the loop until all agents have gone. It kills those that are left after `timeout`.
   void Finish(absl::Duration timeout);
@@ -57,6 +64,7 @@ class Launcher {
   struct LocalAgent {
     // This is 0 once the process has been reaped.
     pid_t pid = 0;
+    std::optional<ByteSink> in;
     std::optional<ByteSource> out;
     FrameDecoder frames;
     std::string error;
@@ -65,6 +73,8 @@ class Launcher {
     std::optional<Session> session;
     std::optional<Tunnel> tunnel;
     ReloginSchedule relogins;
+    // The session has ended, but the agent may still run.
+    bool out_of_reach = false;
   };
 
   // Returns RegisterRequest.login for the latest agent on the host.
@@ -78,7 +88,7 @@ class Launcher {
   void OnRemoteEnd(int node_rank, const Session::End& end);
   void ReportFailure(int node_rank, const std::string& error, bool agent_dead);
   void ReportActivity();
-  bool AllGone() const;
+  void StopLaunching();
 
   EventLoop& loop_;
   const Plan& plan_;
@@ -97,6 +107,7 @@ class Launcher {
   bool tunnel_announced_ = false;
   // Whether a local agent was killed, so that its keepers are now this process's children.
   bool has_orphans_ = false;
+  AbandonableQueue orphan_killer_;
 };
 
 }  // namespace muster

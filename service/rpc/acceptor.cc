@@ -4,8 +4,10 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "absl/strings/str_cat.h"
 #include "base/diagnostics.h"
@@ -74,6 +76,14 @@ void Acceptor::MarkAuthenticated(const HostPort& peer) {
   if (entry) entry.mapped()->authenticated = true;
 }
 
+void Acceptor::Replace(size_t listener, Fd socket) {
+  loop_.Post([this, listener, socket = std::make_shared<Fd>(std::move(socket))] {
+    watches_[listener] = {};
+    PCHECK(dup3(socket->get(), listeners_[listener].fd.get(), O_CLOEXEC) >= 0);
+    Watch(listener);
+  });
+}
+
 void Acceptor::Watch(size_t listener) {
   watches_[listener] = loop_.OnReadable(listeners_[listener].fd.get(), [this, listener] {
     if (Accept(listeners_[listener])) {
@@ -107,6 +117,7 @@ bool Acceptor::Accept(const Listener& listener) {
     pending_.push_back({peer, MonotonicNow(), connection.get(), SocketInode(connection.get())});
     unauthenticated_[peer] = &pending_.back();
   } else {
+    if (listener.path.empty() && !PeerIsOwnUser(connection)) return true;
     SetSocketOption(connection, SOL_SOCKET, SO_SNDBUF, kUnixSendBufferBytes);
   }
   on_connection_(listener, std::move(connection));

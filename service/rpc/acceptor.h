@@ -38,6 +38,8 @@ class Acceptor {
 
   // Lets the connection from `peer` stay, because it has shown a valid secret. Thread-safe.
   void MarkAuthenticated(const HostPort& peer);
+  // Makes `socket` take the place of that listener's, under the same descriptor. Thread-safe.
+  void Replace(size_t listener, Fd socket);
 
  private:
   // A TCP connection whose time to authenticate has not run out.

@@ -17,6 +17,8 @@ constexpr int kJobIdBytes = 6;
 // still known if its server is killed.
 constexpr absl::Duration kFirstSnapshotInterval = absl::Seconds(2);
 constexpr absl::Duration kMaxSnapshotInterval = absl::Minutes(10);
+// The loop waits no longer than this for a status file, whose mount may hang.
+constexpr absl::Duration kStatusWriteTimeout = absl::Seconds(1);
 
 }  // namespace
 
@@ -159,7 +161,7 @@ void CoreDriver::StoreStatus(const std::string& job_id, bool wait) {
       LOG_IF_ERROR(written);
     }
   });
-  if (wait) status_thread_.Drain();
+  if (wait) status_thread_.Drain(kStatusWriteTimeout);
 }
 
 void CoreDriver::ScheduleSnapshot(const std::string& job_id, absl::Duration interval) {

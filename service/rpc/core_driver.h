@@ -49,6 +49,9 @@ class CoreDriver {
   // Holds this call's reply until the files of removed jobs are gone.
   void ReplyAfterRemovals(CallId call) { removal_calls_.insert(call); }
 
+  // Writes the job's status file. With `wait`, it returns once that is in place, or after a second.
+  void StoreStatus(const std::string& job_id, bool wait);
+
   Core& core() { return core_; }
   LogStore& logs() { return logs_; }
   CallLoop& loop() { return loop_; }
@@ -66,8 +69,6 @@ class CoreDriver {
   void ReconcileJobFiles();
   void OnEvent(const v1::Event& event);
   void OnJobEnded(const std::string& job_id);
-  // With `wait`, it returns only once the file is in place.
-  void StoreStatus(const std::string& job_id, bool wait);
   void ScheduleSnapshot(const std::string& job_id, absl::Duration interval);
   // Returns when the next one is due.
   absl::Time TakeDueSnapshots();

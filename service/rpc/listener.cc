@@ -24,14 +24,6 @@ absl::StatusOr<Listener> ListenOnUnix(const std::string& address) {
   return Listener{.fd = *std::move(fd), .address = address};
 }
 
-absl::StatusOr<Listener> ListenAtPath(const std::string& path) {
-  unlink(path.c_str());  // If an old socket stays, binding fails.
-  ASSIGN_OR_RETURN(Listener listener, ListenOnUnix("unix:" + path));
-  PLOG_IF(WARNING, chmod(path.c_str(), 0600) != 0) << "cannot set the mode of " << path;
-  listener.path = path;
-  return listener;
-}
-
 // Returns whether the path needs no escaping in a ticket or in a gRPC target, which is a URI.
 bool IsPlainPath(const std::string& path) {
   return !absl::StartsWith(path, "//") && std::ranges::all_of(path, [](char c) {
@@ -65,6 +57,14 @@ absl::StatusOr<Listener> ListenOnTcp(const HostPort& where) {
   }
   const int port = SocketAddress::Of(*fd).ToHostPort().port;
   return Listener{.fd = *std::move(fd), .port = port};
+}
+
+absl::StatusOr<Listener> ListenAtPath(const std::string& path) {
+  unlink(path.c_str());  // If an old socket stays, binding fails.
+  ASSIGN_OR_RETURN(Listener listener, ListenOnUnix("unix:" + path));
+  PLOG_IF(WARNING, chmod(path.c_str(), 0600) != 0) << "cannot set the mode of " << path;
+  listener.path = path;
+  return listener;
 }
 
 absl::StatusOr<Listener> ListenPrivately(const std::string& path) {

@@ -29,7 +29,9 @@ absl::StatusOr<Listener> ListenOnTcp(const HostPort& where);
 // odd for a socket's address, or its file system has no sockets, it listens in
 // the user's temporary directory.
 absl::StatusOr<Listener> ListenPrivately(const std::string& path);
-// Listens for clients in this process, at an abstract address, which needs no file.
+// Listens at exactly `path`, in place of any earlier socket.
+absl::StatusOr<Listener> ListenAtPath(const std::string& path);
+// Listens for Muster's own processes, at an abstract address, which needs no file.
 absl::StatusOr<Listener> ListenInProcess();
 
 }  // namespace muster

@@ -92,7 +92,7 @@ void StartLogQueue() {
 }
 
 void SayThroughLogQueue(const std::string& text) {
-  log_queue->Add(absl::StrCat("muster: ", text, "\n"));
+  log_queue->Add(absl::StrCat("muster: ", Printable(text), "\n"));
 }
 
 void StopLogQueue() {

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/diagnostics.h"
 #include "base/status.h"
 #include "proto/shape.h"
@@ -14,6 +16,12 @@
 #include "service/storage/lock.h"
 
 namespace muster {
+namespace {
+
+// So many work queues are first needed when tasks run, which may be on this host.
+constexpr int kLateServerThreads = 3;
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Standing(const StateDir& state,
                                                          const StandingOptions& options) {
@@ -54,6 +62,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Embedded(const StateDir& state,
     Say(absl::StrCat(status.message(), "; this job is kept in --state-dir ",
                      server->state_.path()));
   }
+  ASSIGN_OR_RETURN(Listener in_process, ListenInProcess());
+  server->private_address_ = in_process.address;
+  server->listeners_.push_back(std::move(in_process));
   if (options.tcp) RETURN_IF_ERROR(server->OpenTcp());
   return server;
 }
@@ -86,11 +97,40 @@ absl::Status Server::AddListener(absl::StatusOr<Listener> listener) {
 absl::Status Server::OpenUnixSocket(const std::string& socket_path,
                                     const std::string& ticket_path) {
   RETURN_IF_ERROR(AddListener(ListenPrivately(socket_path)));
+  lock_path_ = ticket_path;
+  return WriteLocalTicket();
+}
+
+absl::Status Server::WriteLocalTicket() {
+  const auto socket = std::ranges::find_if(listeners_, [](auto& one) { return !one.path.empty(); });
   // The old ticket is overwritten and not truncated first, so a server can restart on a full disk.
-  const std::string line = FormatTicket(ticket_) + "\n";
-  RETURN_IF_ERROR(Annotate(WriteAll(lock_.get(), line), ticket_path));
-  if (ftruncate(lock_.get(), std::ssize(line)) != 0) {
-    return ErrnoError("cannot write ", ticket_path);
+  const std::string line = FormatTicket({.address = socket->address, .secret = secret_}) + "\n";
+  RETURN_IF_ERROR(Annotate(WriteAll(lock_.get(), line), lock_path_));
+  if (ftruncate(lock_.get(), std::ssize(line)) != 0) return ErrnoError("cannot write ", lock_path_);
+  return absl::OkStatus();
+}
+
+absl::Status Server::RestoreFiles() {
+  if (router_ == nullptr) return absl::OkStatus();
+  const auto is_missing = [](const std::string& path) {
+    return !path.empty() && access(path.c_str(), F_OK) != 0 && errno == ENOENT;
+  };
+  if (is_missing(lock_path_)) {
+    // A standing server's directory is not made again, since its database would not be there.
+    const bool embedded = mode_ == ServerMode::kEmbedded;
+    if (embedded) RETURN_IF_ERROR(MakeDirectories(state_.JobDir(embedded_job_.id())));
+    ASSIGN_OR_RETURN(lock_, LockFile(lock_path_, /*wait=*/false));
+    RETURN_IF_ERROR(WriteLocalTicket());
+    if (embedded) loop_->Post([this] { driver_->StoreStatus(embedded_job_.id(), /*wait=*/false); });
+    LOG(INFO) << "made " << lock_path_ << " again";
+  }
+  for (size_t i = 0; i < listeners_.size(); ++i) {
+    const std::string& path = listeners_[i].path;
+    if (!is_missing(path)) continue;
+    if (!path.starts_with(state_.path())) RETURN_IF_ERROR(MakeUserTempDir().status());
+    ASSIGN_OR_RETURN(Listener listener, ListenAtPath(path));
+    acceptor_->Replace(i, std::move(listener.fd));
+    LOG(INFO) << "made " << path << " again";
   }
   return absl::OkStatus();
 }
@@ -143,6 +183,7 @@ absl::Status Server::Start(const std::function<void(const std::string&)>& warn) 
   };
   router_ = std::make_unique<Router>(
       *driver_, Router::Options{secret_, allow_anonymous_, on_authenticated, embedded_job_.id()});
+  if (mode_ != ServerMode::kReadOnly) ReserveThreads(kLateServerThreads);
   LOG(INFO) << "the server has started at " << ticket_.address << ", on " << state_.path();
   loop_->Start(*router_);
   return absl::OkStatus();

@@ -25,7 +25,7 @@ class CoreDriver;
 class Router;
 enum class ServerMode : uint8_t;
 
-// A Muster server: standing, embedded or read-only. Use it from one thread.
+// A Muster server: standing, embedded or read-only. Use it from one thread at a time.
 //
 // Making a server starts neither gRPC nor a thread, so the caller may fork before Start(). Its
 // sockets listen from the outset: a client that comes early waits in the kernel's queue, and never
@@ -65,6 +65,9 @@ class Server {
   const StateDir& state() const { return state_; }
   // Only a standing server's ticket names its TCP port. The others name a Unix socket.
   const Ticket& ticket() const { return ticket_; }
+  // Returns an embedded server's address that no deleted file or hung mount can take away. Once the
+  // server is dead anyone may listen there, so it is only for a process that learns of that death.
+  const std::string& private_address() const { return private_address_; }
   // Returns the TCP port, or 0 if there is none.
   int port() const { return port_; }
   // Returns a ticket that reaches an embedded server's TCP port, which it must have, at `host`.
@@ -80,6 +83,10 @@ class Server {
   // threads, and must not block.
   absl::Status Start(const std::function<void(const std::string&)>& warn = Say);
 
+  // Makes the Unix socket and its ticket again if they have been deleted, and then also the status
+  // of an embedded server's job. It does nothing unless the server runs.
+  absl::Status RestoreFiles();
+
   // Stores what was received, and gives calls that are sending their last replies or reading logs
   // up to `timeout` to finish. Calls that would block get UNAVAILABLE. Then it removes the socket,
   // and an embedded server's tickets. gRPC's own threads stay, since its shutdown can take 10 s, so
@@ -90,6 +97,7 @@ class Server {
   Server(ServerMode mode, StateDir state);
   absl::Status AddListener(absl::StatusOr<Listener> listener);
   absl::Status OpenUnixSocket(const std::string& socket_path, const std::string& ticket_path);
+  absl::Status WriteLocalTicket();
   absl::Status OpenJobDirectory();
   absl::Status OpenTcp();
   void ReleaseFiles();
@@ -101,12 +109,14 @@ class Server {
   std::optional<TlsKeys> keys_;
   bool allow_anonymous_ = false;
   Ticket ticket_;
+  std::string private_address_;
   int port_ = 0;
   v1::CreateJobRequest embedded_job_;
   std::vector<v1::JobStatus> read_only_jobs_;
 
   // The file of the Unix socket's ticket. Its lock shows that the server runs.
   Fd lock_;
+  std::string lock_path_;
   std::vector<Listener> listeners_;
   std::vector<std::string> files_to_delete_;
 

@@ -25,13 +25,18 @@ std::string NamedStatePath(const std::string& chosen) {
   return path.empty() ? path : std::filesystem::absolute(path, error).string();
 }
 
-// Returns nothing if there is no home, which is not Muster's to make.
+// Returns nothing if the variables name no home. It touches no file.
 std::string UsualStatePath() {
   const std::string xdg = GetEnv("XDG_STATE_HOME");
   if (absl::StartsWith(xdg, "/")) return xdg + "/muster";
   const std::string home = GetEnv("HOME");
-  if (!absl::StartsWith(home, "/") || access(home.c_str(), X_OK) != 0) return "";
-  return home + "/.local/state/muster";
+  return absl::StartsWith(home, "/") ? home + "/.local/state/muster" : "";
+}
+
+// A home that is missing is not Muster's to make.
+std::string UsualStatePathIfAtHome() {
+  const bool in_home = !absl::StartsWith(GetEnv("XDG_STATE_HOME"), "/");
+  return in_home && access(GetEnv("HOME").c_str(), X_OK) != 0 ? "" : UsualStatePath();
 }
 
 std::string UserTempPath() { return absl::StrCat("/tmp/muster-", geteuid()); }
@@ -78,13 +83,20 @@ absl::StatusOr<StateDir> StateDir::MakeTemporary() {
   return MakeAt(temp + "/state");
 }
 
+std::string StateDir::PreferredPath(const std::string& chosen) {
+  for (const std::string& path : {NamedStatePath(chosen), UsualStatePath()}) {
+    if (!path.empty()) return path;
+  }
+  return UserTempPath();
+}
+
 absl::StatusOr<StateDir> StateDir::Make(const std::string& chosen) {
   if (const std::string named = NamedStatePath(chosen); !named.empty()) {
     absl::StatusOr<StateDir> state = MakeAt(named);
     if (!state.ok()) return Unusable(state.status());
     return state;
   }
-  if (const std::string usual = UsualStatePath(); !usual.empty()) {
+  if (const std::string usual = UsualStatePathIfAtHome(); !usual.empty()) {
     absl::StatusOr<StateDir> state = MakeAt(usual);
     if (state.ok() || absl::IsDataLoss(state.status())) return state;
     LOG(WARNING) << "using the temporary state directory: " << state.status().message();
@@ -96,7 +108,7 @@ absl::StatusOr<std::vector<StateDir>> StateDir::Existing(const std::string& chos
   std::vector<std::string> paths = {NamedStatePath(chosen)};
   const bool named = !paths[0].empty();
   if (!named) {
-    paths[0] = UsualStatePath();
+    paths[0] = UsualStatePathIfAtHome();
     if (IsOursAlone(UserTempPath())) paths.push_back(UserTempPath() + "/state");
   }
   std::vector<StateDir> found;

@@ -30,6 +30,8 @@ class StateDir {
   // If the user has named none and the home cannot be written, it is in the user's temporary
   // directory.
   static absl::StatusOr<StateDir> Make(const std::string& chosen);
+  // Returns the path that Make() tries first, without touching any file.
+  static std::string PreferredPath(const std::string& chosen);
   // Makes the one in the user's temporary directory.
   static absl::StatusOr<StateDir> MakeTemporary();
   // Returns the directories to read from: those that Make() could pick, and that exist.

@@ -85,6 +85,7 @@ def test_a_server_whose_socket_is_out_of_reach_is_not_taken_for_dead(server):
     job.wait_for("started")
     [socket] = server.directory.glob("jobs/*/socket")
     socket.rename(socket.with_name("hidden"))
+    socket.touch()
     assert "on the host where" in server.owner("rm", socket.parent.name, code=125).err
     socket.with_name("hidden").rename(socket)
     job.signal(signal.SIGTERM)

@@ -14,8 +14,10 @@
 #include "absl/strings/strip.h"
 #include "base/console.h"
 #include "base/diagnostics.h"
+#include "base/file_wait.h"
 #include "base/signals.h"
 #include "base/status.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "client/own_verdict.h"
 #include "client/report/allocation.h"
@@ -24,6 +26,7 @@
 #include "proto/limits.h"
 #include "tools/run/await_commands.h"
 #include "tools/run/input.h"
+#include "tools/run/supervisor.h"
 
 namespace muster {
 namespace {
@@ -32,6 +35,11 @@ namespace {
 constexpr absl::Duration kOutputTimeout = absl::Seconds(3);
 // How long a viewer that was cancelled gets to return.
 constexpr absl::Duration kCancelTimeout = absl::Seconds(1);
+// Once the agents have stopped without the server, its verdict is awaited for this long.
+constexpr absl::Duration kVerdictTimeout = absl::Seconds(2);
+// So many work queues are first needed while tasks run, or at the end.
+constexpr int kLateForegroundThreads = 4;
+constexpr size_t kMostUntoldHostsNamed = 8;
 
 // It is no failure that the reader of stdout has seen enough.
 bool IsWriteFailure(const absl::Status& status) {
@@ -55,12 +63,15 @@ Foreground::Foreground(RunSetup setup, SignalPolicy policy, pid_t supervisor, Pi
       client_(setup_.Connect()),
       viewer_(*client_.connection(), renderer_, setup_.request.logs,
               {.connect_timeout = setup_.ReconnectWindow(),
-               .reconnect_timeout = setup_.ReconnectWindow()}) {}
+               .reconnect_timeout = setup_.ReconnectWindow()}),
+      stopper_(loop_, std::bind_front(&Foreground::StopWithoutServer, this)) {}
 
 absl::StatusOr<int> Foreground::Run() {
   const Plan& plan = setup_.request.plan;
   const bool dry_run = plan.policy().dry_run();
   const bool detach = plan.launch.detach && !dry_run;
+  // Even closing a file waits for its file system.
+  if (setup_.server != nullptr) cleaner_.Post([this] { setup_.server->CloseInChild(); });
   if (const absl::Status status = CreateJob(); !status.ok()) {
     AwaitSupervisor();
     if (policy_.stop_signal() == 0) return status;
@@ -70,6 +81,7 @@ absl::StatusOr<int> Foreground::Run() {
   }
   WatchJob();
   if (!detach && !dry_run) ShowOutput();
+  ReserveThreads(kLateForegroundThreads);
   const auto may_detach = [&] {
     const bool started = verdict_ ? verdict_->result() == v1::Verdict::SUCCEEDED
                                   : commands_run_ || has_waited_for_resources_;
@@ -173,6 +185,18 @@ void Foreground::OnSupervisorMessage(const SupervisorMessage& message) {
   if (message.has_notice()) progress_.Say(message.notice());
   if (message.has_activity()) progress_.SetActivity(message.activity());
   if (message.has_server_error()) server_error_ = message.server_error();
+  if (message.has_state_hung_s()) OnStateHang(absl::Seconds(message.state_hung_s()));
+  if (message.has_agents_stopped()) OnAgentsStopped(message.agents_stopped());
+}
+
+void Foreground::OnStateHang(absl::Duration silence) {
+  const bool hung = silence > absl::ZeroDuration();
+  if (hung && state_hung_for_ == absl::ZeroDuration()) {
+    progress_.Say(absl::StrCat(DescribeHang(setup_.job_dir, silence),
+                               "; the tasks go on, and their output waits for it"));
+  }
+  state_hung_for_ = silence;
+  stopper_.SetStateDirectoryHung(hung);
 }
 
 void Foreground::OnSignal(int signal) {
@@ -204,7 +228,7 @@ void Foreground::StopOnSignal(int signal, SignalPolicy::Action action) {
   request.set_reason(absl::StrCat("by ", SignalName(signal)));
   if (action == kKill) request.set_force(v1::StopJobRequest::KILL);
   if (action == kAbandon) request.set_force(v1::StopJobRequest::ABANDON);
-  Stop(request);
+  stopper_.Stop(client_, request);
   if (signal != SIGINT) return;
   if (action == kStop) {
     progress_.Say(absl::StrCat("stopping; the tasks have ", HumanDuration(setup_.Grace()),
@@ -214,10 +238,48 @@ void Foreground::StopOnSignal(int signal, SignalPolicy::Action action) {
   }
 }
 
-void Foreground::Stop(const v1::StopJobRequest& request) {
-  calls_.Post([this, request] {
-    LOG_IF_ERROR(Annotate(client_.Stop(request).status(), "cannot stop the job"));
+void Foreground::StopWithoutServer(const v1::StopJobRequest& request) {
+  if (verdict_) return;
+  if (pipe_.peer_gone()) {
+    // Only the local agents are left within reach. They are this process's children in the
+    // supervisor's group, so while there is one, the group's number is not another's.
+    siginfo_t child{};
+    if (waitid(P_PGID, supervisor_, &child, WEXITED | WNOHANG | WNOWAIT) == 0) {
+      kill(-supervisor_, SIGTERM);
+    }
+    return;
+  }
+  if (state_hung_for_ == absl::ZeroDuration()) {
+    progress_.Say("the server does not answer, so the hosts are told to stop without it");
+  }
+  ForegroundMessage message;
+  *message.mutable_stop_agents() = request;
+  pipe_.Send(message);
+}
+
+void Foreground::OnAgentsStopped(const SupervisorMessage::AgentsStopped& stopped) {
+  const int signal = policy_.stop_signal() != 0 ? policy_.stop_signal() : SIGTERM;
+  v1::Verdict verdict = OwnVerdict(v1::Verdict::STOP_REQUESTED, kExitSignalBase + signal,
+                                   absl::StrCat("stopped by ", SignalName(signal)));
+  verdict.add_notes(
+      "the server did not answer, so it lacks the tasks' last output, and may show their hosts as "
+      "lost");
+  if (!stopped.untold_hosts().empty()) {
+    verdict.add_notes(
+        absl::StrCat("the connection to ",
+                     ListSome({stopped.untold_hosts().begin(), stopped.untold_hosts().end()},
+                              kMostUntoldHostsNamed),
+                     " is lost, so tasks may run there until their --reconnect-window has passed"));
+  }
+  verdict_timeout_ = loop_.After(kVerdictTimeout, [this, verdict] {
+    if (!verdict_) verdict_ = verdict;
   });
+}
+
+void Foreground::CleanUp(std::function<void()> work) {
+  const EventLoop::Subscription timeout = loop_.After(kHungAfter, [] {});
+  const bool done = RunAndWait(cleaner_, std::move(work), [&] { return !timeout.active(); });
+  if (!done) progress_.Say(DescribeHang(setup_.job_dir, kHungAfter));
 }
 
 void Foreground::ShowOutput() {
@@ -278,14 +340,17 @@ absl::StatusOr<v1::Verdict> Foreground::HandleSupervisorDeath() {
   if (!server_error_.empty()) return absl::UnavailableError(server_error_);
   if (setup_.access.embedded) {
     client_.connection()->Close();
-    // The server may have removed these already.
-    unlink(std::string(absl::StripPrefix(setup_.ticket.address, "unix:")).c_str());
-    unlink((setup_.job_dir + "/ticket").c_str());
+    CleanUp([this] {
+      // The server may have removed these already.
+      unlink(std::string(absl::StripPrefix(setup_.access.ticket.address, "unix:")).c_str());
+      unlink((setup_.job_dir + "/ticket").c_str());
+    });
     verdict_ = LostServerVerdict(absl::StrCat("its server (pid ", supervisor_, ") ", how_it_ended));
   } else {
     v1::StopJobRequest stop;
     stop.set_reason(absl::StrCat("because its supervisor ", how_it_ended));
-    Stop(stop);
+    stop.set_signal(SIGTERM);
+    stopper_.Stop(client_, stop);
     loop_.RunUntil([this] { return verdict_ || stop_waiting_; });
     if (!verdict_)
       return absl::UnavailableError(absl::StrCat("the job's supervisor ", how_it_ended));
@@ -306,8 +371,13 @@ void Foreground::FinishOutput(v1::Verdict& verdict) {
   const auto server_died = [&] {
     return setup_.access.embedded && server_was_up && pipe_.peer_gone();
   };
-  loop_.RunUntil([&] { return !showing_output_ || stop_waiting_ || server_died(); },
-                 limited ? kOutputTimeout : absl::InfiniteDuration());
+  const absl::Duration longest_hang = limited ? kHungAfter : kLongestStateHang;
+  loop_.RunUntil(
+      [&] {
+        return !showing_output_ || stop_waiting_ || server_died() ||
+               state_hung_for_ >= longest_hang;
+      },
+      limited ? kOutputTimeout : absl::InfiniteDuration());
   if (!showing_output_) return;
   client_.connection()->Close();
   loop_.RunUntil([this] { return !showing_output_; }, kCancelTimeout);
@@ -322,9 +392,13 @@ absl::StatusOr<std::string> Foreground::FinishDryRun() {
   const absl::StatusOr<v1::JobStatus> job = client_.GetJob();
   if (!setup_.access.embedded) LOG_IF_ERROR(Annotate(client_.Remove(), "cannot remove the job"));
   AwaitSupervisor();
-  std::error_code error;
-  if (setup_.access.embedded) std::filesystem::remove_all(setup_.job_dir, error);
-  LOG_IF(WARNING, error) << "cannot remove " << setup_.job_dir << ": " << error.message();
+  if (setup_.access.embedded) {
+    CleanUp([this] {
+      std::error_code error;
+      std::filesystem::remove_all(setup_.job_dir, error);
+      LOG_IF(WARNING, error) << "cannot remove " << setup_.job_dir << ": " << error.message();
+    });
+  }
   RETURN_IF_ERROR(job.status());
   return job->verdict().exit_code() == 0 ? FormatAllocation(*job, Style::Of(STDOUT_FILENO)) : "";
 }
@@ -332,7 +406,8 @@ absl::StatusOr<std::string> Foreground::FinishDryRun() {
 int Foreground::AwaitSupervisor() {
   pipe_.HangUp();
   stop_waiting_ = false;
-  loop_.RunUntil([this] { return pipe_.peer_gone() || stop_waiting_; });
+  loop_.RunUntil(
+      [this] { return pipe_.peer_gone() || stop_waiting_ || state_hung_for_ >= kHungAfter; });
   int status = 0;
   if (waitpid(supervisor_, &status, pipe_.peer_gone() ? 0 : WNOHANG) > 0) {
     VLOG(1) << "the supervisor " << DescribeShellStatus(ShellStatus(status));

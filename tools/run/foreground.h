@@ -14,6 +14,7 @@
 #include "client/logs/renderer.h"
 #include "client/logs/viewer.h"
 #include "client/signal_policy.h"
+#include "tools/run/job_stopper.h"
 #include "tools/run/message_pipe.h"
 #include "tools/run/progress_reporter.h"
 #include "tools/run/run_setup.h"
@@ -51,7 +52,11 @@ class Foreground {
   void OnSignal(int signal);
   void RelaySignal(int signal);
   void StopOnSignal(int signal, SignalPolicy::Action action);
-  void Stop(const v1::StopJobRequest& request);
+  void StopWithoutServer(const v1::StopJobRequest& request);
+  void OnAgentsStopped(const SupervisorMessage::AgentsStopped& stopped);
+  void OnStateHang(absl::Duration silence);
+  // Does work on the state directory, and waits for it unless that hangs.
+  void CleanUp(std::function<void()> work);
   void ShowOutput();
   void OnOutputEnd(const absl::Status& status);
   // Returns a command line for this job, such as "muster logs ID".
@@ -65,7 +70,7 @@ class Foreground {
   // Removes the job of a dry run, and returns the allocation to print.
   absl::StatusOr<std::string> FinishDryRun();
   // Lets the supervisor exit, and returns its status as a shell reports it. A further stop signal
-  // ends the wait.
+  // ends the wait, and so does a state directory that hangs.
   int AwaitSupervisor();
   // Prints `report` on stdout, and then the verdict.
   void PrintResult(const v1::Verdict& verdict, const std::string& report);
@@ -80,6 +85,7 @@ class Foreground {
   ProgressReporter progress_;
   const Client client_;
   Viewer viewer_;
+  JobStopper stopper_;
 
   // Each has a queue of its own, because it may block for ever.
   WorkQueue calls_;
@@ -89,6 +95,7 @@ class Foreground {
   WorkQueue output_writer_;
   WorkQueue orphan_reaper_;
   WorkQueue result_writer_;
+  WorkQueue cleaner_;
 
   // Why the embedded server did not start.
   std::string server_error_;
@@ -98,6 +105,10 @@ class Foreground {
   bool has_waited_for_resources_ = false;
   bool detached_ = false;
   std::optional<v1::Verdict> verdict_;
+  // This gives the job a verdict of this process's own, if the server does not.
+  EventLoop::Subscription verdict_timeout_;
+  // For how long the embedded server's state directory has hung, or zero.
+  absl::Duration state_hung_for_;
   bool showing_output_ = false;
   // Whether stdout has refused a write, as on a full disk. The threads that write set it.
   std::atomic<bool> output_failed_ = false;

@@ -5,16 +5,20 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <memory>
 #include <optional>
 #include <utility>
 
 #include "base/console.h"
 #include "base/diagnostics.h"
+#include "base/file_wait.h"
 #include "base/random_id.h"
 #include "base/signal_reader.h"
 #include "base/status.h"
 #include "client/own_verdict.h"
 #include "client/signal_policy.h"
+#include "proto/limits.h"
+#include "proto/policy.h"
 #include "tools/run/foreground.h"
 #include "tools/run/on_end.h"
 #include "tools/run/supervisor.h"
@@ -32,6 +36,27 @@ absl::StatusOr<Fd> OpenSupervisorDiagnostics(const RunRequest& request, const st
   return OpenFile(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND);
 }
 
+// What `muster run` takes from the file system before it forks.
+struct Prepared {
+  RunSetup setup;
+  Fd diagnostics;
+};
+
+absl::StatusOr<Prepared> PrepareRun(RunRequest request, const std::string& job_id) {
+  const FileWait wait = {
+      .path = request.ticket_path.empty() ? StateDir::PreferredPath(request.state_dir)
+                                          : request.ticket_path,
+      .timeout = absl::Seconds(WithDefaults(request.plan.policy()).register_timeout_s()),
+      .on_hang = Say,
+      .stop_signals = HeededStopSignals(IsIgnored)};
+  const auto shared = std::make_shared<RunRequest>(std::move(request));
+  return RunFileWork<Prepared>(wait, [shared, job_id]() -> absl::StatusOr<Prepared> {
+    ASSIGN_OR_RETURN(Fd diagnostics, OpenSupervisorDiagnostics(*shared, job_id));
+    ASSIGN_OR_RETURN(RunSetup setup, RunSetup::Prepare(std::move(*shared), job_id));
+    return Prepared{std::move(setup), std::move(diagnostics)};
+  });
+}
+
 // Sets `seen_end` as Foreground::seen_end() does.
 absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy,
                                   const std::string& job_id, std::optional<v1::Verdict>& seen_end) {
@@ -39,8 +64,13 @@ absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy
   ASSIGN_OR_RETURN(Pipe supervisor_ends, MakePipe());
   std::swap(foreground_ends.write, supervisor_ends.write);
   request.record.summary.set_job_id(job_id);
-  ASSIGN_OR_RETURN(Fd diagnostics, OpenSupervisorDiagnostics(request, job_id));
-  ASSIGN_OR_RETURN(RunSetup setup, RunSetup::Prepare(std::move(request), job_id));
+  absl::StatusOr<Prepared> prepared = PrepareRun(std::move(request), job_id);
+  if (absl::IsCancelled(prepared.status())) {
+    Say(prepared.status().message());
+    return kExitSignalBase + AwaitSignal(HeededStopSignals(IsIgnored), absl::ZeroDuration());
+  }
+  RETURN_IF_ERROR(prepared.status());
+  auto& [setup, diagnostics] = *prepared;
 
   const pid_t supervisor = fork();
   if (supervisor < 0) return ErrnoError("cannot start the job's supervisor");
@@ -52,7 +82,6 @@ absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy
   supervisor_ends = {};
   // If the supervisor dies, this process adopts its agents and can wait for them.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  if (setup.server != nullptr) setup.server->CloseInChild();
   // It lives until the process exits: see its header.
   static auto* const foreground =
       new Foreground(std::move(setup), policy, supervisor, std::move(foreground_ends));

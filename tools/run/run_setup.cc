@@ -47,9 +47,10 @@ absl::Status EmbedServer(RunSetup& setup) {
   const bool tcp = setup.request.plan.HasRemoteHosts();
   ASSIGN_OR_RETURN(setup.server, Server::Embedded(state, {.job = setup.job, .tcp = tcp}));
   const Server& server = *setup.server;
-  setup.ticket = server.ticket();
-  setup.access = ServerAccess::Embedded(
-      server.ticket(), tcp ? server.TcpTicket("127.0.0.1") : Ticket(), server.port());
+  setup.ticket = {.address = server.private_address(), .secret = server.ticket().secret};
+  setup.access =
+      ServerAccess::Embedded(server.ticket(), server.private_address(),
+                             tcp ? server.TcpTicket("127.0.0.1") : Ticket(), server.port());
   setup.job_dir = server.state().JobDir(setup.job.id());
   return absl::OkStatus();
 }

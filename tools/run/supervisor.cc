@@ -16,19 +16,24 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "base/diagnostics.h"
+#include "base/file_wait.h"
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/work_queue.h"
 #include "deploy/launch/launcher.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
+#include "service/rpc/state_watch.h"
 #include "tools/record/record_writer.h"
+#include "tools/run/job_stopper.h"
 #include "tools/run/message_pipe.h"
 #include "tools/run/supervisor.pb.h"
 
 namespace muster {
 namespace {
 
+// So many work queues are first needed while tasks run.
+constexpr int kLateSupervisorThreads = 4;
 constexpr int kLooksPerHeartbeatTimeout = 3;
 
 // Returns the latest agent of each node rank, if it is lost, or has left and fallen silent.
@@ -78,7 +83,8 @@ class RunSupervisor {
         launcher_(loop_, setup.request.plan, setup.job.id(), setup.access,
                   {.on_failure = std::bind_front(&RunSupervisor::ReportHost, this),
                    .on_notice = std::bind_front(&RunSupervisor::SendNotice, this),
-                   .on_activity = std::bind_front(&RunSupervisor::SendActivity, this)}) {}
+                   .on_activity = std::bind_front(&RunSupervisor::SendActivity, this)}),
+        stopper_(loop_, std::bind_front(&RunSupervisor::StopAgents, this)) {}
 
   int Run() {
     if (setup_.server == nullptr) {
@@ -97,35 +103,71 @@ class RunSupervisor {
       message.set_server_error(std::string(status.message()));
       pipe_.Send(message);
       launcher_.Finish(absl::ZeroDuration());
-      setup_.server->Shutdown(absl::ZeroDuration());
+      LOG_IF_ERROR(RunFileWork({.path = setup_.job_dir, .timeout = kHungAfter}, [this] {
+        setup_.server->Shutdown(absl::ZeroDuration());
+        return absl::OkStatus();
+      }));
       return kExitGaveUp;
     }
     if (launcher_.MayTakeHostsBack()) WatchForLostHosts();
-    loop_.RunUntil([this] { return cause_ || pipe_.peer_gone(); });
+    ReserveThreads(kLateSupervisorThreads);
+    loop_.RunUntil([this] {
+      ReportIfAgentsStopped();
+      return cause_ || pipe_.peer_gone();
+    });
     if (!cause_) AwaitEndAlone();
     VLOG(1) << "the job has ended; waiting for the agents to exit";
     AwaitAgents();
     record_.Finish();
     // The foreground process may still be reading output from the server.
     loop_.RunUntil([this] { return pipe_.peer_gone(); });
-    if (setup_.server != nullptr) setup_.server->Shutdown();
+    if (state_watch_ && !state_watch_->ShutDownServer(kLongestStateHang)) {
+      LOG(WARNING) << "the job's end is not stored in " << setup_.job_dir;
+    }
     VLOG(1) << "exiting";
     return 0;
   }
 
  private:
   absl::Status StartServer() {
-    if (setup_.server == nullptr) return absl::OkStatus();
+    if (setup_.server == nullptr) {
+      // gRPC starts its threads now, before a task can use up the limit on them.
+      client();
+      return absl::OkStatus();
+    }
     VLOG(1) << "starting the embedded server";
-    return setup_.server->Start([this](const std::string& warning) {
+    RETURN_IF_ERROR(setup_.server->Start([this](const std::string& warning) {
       loop_.Post([this, warning] { SendNotice(warning); });
-    });
+    }));
+    state_watch_.emplace(loop_, *setup_.server, std::bind_front(&RunSupervisor::OnStateHang, this));
+    return absl::OkStatus();
+  }
+
+  void OnStateHang(absl::Duration silence) {
+    stopper_.SetStateDirectoryHung(silence > absl::ZeroDuration());
+    SupervisorMessage message;
+    message.set_state_hung_s(absl::ToDoubleSeconds(silence));
+    pipe_.Send(message);
+  }
+
+  void StopAgents(const v1::StopJobRequest& request) {
+    const std::vector<std::string> untold = launcher_.StopAgents(request);
+    agents_told_ = true;
+    report_when_stopped_.emplace().mutable_agents_stopped()->mutable_untold_hosts()->Add(
+        untold.begin(), untold.end());
+  }
+
+  void ReportIfAgentsStopped() {
+    if (!report_when_stopped_ || !launcher_.AllGone()) return;
+    pipe_.Send(*report_when_stopped_);
+    report_when_stopped_.reset();
   }
 
   void OnMessage(const ForegroundMessage& message) {
     job_created_ |= message.has_job_created();
     detached_ |= message.has_detach();
     if (message.has_job_ended()) cause_ = message.job_ended();
+    if (message.has_stop_agents()) StopAgents(message.stop_agents());
   }
 
   void SendNotice(const std::string& text) {
@@ -150,7 +192,7 @@ class RunSupervisor {
       const auto cause = job.ok() ? job->verdict().cause() : v1::Verdict::SERVER_LOST;
       loop_.Post([this, cause] { cause_ = cause; });
     });
-    loop_.RunUntil([this] { return cause_.has_value(); });
+    loop_.RunUntil([this] { return cause_ || (agents_told_ && launcher_.AllGone()); });
   }
 
   void AwaitAgents() {
@@ -199,9 +241,7 @@ class RunSupervisor {
     v1::StopJobRequest request;
     request.set_signal(signal);
     request.set_reason(reason);
-    calls_.Post([request, client = client()] {
-      LOG_IF_ERROR(Annotate(client.Stop(request).status(), "cannot stop the job"));
-    });
+    stopper_.Stop(client(), request);
   }
 
   void ReportHost(v1::ReportHostRequest report) {
@@ -221,6 +261,8 @@ class RunSupervisor {
   MessagePipe<ForegroundMessage, SupervisorMessage> pipe_;
   std::optional<SignalWatch> signals_;
   Launcher launcher_;
+  JobStopper stopper_;
+  std::optional<StateWatch> state_watch_;
   std::optional<Client> client_;
   RecordWriter record_{setup_.request.state_dir, [this](const std::string& text) {
                          loop_.Post([this, text] { SendNotice(text); });
@@ -231,6 +273,9 @@ class RunSupervisor {
   EventLoop::Subscription lost_hosts_timer_;
   bool job_created_ = false;
   bool detached_ = false;
+  // The agents were told to stop without the server.
+  bool agents_told_ = false;
+  std::optional<SupervisorMessage> report_when_stopped_;
   // This is set once the job has ended.
   std::optional<v1::Verdict::Cause> cause_;
 };

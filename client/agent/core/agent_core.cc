@@ -78,6 +78,17 @@ void AgentCore::SignalReceived(int signal) {
   if (decision.action >= kAbandon) slots_.Stop(v1::Assignment::ABANDON, decision.signal);
 }
 
+void AgentCore::LauncherOrderedStop(const v1::StopJobRequest& request) {
+  VLOG(1) << "the launcher has stopped the job " << request.reason();
+  ++stop_requests_;
+  stopped_by_launcher_ = true;
+  const int signal = request.signal();
+  LeaveOnSignal(signal);
+  reporter_.AskToStopJob();
+  if (request.force() == v1::StopJobRequest::KILL) slots_.Stop(v1::Assignment::KILL, signal);
+  if (request.force() == v1::StopJobRequest::ABANDON) slots_.Stop(v1::Assignment::ABANDON, signal);
+}
+
 void AgentCore::StreamOpened(const std::string& own_host, const std::string& server_host) {
   VLOG(1) << "opening a control stream to " << server_address_;
   reporter_.StreamOpened(own_host, server_host);
@@ -279,7 +290,7 @@ absl::Time AgentCore::DrainDeadline(const Slot& slot) const {
   if (!connected_at_) return result_ ? slot.stage_since() : absl::InfiniteFuture();
   const absl::Time since = std::max({*connected_at_, upload_progress_at_, slot.stage_since()});
   const absl::Duration timeout =
-      slots_.killing() || lease_.Expired() ? kExitTimeout : kDrainTimeout;
+      slots_.killing() || stopped_by_launcher_ || lease_.Expired() ? kExitTimeout : kDrainTimeout;
   // An agent that means to stay keeps the output through an outage.
   return (result_ ? since : std::max(since, redialer_.in_touch_since())) + timeout;
 }

@@ -15,6 +15,7 @@
 #include "client/agent/core/witness.h"
 #include "client/agent/plan.pb.h"
 #include "client/signal_policy.h"
+#include "muster/v1/control.pb.h"
 
 namespace muster {
 
@@ -39,6 +40,8 @@ class AgentCore {
   // That clock has stood still for so long. Say so before any other event.
   void HostWasSuspended(absl::Duration duration);
   void SignalReceived(int signal);
+  // The launcher could not stop the job through the server, and has told the agent itself.
+  void LauncherOrderedStop(const v1::StopJobRequest& request);
 
   // A control stream can be written to. The hosts are the two ends of the route to the server, and
   // may be empty.
@@ -132,6 +135,7 @@ class AgentCore {
   AgentContext context_;
   SignalPolicy signal_policy_;
   int stop_requests_ = 0;
+  bool stopped_by_launcher_ = false;
 
   // The server has accepted the agent at least once, and `job_` is its latest answer.
   bool registered_ = false;

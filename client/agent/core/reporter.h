@@ -44,6 +44,8 @@ class Reporter {
   void AnswerProbe(v1::ProbeAnswer answer);
   // `signal` is as in AgentReport.leaving_signal.
   void AnnounceLeaving(int signal);
+  // Makes that announcement ask for the end of the whole job.
+  void AskToStopJob() { next_.set_stop_job(true); }
   void SendHeartbeatNow() { heartbeat_at_ = context_.now; }
 
   // Emits a report if one is due. Call it after every event, and again by NextDeadline().

@@ -18,6 +18,7 @@
 #include "base/diagnostics.h"
 #include "base/getenv.h"
 #include "base/process.h"
+#include "base/signal_reader.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/user.h"
@@ -26,8 +27,10 @@
 #include "client/agent/host/network.h"
 #include "client/agent/task/frameworks.h"
 #include "client/keeper/agent_files.h"
+#include "client/keeper/leftovers.h"
 #include "client/keeper/scratch.h"
 #include "client/keeper/traced_calls.h"
+#include "client/signal_policy.h"
 #include "proto/policy.h"
 #include "proto/shape.h"
 
@@ -38,6 +41,9 @@ namespace {
 constexpr int kFilesPerSlot = 5;
 constexpr int kFilesPerGpu = 2;
 constexpr int kOtherFiles = 32;
+// An agent that has not connected yet cannot hear of its job's end, so it waits no longer than
+// this.
+constexpr absl::Duration kLongestScratchWait = absl::Minutes(1);
 
 void SetUpAgentProcess() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -65,6 +71,16 @@ GpuLocks::Owner GpuLockOwner(const AgentPlan& plan) {
   return owner;
 }
 
+// systemd-tmpfiles removes what lies in /tmp for ten days, unless its directory is locked.
+absl::StatusOr<std::string> MakeLockedScratchRoot() {
+  ASSIGN_OR_RETURN(std::string root, MakeScratchRoot());
+  // The descriptor stays open until the process exits: closing it frees the removed directory's
+  // blocks, which can take milliseconds that nobody should wait for.
+  ASSIGN_OR_RETURN(Fd lock, OpenFile(root, O_RDONLY));
+  flock(lock.Release(), LOCK_SH | LOCK_NB);
+  return root;
+}
+
 // Returns the soft limit as it was.
 absl::StatusOr<rlim_t> RaiseFileLimit(int needed, int slots, const std::string& host) {
   const rlimit original = OpenFileLimit();
@@ -80,14 +96,19 @@ absl::StatusOr<rlim_t> RaiseFileLimit(int needed, int slots, const std::string& 
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<HostResources>> HostResources::Acquire(const AgentPlan& plan) {
+absl::StatusOr<std::unique_ptr<HostResources>> HostResources::Acquire(
+    const AgentPlan& plan, const std::function<void(const std::string&)>& on_notice) {
   SetUpAgentProcess();
+  MarkAsAgent(plan.job());
   std::unique_ptr<HostResources> host(new HostResources);
   RETURN_IF_ERROR(host->Survey(plan));
   RETURN_IF_ERROR(host->ChooseSlots(plan));
+  RETURN_IF_ERROR(host->MakeScratch(plan, on_notice));
   RETURN_IF_ERROR(host->Reserve(plan));
   return host;
 }
+
+HostResources::~HostResources() { LOG_IF_ERROR(Release()); }
 
 absl::Status HostResources::Survey(const AgentPlan& plan) {
   facts.name = plan.host_name().empty() ? OwnHostName() : plan.host_name();
@@ -162,19 +183,26 @@ absl::Status HostResources::CheckAllGpus() {
                                              "--gpus 1, or choose some with CUDA_VISIBLE_DEVICES"));
 }
 
+absl::Status HostResources::MakeScratch(const AgentPlan& plan,
+                                        const std::function<void(const std::string&)>& on_notice) {
+  const absl::Duration register_timeout =
+      absl::Seconds(WithDefaults(plan.policy()).register_timeout_s());
+  const FileWait wait = {.path = PreferredScratchParent(),
+                         .timeout = std::min(register_timeout, kLongestScratchWait),
+                         .on_hang = [&](const std::string& hang) {
+                           if (on_notice) on_notice(absl::StrCat("on ", facts.name, ", ", hang));
+                         }};
+  ASSIGN_OR_RETURN(facts.scratch_root, RunFileWork<std::string>(wait, MakeLockedScratchRoot));
+  return absl::OkStatus();
+}
+
 absl::Status HostResources::Reserve(const AgentPlan& plan) {
   const int count = offer.slots_size();
   const int locks = kFilesPerGpu * facts.gpu_count + offer.inventory().cpus_size() +
                     offer.inventory().busy_cpus_size();
   const int files = kFilesPerSlot * count + locks + kOtherFiles;
   ASSIGN_OR_RETURN(keeper_settings_.open_files, RaiseFileLimit(files, count, facts.name));
-  ASSIGN_OR_RETURN(facts.scratch_root, MakeScratchRoot());
   keeper_settings_.scratch_root = facts.scratch_root;
-  // systemd-tmpfiles removes what lies in /tmp for ten days, unless its directory is locked.
-  // The descriptor stays open until the process exits: closing it frees the removed directory's
-  // blocks, which can take milliseconds that nobody should wait for.
-  ASSIGN_OR_RETURN(Fd lock, OpenFile(facts.scratch_root, O_RDONLY));
-  flock(lock.Release(), LOCK_SH | LOCK_NB);
 
   // The keepers come first, while there is little for fork() to copy.
   for (int i = 0; i < count; ++i) {
@@ -192,24 +220,37 @@ absl::Status HostResources::Reserve(const AgentPlan& plan) {
   return absl::OkStatus();
 }
 
-void HostResources::Release() {
+absl::Status HostResources::Release() {
   // All keepers are killed before any is awaited, so that they exit side by side.
+  std::vector<pid_t> killed;
   for (const Keeper& keeper : keepers) {
     if (keeper.pid == 0) continue;
     SendSignal(keeper.pid, SIGKILL, "the idle keeper is no longer needed");
-    // Its process group holds the interpreter that waits under --warm.
-    kill(-keeper.pid, SIGKILL);
-  }
-  ports.clear();
-  devices = Devices();
-  if (!facts.scratch_root.empty()) unlink(facts.ticket_path().c_str());
-  for (const Keeper& keeper : keepers) {
-    if (keeper.pid == 0) continue;
-    ReapChild(keeper.pid, nullptr, 0);
-    while (ReapChild(-keeper.pid, nullptr, 0) > 0) continue;
+    killed.push_back(keeper.pid);
   }
   keepers.clear();
-  if (!facts.scratch_root.empty()) RemoveScratch(std::exchange(facts.scratch_root, ""));
+  ports.clear();
+  devices = Devices();
+  if (facts.scratch_root.empty()) return absl::OkStatus();
+  const FileWait wait = {.path = std::exchange(facts.scratch_root, ""),
+                         .timeout = kHungAfter,
+                         .stop_signals = HeededStopSignals(IsIgnored)};
+  const absl::Status removed = RunFileWork(wait, [killed, root = wait.path, queue = file_queue_] {
+    // A keeper that was removing its last task's directory may not die until that answers.
+    for (const pid_t keeper : killed) ReapChild(keeper, nullptr, 0);
+    (*queue)->Drain();
+    RemoveScratch(root);
+    return absl::OkStatus();
+  });
+  return Annotate(removed, absl::StrCat("a scratch directory is left on ", facts.name));
+}
+
+void HostResources::ProvideFiles(AgentFiles files) {
+  (*file_queue_)->Post([files = std::move(files)] { LOG_IF_ERROR(RestoreAgentFiles(files)); });
+}
+
+void HostResources::RemoveTaskScratch(std::string path) {
+  (*file_queue_)->Post([path = std::move(path)] { RemoveScratch(path); });
 }
 
 void HostResources::EndKeeper(int slot) {

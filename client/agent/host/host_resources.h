@@ -1,15 +1,18 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "base/file_wait.h"
 #include "client/agent/host/devices.h"
 #include "client/agent/host/memory.h"
 #include "client/agent/host/ports.h"
 #include "client/agent/task/task_context.h"
 #include "client/keeper/keeper.h"
+#include "client/keeper/keeper.pb.h"
 #include "client/keeper/process_tree.h"
 
 namespace muster {
@@ -19,11 +22,17 @@ namespace muster {
 class HostResources {
  public:
   // Sets the process up, surveys the host, forks the keepers and reserves the ports. The process
-  // must have one thread.
-  static absl::StatusOr<std::unique_ptr<HostResources>> Acquire(const AgentPlan& plan);
-  // Ends the keepers, which must have no task, and gives everything back.
-  void Release();
-  ~HostResources() { Release(); }
+  // must have one thread. `on_notice`, if set, is told of a temporary directory that hangs.
+  static absl::StatusOr<std::unique_ptr<HostResources>> Acquire(
+      const AgentPlan& plan, const std::function<void(const std::string&)>& on_notice = nullptr);
+  // Ends the keepers, which must have no task, and gives everything back. Fails if the scratch
+  // directory is left behind because its mount hangs.
+  absl::Status Release();
+  ~HostResources();
+
+  // These two do not block. A task that starts before its files are there makes them itself.
+  void ProvideFiles(AgentFiles files);
+  void RemoveTaskScratch(std::string path);
 
   // Kills and reaps the slot's keeper, if it has one. Its pipes stay open.
   void EndKeeper(int slot);
@@ -59,12 +68,16 @@ class HostResources {
 
   absl::Status Survey(const AgentPlan& plan);
   absl::Status ChooseSlots(const AgentPlan& plan);
+  absl::Status MakeScratch(const AgentPlan& plan,
+                           const std::function<void(const std::string&)>& on_notice);
   absl::Status Reserve(const AgentPlan& plan);
 
   // Says why the host shows no GPUs, if that is known.
   absl::Status gpu_error_;
   KeeperSettings keeper_settings_;
   std::string advertised_address_;
+  // Release() shares it with work that may outlive this object.
+  std::shared_ptr<AbandonableQueue> file_queue_ = std::make_shared<AbandonableQueue>();
 };
 
 }  // namespace muster

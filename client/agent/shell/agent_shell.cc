@@ -1,6 +1,5 @@
 #include "client/agent/shell/agent_shell.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +19,8 @@ namespace {
 
 // An agent that was asked to stop waits this long at most for a slow reader of its output.
 constexpr absl::Duration kConsoleTimeout = absl::Seconds(5);
+// So many of the agent's work queues may first be needed after a task has begun.
+constexpr int kLateAgentThreads = 8;
 
 v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources& host,
                                      int witness_port) {
@@ -48,11 +49,6 @@ v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources&
   request.mutable_witness()->set_port(witness_port);
   request.mutable_witness()->set_key(RandomId());
   return request;
-}
-
-absl::Status WriteTaskTicket(const std::string& path, const Ticket& ticket) {
-  ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_EXCL));
-  return Annotate(WriteAll(file.get(), FormatTicket(ticket) + "\n"), path);
 }
 
 }  // namespace
@@ -106,10 +102,17 @@ absl::StatusOr<v1::Verdict> AgentShell::Run() {
     console_.Call(options_.on_notice, absl::StrCat(host_->facts.name, " ", notice));
   }
   control_.Open();
+  ReserveThreads(kLateAgentThreads);
+  if (options_.set_stop_handler) {
+    options_.set_stop_handler([this](const v1::StopJobRequest& request) {
+      loop_.Post([this, request] { CoreForEvent().LauncherOrderedStop(request); });
+    });
+  }
   loop_.RunUntil([this] {
     ApplyEffects();
     return core_.finished();
   });
+  if (options_.set_stop_handler) options_.set_stop_handler(nullptr);
   absl::StatusOr<v1::Verdict> result = core_.Result();
   devices_.Stop();
   health_.Stop();
@@ -117,7 +120,9 @@ absl::StatusOr<v1::Verdict> AgentShell::Run() {
   pmi_.EndWorld();
   keepers_.clear();
   console_.EndEcho();
-  host_->Release();
+  if (const absl::Status released = host_->Release(); !released.ok()) {
+    console_.Call(options_.on_notice, std::string(released.message()));
+  }
   AwaitConsole();
   if (const absl::Status echo = console_.echo_status(); !echo.ok() && result.ok()) {
     result->add_notes(absl::StrCat("not all of the output was shown (", echo.message(), ")"));
@@ -204,11 +209,7 @@ void AgentShell::OnRegistered() {
                             : Narrow(ticket_, {.job = core_.job().job_id()}).value_or(ticket_);
   host_->facts.ticket = FormatTicket(narrow) + "\n";
   upkeep_.Start(AgentFilesOf(host));
-  const absl::Status written = WriteTaskTicket(host.ticket_path(), narrow);
-  if (!written.ok()) {
-    console_.Call(options_.on_notice,
-                  absl::StrCat("tasks on ", host.name, " have no ticket: ", written.message()));
-  }
+  host_->ProvideFiles(AgentFilesOf(host));
   if (options_.on_registered) options_.on_registered(core_.job());
 }
 

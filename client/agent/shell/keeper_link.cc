@@ -42,6 +42,7 @@ absl::Status KeeperLink::Start(KeeperOrder order, PreparedTask task, const TaskC
   has_exited_ = false;
   output_before_stop_.reset();
   gpu_advice_ = std::move(task.gpu_advice);
+  scratch_ = task.spec.scratch();
   output_.Begin(keeper_.output, context.wanted.attempt(), context.task());
   if (!task.remark.empty()) output_.Remark(task.remark);
   *order.mutable_start() = std::move(task.spec);
@@ -94,6 +95,10 @@ bool KeeperLink::Transfer() {
   keeper_.socket.Transfer();
   bool reported = false;
   for (KeeperReport report; keeper_.socket.Receive(report) && has_task_; reported = true) {
+    if (!report.hang_notice().empty()) {
+      output_.Remark(report.hang_notice());
+      continue;
+    }
     step_pid_ = report.state().pid();
     AddEvidence(report);
     if (report.state().phase() == v1::TaskState::ENDED) EndTask();
@@ -124,6 +129,7 @@ void KeeperLink::EndTask() {
   has_task_ = false;
   step_pid_ = 0;
   output_.StopWatching();
+  if (!is_last_task_) host_.RemoveTaskScratch(scratch_);
 }
 
 void KeeperLink::LoseTask(const std::string& how) {

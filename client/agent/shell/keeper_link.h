@@ -66,6 +66,7 @@ class KeeperLink {
   bool has_exited_ = false;
   pid_t step_pid_ = 0;
   std::string gpu_advice_;
+  std::string scratch_;
   // What a task prints once it is told to stop says nothing of why the job failed.
   std::optional<RecentOutput> output_before_stop_;
 };

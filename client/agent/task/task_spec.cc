@@ -90,6 +90,7 @@ absl::StatusOr<PreparedTask> PrepareAttempt(const TaskContext& context) {
   spec.set_memory(context.job.shape().roles(role).resources().memory());
   spec.set_grace_s(context.job.policy().grace_s());
   spec.set_signal_whole_group(context.plan.signal_whole_group());
+  spec.set_start_timeout_s(context.job.policy().register_timeout_s());
   spec.set_finalizer_timeout_s(context.plan.finalizer_timeout_s());
 
   spec.set_heed_sigterm(!context.plan.signal_map().contains(SIGTERM));

@@ -17,6 +17,7 @@
 #include "absl/strings/str_split.h"
 #include "base/console.h"
 #include "base/diagnostics.h"
+#include "base/socket.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -96,7 +97,8 @@ absl::Status SendStreams(const Fd& socket, std::string message, const std::array
 
 absl::StatusOr<pid_t> WarmStart::StartCommand(const TaskSpec& spec,
                                               const std::vector<std::string>& argv,
-                                              const SpawnOptions& options, int input) {
+                                              const SpawnOptions& options, int input,
+                                              StartCold start_cold) {
   Command command = {.argv = argv, .options = options};
   command.options.env.clear();
   AddVariables(options.env, command.variables);
@@ -114,7 +116,7 @@ absl::StatusOr<pid_t> WarmStart::StartCommand(const TaskSpec& spec,
   pid_t pid = 0;
   if (why_cold.empty()) {
     VLOG(1) << "handed the task to the standby";
-    pid = standby_->pid;
+    pid = standby_->process->pid();
     previous_journal_ = std::exchange(journal_, std::move(standby_->journal));
     standby_.reset();
     context_.SetAside(0);
@@ -123,10 +125,9 @@ absl::StatusOr<pid_t> WarmStart::StartCommand(const TaskSpec& spec,
     Discard();
     if (spec.warm().restarted()) Say("cold start, because " + why_cold);
     ASSIGN_OR_RETURN(journal_, MakeMemoryFile("journal"));
-    ASSIGN_OR_RETURN(pid, wants_standby ? SpawnWithHook(command, MemoryFilePath(journal_), input)
-                                        : Spawn(argv, options, input));
-    VLOG(1) << "started the command cold as pid " << pid;
-    context_.Follow(pid);
+    ASSIGN_OR_RETURN(const SpawnOptions cold,
+                     wants_standby ? OptionsWithHook(command, MemoryFilePath(journal_)) : options);
+    ASSIGN_OR_RETURN(pid, start_cold(cold));
     look_at_ = started_at_ + kFirstLookAfter;
   }
   if (wants_standby) {
@@ -168,7 +169,7 @@ absl::Status WarmStart::HandOver(const Command& command, int input) {
   RETURN_IF_ERROR(SendStreams(standby_->socket, std::move(late_variables),
                               {input >= 0 ? input : STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}));
   // The standby answers by moving to a process group of its own. It may then end at once.
-  const pid_t pid = standby_->pid;
+  const pid_t pid = standby_->process->pid();
   context_.Follow(pid);
   const absl::Time deadline = MonotonicNow() + kHandoverTimeout;
   while (getpgid(pid) != pid && !context_.status()) {
@@ -181,8 +182,8 @@ absl::Status WarmStart::HandOver(const Command& command, int input) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<pid_t> WarmStart::SpawnWithHook(Command command, const std::string& settings,
-                                               int input) {
+absl::StatusOr<SpawnOptions> WarmStart::OptionsWithHook(Command command,
+                                                        const std::string& settings) {
   if (!python_code_.valid()) {
     ASSIGN_OR_RETURN(Fd file, MakeMemoryFile("python"));
     RETURN_IF_ERROR(
@@ -196,7 +197,7 @@ absl::StatusOr<pid_t> WarmStart::SpawnWithHook(Command command, const std::strin
   for (const auto& [name, value] : command.variables) {
     AppendVariable(command.options.env, name, value);
   }
-  return Spawn(command.argv, command.options, input);
+  return std::move(command.options);
 }
 
 absl::Time WarmStart::Advance() {
@@ -229,20 +230,18 @@ absl::Status WarmStart::StartStandby() {
   ASSIGN_OR_RETURN(standby.journal, MakeMemoryFile("journal"));
   ASSIGN_OR_RETURN(standby.out, MakeMemoryFile("stdout"));
   ASSIGN_OR_RETURN(standby.err, MakeMemoryFile("stderr"));
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return ErrnoError("no socket could be made for a waiting interpreter");
-  }
-  standby.socket.Reset(ends[0]);
-  const Fd standbys_end(ends[1]);
+  ASSIGN_OR_RETURN(SocketPair ends, MakeSocketPair());
+  standby.socket = std::move(ends.first);
   const std::string settings =
       absl::StrCat(MemoryFilePath(standby.journal), " ", MemoryFilePath(journal_), " ",
                    MemoryFilePath(standby.out), " ", MemoryFilePath(standby.err), " ",
                    absl::StrJoin(kLateVariables, " "));
   next_command_->options.aside = true;
-  ASSIGN_OR_RETURN(standby.pid, SpawnWithHook(*next_command_, settings, standbys_end.get()));
-  VLOG(1) << "started a standby as pid " << standby.pid;
-  context_.SetAside(standby.pid);
+  ASSIGN_OR_RETURN(const SpawnOptions options, OptionsWithHook(*next_command_, settings));
+  // Nobody waits for it to start. If it cannot, it exits, and the next start is cold.
+  ASSIGN_OR_RETURN(standby.process, Spawn(next_command_->argv, options, ends.second.get()));
+  VLOG(1) << "started a standby as pid " << standby.process->pid();
+  context_.SetAside(standby.process->pid());
   standby_ = std::move(standby);
   return absl::OkStatus();
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/file.h"
@@ -27,13 +28,16 @@ namespace muster {
 // from the task's processes. The Python code and the journals are files in the keeper's memory.
 class WarmStart {
  public:
+  // Starts the command with those options, has the context follow it, and returns its pid.
+  using StartCold = absl::FunctionRef<absl::StatusOr<pid_t>(const SpawnOptions& options)>;
+
   // `context` must outlive this.
   explicit WarmStart(KeeperContext& context) : context_(context) {}
 
-  // Hands the task to the standby, or else does what Spawn() does and, in a restart, says why on
+  // Hands the task to the standby, or else calls `start_cold` and, in a restart, says why on
   // the task's stderr. The context then follows the process. `spec` must have `warm`.
   absl::StatusOr<pid_t> StartCommand(const TaskSpec& spec, const std::vector<std::string>& argv,
-                                     const SpawnOptions& options, int input);
+                                     const SpawnOptions& options, int input, StartCold start_cold);
   // Starts the standby once that is due. Returns when to call it again.
   absl::Time Advance();
   // Starts the standby now, unless Advance() has.
@@ -50,7 +54,7 @@ class WarmStart {
     Environment variables;
   };
   struct Standby {
-    pid_t pid = 0;
+    std::optional<FileChild> process;
     Command command;
     Fd socket;
     // The journal that it will write.
@@ -63,7 +67,7 @@ class WarmStart {
   // Completes "because ...", or is empty if the standby is fit for that command.
   std::string WhyCold(const Command& command) const;
   absl::Status HandOver(const Command& command, int input);
-  absl::StatusOr<pid_t> SpawnWithHook(Command command, const std::string& settings, int input);
+  absl::StatusOr<SpawnOptions> OptionsWithHook(Command command, const std::string& settings);
   void StartStandbyIfPython();
   absl::Status StartStandby();
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -15,6 +16,7 @@
 #include "base/units.h"
 #include "client/agent/agent.h"
 #include "client/agent/host/inherited_variables.h"
+#include "client/keeper/leftovers.h"
 #include "deploy/launch/agent/launcher_link.h"
 #include "deploy/launch/doctor/probe.h"
 #include "deploy/launch/exec/remote_command.h"
@@ -69,15 +71,16 @@ int RunLaunchedAgent(const LaunchRequest& request, absl::Duration round_trip, La
     message.set_notice(text);
     link.Send(message);
   };
-  if (request.has_route()) {
-    options.gate = [&](AgentPlan& plan) -> absl::Status {
+  options.set_stop_handler = std::bind_front(&LauncherLink::SetStopHandler, &link);
+  options.gate = [&](AgentPlan& plan) -> absl::Status {
+    if (request.has_route()) {
       const ChosenRoute chosen = ChooseRoute(request.route(), round_trip);
       RETURN_IF_ERROR(ApplyRoute(request.route(), chosen, link, plan));
       if (request.check_peers()) LOG_IF_ERROR(OfferPeerCheck(request, chosen, link));
-      link.Serve();
-      return absl::OkStatus();
-    };
-  }
+    }
+    link.Serve();
+    return absl::OkStatus();
+  };
   const absl::StatusOr<v1::Verdict> result = RunAgent(request.plan(), options);
   const std::string outcome(result.ok() ? result->summary() : result.status().message());
   VLOG(1) << "the agent has ended: " << outcome;
@@ -94,7 +97,7 @@ int RunLaunchedAgent(const LaunchRequest& request, absl::Duration round_trip, La
 
 void RunLocalAgent(const LaunchRequest& request, int fd) {
   SetDiagnosticsSource("agent " + request.plan().host_name());
-  LauncherLink link(-1, fd);
+  LauncherLink link(fd, fd);
   _exit(RunLaunchedAgent(request, absl::ZeroDuration(), link));
 }
 
@@ -121,6 +124,8 @@ void RunRemoteAgent() {
     link.Send(message);
     _exit(0);
   }
+  // The host may have had an agent of this job before.
+  if (!request.plan().job().empty()) KillLeftovers(request.plan().job());
   _exit(request.probe_only() ? ProbeHost(request, round_trip, link)
                              : RunLaunchedAgent(request, round_trip, link));
 }

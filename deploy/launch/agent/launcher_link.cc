@@ -17,17 +17,6 @@
 #include "deploy/launch/transport/tunnel.h"
 
 namespace muster {
-namespace {
-
-// The tunnel listens on an abstract socket, which leaves no file behind but has no permissions.
-bool IsOwnUser(const Fd& socket) {
-  ucred peer{};
-  socklen_t size = sizeof(peer);
-  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         peer.uid == geteuid();
-}
-
-}  // namespace
 
 LauncherLink::~LauncherLink() {
   if (loop_) loop_->Post([this] { over_ = true; });
@@ -69,9 +58,20 @@ absl::Status LauncherLink::JoinPeerCheck(PeerEndpoint endpoint) {
 }
 
 void LauncherLink::Serve() {
-  if (!tunnel_listener_.valid() && !peer_listener_.valid()) return;
   loop_.emplace();
   thread_.Post([this] { RunLoop(); });
+}
+
+void LauncherLink::SetStopHandler(AgentOptions::StopHandler handler) {
+  const MutexLock lock(stop_mutex_);
+  stop_handler_ = std::move(handler);
+  if (stop_handler_ && last_stop_) stop_handler_(*last_stop_);
+}
+
+void LauncherLink::OnStop(const v1::StopJobRequest& request) {
+  const MutexLock lock(stop_mutex_);
+  last_stop_ = request;
+  if (stop_handler_) stop_handler_(request);
 }
 
 void LauncherLink::RunLoop() {
@@ -87,7 +87,7 @@ void LauncherLink::RunLoop() {
   if (listener.valid()) {
     accepting = loop.OnReadable(listener.get(), [&] {
       Fd socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-      if (IsOwnUser(socket)) tunnel.Carry(std::move(socket));
+      if (PeerIsOwnUser(socket)) tunnel.Carry(std::move(socket));
     });
   }
   std::optional<PortProbe> probe;
@@ -105,13 +105,16 @@ void LauncherLink::RunLoop() {
     message.mutable_peer_check()->set_closed(true);
     Send(message);
   };
+  const auto handle = [&](const std::string& payload) {
+    auto message = ParseFrame<LauncherMessage>(payload);
+    if (message.has_tunnel()) tunnel.Receive(std::move(*message.mutable_tunnel()));
+    if (message.has_peer_check()) answer_check(message.peer_check());
+    if (message.has_stop()) OnStop(message.stop());
+  };
+  for (const std::string& payload : received_) handle(payload);
   const ByteSource source(loop, Fd(fcntl(in_, F_DUPFD_CLOEXEC, 0)), [&](absl::string_view bytes) {
     over_ |= bytes.empty();
-    for (const std::string& payload : frames_.Feed(bytes)) {
-      auto message = ParseFrame<LauncherMessage>(payload);
-      if (message.has_tunnel()) tunnel.Receive(std::move(*message.mutable_tunnel()));
-      if (message.has_peer_check()) answer_check(message.peer_check());
-    }
+    for (const std::string& payload : frames_.Feed(bytes)) handle(payload);
   });
   loop.RunUntil([this] { return over_; });
   peer_listener_.Reset();

@@ -9,15 +9,17 @@
 #include "base/file.h"
 #include "base/mutex.h"
 #include "base/work_queue.h"
+#include "client/agent/agent.h"
 #include "deploy/launch/launch.pb.h"
 #include "deploy/launch/transport/frames.h"
 
 namespace muster {
 
-// An agent's end of the pipes to its launcher. Its calls block, and only Send() is thread-safe.
+// An agent's end of the pipes to its launcher. Its calls block, and only Send() and
+// SetStopHandler() are thread-safe.
 class LauncherLink {
  public:
-  // The descriptors stay the caller's. `in` is -1 for a link that only sends.
+  // The descriptors stay the caller's. They may be the same socket.
   LauncherLink(int in, int out) : in_(in), out_(out) {}
   // Ends what Serve() began, and joins its thread.
   ~LauncherLink();
@@ -31,12 +33,15 @@ class LauncherLink {
   absl::StatusOr<std::string> OpenTunnel();
   // Listens for the launcher's PeerCheck, and tells it so. `endpoint` has its two hosts.
   absl::Status JoinPeerCheck(PeerEndpoint endpoint);
-  // If either of those two was called, this starts a thread that carries the tunnel and answers the
-  // check until the launcher has gone. Only Send() may be called afterwards.
+  // Starts a thread that carries the tunnel, answers the check and takes requests to stop, until
+  // the launcher has gone. Only Send() and SetStopHandler() may be called afterwards.
   void Serve();
+  // The handler is called on that thread, or now for a request that has come already.
+  void SetStopHandler(AgentOptions::StopHandler handler);
 
  private:
   void RunLoop();
+  void OnStop(const v1::StopJobRequest& request);
 
   const int in_;
   // The lock keeps the frames of two threads apart.
@@ -45,6 +50,10 @@ class LauncherLink {
   FrameDecoder frames_;
   // The payloads that have been read, and that Receive() has yet to return.
   std::deque<std::string> received_;
+
+  Mutex stop_mutex_;
+  AgentOptions::StopHandler stop_handler_ ABSL_GUARDED_BY(stop_mutex_);
+  std::optional<v1::StopJobRequest> last_stop_ ABSL_GUARDED_BY(stop_mutex_);
 
   // After Serve(), these belong to its thread, as `frames_` does.
   Fd tunnel_listener_;

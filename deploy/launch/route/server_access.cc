@@ -34,8 +34,10 @@ std::string ResolveServerName(const std::string& address) {
 
 }  // namespace
 
-ServerAccess ServerAccess::Embedded(Ticket own, const Ticket& tcp, int port) {
-  ServerAccess access = {.ticket = std::move(own), .embedded = true};
+ServerAccess ServerAccess::Embedded(Ticket own, std::string private_address, const Ticket& tcp,
+                                    int port) {
+  ServerAccess access = {
+      .ticket = std::move(own), .tunnel_target = std::move(private_address), .embedded = true};
   if (port != 0) access.route = MakeRoute(OwnAddresses(), port, tcp, access.ticket);
   return access;
 }
@@ -54,6 +56,7 @@ ServerAccess ServerAccess::Standing(Ticket ticket, bool for_other_hosts) {
   } else if (IsIpAddress(server.host)) {
     access.route = MakeRoute({server.host}, server.port, ticket, ticket);
   }
+  access.tunnel_target = access.ticket.address;
   return access;
 }
 

@@ -13,6 +13,8 @@ namespace {
 
 // Some lines of the script need a reason:
 // - It traps signals, because Slurm ends a step when the step's first process dies.
+// - It clears up after a killed agent in the background, since that lasts as long as the
+// finalizers.
 // - It links a copy into place, and does not rename it over another, which hosts that share the
 //   directory over NFS may be running.
 // - It tests that a copy is not empty, because an empty file would run as a script and succeed.
@@ -23,7 +25,13 @@ constexpr char kBootstrapBody[] = R"sh(
 trap : HUP INT TERM USR1 USR2
 say() { printf '\n%ssh %s\n' "$mark" "$1"; }
 ask() { say "$1"; read -r answer && [ "$answer" = continue ] || exit; }
-try() { [ -x "$1" ] || return; "$1" agent "$build"; ask "exited $?"; }
+try() {
+  [ -x "$1" ] || return
+  "$1" agent "$build"
+  status=$?
+  [ $status -le 128 ] || [ -z "$job" ] || { "$1" agent --clear "$job" "$build" >/dev/null 2>&1 & }
+  ask "exited $status"
+}
 is_own_dir() { [ -d "$1" ] && [ -O "$1" ] && [ ! -L "$1" ]; }
 try_cached() {
   for place; do
@@ -76,13 +84,14 @@ exit 1
 
 }  // namespace
 
-std::string BootstrapScript(const OwnBinary& binary, bool debug) {
+std::string BootstrapScript(const OwnBinary& binary, const std::string& job_id, bool debug) {
   // Anywhere else, another user may have put a program at the same path.
   const bool system =
       absl::StartsWith(binary.path, "/usr/") || absl::StartsWith(binary.path, "/opt/");
   return absl::StrCat("{ mark=", kFrameMark, " build=", binary.build, " size=", binary.size,
-                      " installed=", ShellQuote(binary.path), " system=", system ? "true" : "false",
-                      debug ? "; export MUSTER_DEBUG=1" : "", kBootstrapBody, "}\n");
+                      " job=", ShellQuote(job_id), " installed=", ShellQuote(binary.path),
+                      " system=", system ? "true" : "false", debug ? "; export MUSTER_DEBUG=1" : "",
+                      kBootstrapBody, "}\n");
 }
 
 std::optional<BootstrapMessage> ParseBootstrapFrame(absl::string_view payload) {

@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/diagnostics.h"
 #include "base/signals.h"
+#include "base/socket.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "proto/limits.h"
@@ -77,19 +78,20 @@ absl::StatusOr<ChildProcesses::Started> ChildProcesses::Start(const Invocation& 
 
 absl::StatusOr<ChildProcesses::Started> ChildProcesses::Fork(const std::function<void(int)>& body,
                                                              OnExit on_exit) {
-  ASSIGN_OR_RETURN(Pipe out, MakePipe());
+  ASSIGN_OR_RETURN(SocketPair ends, MakeSocketPair());
   const pid_t pid = fork();
   if (pid < 0) return ErrnoError("cannot start a process");
   if (pid == 0) {
     constexpr int kKept = STDERR_FILENO + 1;
-    dup3(out.write.get(), kKept, O_CLOEXEC);
+    dup3(ends.second.get(), kKept, O_CLOEXEC);
     closefrom(kKept + 1);
     ResetInChild();
     body(kKept);
     LOG(FATAL) << "a forked child returned";
   }
   on_exit_[pid] = std::move(on_exit);
-  return Started{.pid = pid, .out = std::move(out.read)};
+  Fd copy(fcntl(ends.first.get(), F_DUPFD_CLOEXEC, 0));
+  return Started{.pid = pid, .in = std::move(copy), .out = std::move(ends.first)};
 }
 
 void ChildProcesses::ResetInChild() const {

@@ -43,7 +43,8 @@ class ChildProcesses {
   // If it cannot be run, it says so on `err` and exits with 127.
   absl::StatusOr<Started> Start(const Invocation& invocation, OnExit on_exit);
   // Runs `body`, which must call _exit(), in a fork of this process, which must have one thread.
-  // The fork keeps only the standard descriptors and `fd`, whose other end is `out`.
+  // The fork keeps only the standard descriptors and the socket `fd`, whose other end is `in` and
+  // `out`.
   absl::StatusOr<Started> Fork(const std::function<void(int fd)>& body, OnExit on_exit);
 
   // Fails, naming the number needed, if the hard limit on open files is too low for `count` hosts.

@@ -90,7 +90,7 @@ void Session::LogIn() {
   err_.emplace(context_.loop, std::move(child->err), std::bind_front(&Session::OnStderr, this));
   in_.emplace(context_.loop, std::move(child->in),
               [this] { context_.copies.NoteProgress(copy_permit_); });
-  in_->Send(BootstrapScript(context_.binary, IsDebugging()));
+  in_->Send(BootstrapScript(context_.binary, context_.job_id, IsDebugging()));
 }
 
 void Session::OnStdout(absl::string_view bytes) {

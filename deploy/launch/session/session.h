@@ -31,6 +31,8 @@ struct SessionContext {
                             /*first_alone=*/true};
   // The binary is read when the first host needs it.
   std::shared_ptr<const std::string> binary_bytes;
+  // This is empty if the agents will join no job.
+  std::string job_id;
 };
 
 // One remote shell on one host, with `muster agent` at its far end. It logs in when the limiter

@@ -123,7 +123,7 @@ void AttemptRunner::OnExit(const Task& task) {
 
 void AttemptRunner::OnFailure(const Task& task) {
   // Once the workers have succeeded, it does not matter how a service ends.
-  if (attempt_.IsSidecar(task) || task.lost || attempt_.Accomplished()) return;
+  if (attempt_.IsSidecar(task) || task.lost || attempt_.counts().unsucceeded == 0) return;
   if (IsVictim(task)) {
     inquiry_.AddVictim(task);
   } else {
@@ -350,6 +350,11 @@ void AttemptRunner::StopSidecars(bool at_once) {
 }
 
 v1::Verdict AttemptRunner::CurrentVerdict() const {
+  // A service may fail because the workers have finished, and be heard of before they are.
+  if (progress_->cause().cause() == v1::Verdict::TASK_FAILED &&
+      attempt_.counts().unsucceeded == 0) {
+    return Succeeded("succeeded");
+  }
   // The tasks that were stopped have since added what they had printed before.
   if (cause_is_judged_ || !progress_->has_cause()) return Judge(attempt_, inquiry_.evidence());
   return progress_->cause();

@@ -14,6 +14,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/agent/agent.h"
+#include "client/keeper/leftovers.h"
 #include "client/report/verdict.h"
 #include "deploy/plan/job_options.h"
 #include "deploy/plan/mpirun_binding.h"
@@ -98,6 +99,7 @@ class JoinCommand : public Command {
     RETURN_IF_ERROR(ticket.status());
     plan.set_ticket(FormatTicket(*ticket));
 
+    KillLeftovers(plan.job());
     return Join(plan);
   }
 

@@ -1,10 +1,15 @@
 // muster serve: a standing server for many jobs.
 #include <csignal>
+#include <functional>
+#include <memory>
+#include <optional>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/address.h"
 #include "base/diagnostics.h"
+#include "base/event_loop.h"
 #include "base/file.h"
+#include "base/file_wait.h"
 #include "base/signal_reader.h"
 #include "base/signals.h"
 #include "base/status.h"
@@ -12,6 +17,7 @@
 #include "service/rpc/log_queue.h"
 #include "service/rpc/server.h"
 #include "service/rpc/standing_address.h"
+#include "service/rpc/state_watch.h"
 #include "tools/cli/command.h"
 #include "tools/cli/job_lookup/locator.h"
 
@@ -61,8 +67,33 @@ class ServeCommand : public Command {
     RaiseVerbosity(Verbosity::kOperator);
     StartLogQueue();
     const absl::Cleanup flush_log = StopLogQueue;
+    const FileWait wait = {.path = StateDir::PreferredPath(locator_.state_dir_option()),
+                           .on_hang = SayThroughLogQueue,
+                           .stop_signals = stops};
+    // The command is never destroyed, so work that hangs may go on using it.
+    RETURN_IF_ERROR(RunFileWork(wait, [this] { return StartServer(); }));
+    if (options_.insecure) {
+      SayThroughLogQueue("--insecure: whoever can reach that port can read and stop all jobs");
+    }
+
+    bool stopping = false;
+    const SignalWatch signals(loop_, stops, [&stopping](int signal) {
+      LOG(INFO) << "stopping on " << SignalName(signal);
+      stopping = true;
+    });
+    state_watch_.emplace(loop_, *server_, std::bind_front(&ServeCommand::OnStateHang, this));
+    loop_.RunUntil([&] { return stopping; });
+    if (!state_watch_->ShutDownServer(kHungAfter)) {
+      return absl::UnavailableError(absl::StrCat("stopped without the last writes to ", wait.path));
+    }
+    SayThroughLogQueue("stopped; running jobs wait for the server to return");
+    return 0;
+  }
+
+ private:
+  absl::Status StartServer() {
     ASSIGN_OR_RETURN(const StateDir state, StateDir::Make(locator_.state_dir_option()));
-    ASSIGN_OR_RETURN(const std::unique_ptr<Server> server, Server::Standing(state, options_));
+    ASSIGN_OR_RETURN(std::unique_ptr<Server> server, Server::Standing(state, options_));
     RETURN_IF_ERROR(server->Start(SayThroughLogQueue));
 
     // An unchanged ticket needs no room on the disk. One that cannot be read is written anew.
@@ -73,21 +104,25 @@ class ServeCommand : public Command {
     }
     SayThroughLogQueue(
         absl::StrCat("serving at ", server->ticket().address, "; its ticket is ", path));
-    if (options_.insecure) {
-      SayThroughLogQueue("--insecure: whoever can reach that port can read and stop all jobs");
-    }
-
-    int signal = 0;
-    while (signal == 0) signal = AwaitSignal(stops, absl::Hours(24));
-    LOG(INFO) << "stopping on " << SignalName(signal);
-    server->Shutdown();
-    SayThroughLogQueue("stopped; running jobs wait for the server to return");
-    return 0;
+    server_ = std::move(server);
+    return absl::OkStatus();
   }
 
- private:
+  void OnStateHang(absl::Duration silence) {
+    const bool hung = silence > absl::ZeroDuration();
+    if (hung == state_hung_) return;
+    state_hung_ = hung;
+    const std::string& path = server_->state().path();
+    SayThroughLogQueue(hung ? DescribeHang(path, silence) + "; tasks go on, and changes wait for it"
+                            : absl::StrCat(path, " answers again"));
+  }
+
   Locator locator_;
   Server::StandingOptions options_;
+  EventLoop loop_;
+  std::unique_ptr<Server> server_;
+  std::optional<StateWatch> state_watch_;
+  bool state_hung_ = false;
 };
 
 const CommandEntry kServe = {"serve", "Run a standing server for many jobs", Make<ServeCommand>};

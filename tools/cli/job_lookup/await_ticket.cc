@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "base/clock.h"
 #include "base/console.h"
+#include "base/file_wait.h"
 #include "base/signal_reader.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -48,8 +49,16 @@ absl::StatusOr<Ticket> AwaitTicket(const Locator& locator, absl::Duration timeou
   BlockSignals(stops);
   const absl::Cleanup unblock = [&] { UnblockSignals(stops); };
   const absl::Time deadline = MonotonicNow() + timeout;
+  const std::string named = locator.TicketPath();
+  const FileWait wait = {
+      .path = named.empty() ? StateDir::PreferredPath(locator.state_dir_option()) : named,
+      .timeout = timeout,
+      .on_hang = Say,
+      .stop_signals = stops};
   for (bool first = true;; first = false) {
-    absl::StatusOr<Ticket> ticket = LookForTicket(locator);
+    absl::StatusOr<Ticket> ticket =
+        RunFileWork<Ticket>(wait, [locator] { return LookForTicket(locator); });
+    if (absl::IsCancelled(ticket.status())) stop_signal = AwaitSignal(stops, absl::ZeroDuration());
     if (!absl::IsNotFound(ticket.status())) return ticket;
     const absl::string_view awaited = ticket.status().message();
     if (MonotonicNow() >= deadline) {
