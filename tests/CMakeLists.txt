@@ -22,6 +22,7 @@ muster_test(inspect muster_inspect)
 muster_test(watch muster_core muster_report muster_watch)
 muster_test(report muster_report)
 muster_test(plan muster_plan)
+muster_test(code muster_code)
 muster_test(launch muster_launch)
 
 # Only tools/sanitize.sh can link the fuzzers. Other builds keep them compiling.

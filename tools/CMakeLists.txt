@@ -1,6 +1,6 @@
 muster_messages(record_messages ${PROJECT_SOURCE_DIR} tools/record/record.proto)
 target_link_libraries(muster_record_messages PUBLIC muster_code_messages)
-muster_library(record record muster_record_messages muster_plan muster_storage)
+muster_library(record record muster_record_messages muster_code muster_storage)
 muster_messages(run_messages ${PROJECT_SOURCE_DIR} tools/run/supervisor.proto)
 target_link_libraries(muster_run_messages PUBLIC muster_messages)
 muster_library(run run muster_run_messages muster_launch muster_record muster_rpc)

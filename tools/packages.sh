@@ -15,9 +15,9 @@ declare -A groups=(
           python3-dev'
   [cluster]='nftables openssh-client openssh-server tcsh'
   [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich libmpich-dev systemd openssl pdsh
-             prometheus'
+             prometheus rsync'
   [browser]='chromium chromium-driver python3-selenium fonts-dejavu-core'
-  [bench]='mpich libmpich-dev openmpi-bin pdsh clustershell time'
+  [bench]='mpich libmpich-dev openmpi-bin pdsh clustershell time rsync git'
   [yama]='qemu-system-x86 busybox-static cpio python3'
   [lint]='clang-format clang-tidy shellcheck git node-typescript node-csstype node-prop-types'
   [sanitize]='clang libclang-rt-dev llvm'

@@ -24,6 +24,10 @@ struct AgentOptions {
   // and with an empty one when that is no longer possible.
   using StopHandler = std::function<void(const v1::StopJobRequest& request)>;
   std::function<void(StopHandler handler)> set_stop_handler;
+  // Called from the agent's loop as each task is started. It must not block.
+  std::function<void(int attempt)> on_task_start;
+  // Called once the tasks here are gone, unless the agent has left a job that may go on without it.
+  std::function<void()> on_job_end;
 
   // These may block: they are called in order on a thread of their own.
   // This gets a line about once a heartbeat while the job gathers: "14/16 registered, ...".

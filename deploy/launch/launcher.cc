@@ -35,7 +35,12 @@ Launcher::Launcher(EventLoop& loop, const Plan& plan, std::string job_id, Server
       children_(loop),
       peer_check_(
           loop, plan,
-          {.send = std::bind_front(&Launcher::SendToAgent, this), .on_notice = hooks_.on_notice}) {}
+          {.send = std::bind_front(&Launcher::SendToAgent, this), .on_notice = hooks_.on_notice}),
+      code_(loop, plan,
+            {.send = std::bind_front(&Launcher::SendCode, this),
+             .on_note = hooks_.on_note,
+             .on_refusal = hooks_.on_refusal,
+             .on_activity = hooks_.on_activity}) {}
 
 void Launcher::Start() {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -47,6 +52,7 @@ void Launcher::Start() {
         [=, this] { ReportFailure(rank, std::string(status.message()), /*agent_dead=*/true); });
   }
   if (!remote_.empty()) ReportActivity();
+  code_.Start();
 }
 
 int Launcher::LoginOf(int node_rank) const {
@@ -64,6 +70,7 @@ LaunchRequest Launcher::MakeLaunchRequest(int node_rank) const {
   if (access_.route && !plan_.hosts[node_rank].local) *request.mutable_route() = *access_.route;
   plan.set_login(LoginOf(node_rank));
   request.set_check_peers(plan_.hosts.size() > 1 && !plan_.policy().dry_run() && plan.login() == 0);
+  *request.mutable_code() = code_.PlanFor(node_rank);
   return request;
 }
 
@@ -84,13 +91,15 @@ absl::Status Launcher::StartLocal(int node_rank) {
   VLOG(1) << plan_.hosts[node_rank].name << ": the local agent is pid " << child.pid;
   agent.pid = child.pid;
   agent.in.emplace(loop_, std::move(child.in));
-  agent.out.emplace(loop_, std::move(child.out), [this, &agent](absl::string_view bytes) {
-    for (const std::string& payload : agent.frames.Feed(bytes)) {
-      const auto message = ParseFrame<AgentMessage>(payload);
-      if (message.has_error()) agent.error = message.error();
-      if (message.has_notice()) hooks_.on_notice(message.notice());
-    }
-  });
+  agent.out.emplace(loop_, std::move(child.out),
+                    [this, node_rank, &agent](absl::string_view bytes) {
+                      for (const std::string& payload : agent.frames.Feed(bytes)) {
+                        const auto message = ParseFrame<AgentMessage>(payload);
+                        if (message.has_error()) agent.error = message.error();
+                        if (message.has_notice()) hooks_.on_notice(message.notice());
+                        if (message.has_code()) code_.OnMessage(node_rank, message.code());
+                      }
+                    });
   return absl::OkStatus();
 }
 
@@ -118,6 +127,8 @@ void Launcher::OnRemoteMessage(int node_rank, AgentMessage message) {
     agent.session->Send(answer);
   } else if (message.has_notice()) {
     hooks_.on_notice(message.notice());
+  } else if (message.has_code()) {
+    code_.OnMessage(node_rank, message.code());
   } else if (message.has_peer_check()) {
     peer_check_.OnMessage(node_rank, message.peer_check());
   } else if (message.has_needs_tunnel()) {
@@ -128,8 +139,19 @@ void Launcher::OnRemoteMessage(int node_rank, AgentMessage message) {
 }
 
 void Launcher::SendToAgent(int node_rank, const LauncherMessage& message) {
-  Session& session = *remote_.at(node_rank).session;
-  if (session.stage() == Session::Stage::kRunning) session.Send(message);
+  if (const auto local = local_.find(node_rank); local != local_.end() && local->second.pid != 0) {
+    local->second.in->Send(EncodeFrame(message.SerializeAsString()));
+  }
+  if (const auto remote = remote_.find(node_rank); remote != remote_.end()) {
+    Session& session = *remote->second.session;
+    if (session.stage() == Session::Stage::kRunning) session.Send(message);
+  }
+}
+
+void Launcher::SendCode(int node_rank, CodeMessage step) {
+  LauncherMessage message;
+  *message.mutable_code() = std::move(step);
+  SendToAgent(node_rank, message);
 }
 
 void Launcher::StartTunnel(int node_rank) {
@@ -166,6 +188,7 @@ void Launcher::ReportFailure(int node_rank, const std::string& error, bool agent
   if (error.empty() || finishing_) return;
   VLOG(1) << plan_.hosts[node_rank].name << ": reporting that the agent "
           << (agent_dead ? "is dead: " : "may still run: ") << error;
+  code_.OnHostFailed(node_rank);
   v1::ReportHostRequest report;
   report.set_node_rank(node_rank);
   report.set_error(Printable(error));
@@ -182,7 +205,7 @@ void Launcher::ReportActivity() {
   const int64_t connecting = count(Session::Stage::kConnecting);
   const int64_t copying = count(Session::Stage::kCopying);
   if (connecting + copying == 0) {
-    hooks_.on_activity("");
+    hooks_.on_activity(code_.Activity());
     context_->binary_bytes.reset();
     return;
   }
@@ -238,6 +261,7 @@ bool Launcher::AllGone() const {
 
 void Launcher::StopLaunching() {
   finishing_ = true;
+  code_.Cancel();
   for (auto& [rank, agent] : remote_) {
     if (agent.session->stage() < Session::Stage::kRunning) agent.session->Cancel();
   }
@@ -247,9 +271,7 @@ std::vector<std::string> Launcher::StopAgents(const v1::StopJobRequest& request)
   StopLaunching();
   LauncherMessage message;
   *message.mutable_stop() = request;
-  for (auto& [rank, agent] : local_) {
-    if (agent.pid != 0) agent.in->Send(EncodeFrame(message.SerializeAsString()));
-  }
+  for (const auto& [rank, agent] : local_) SendToAgent(rank, message);
   std::vector<std::string> untold;
   for (const auto& [rank, agent] : remote_) {
     SendToAgent(rank, message);
@@ -265,10 +287,12 @@ void Launcher::Finish(absl::Duration timeout) {
     for (int rank = 0; rank < std::ssize(plan_.hosts); ++rank) KillHost(rank);
     loop_.RunUntil([this] { return AllGone(); }, kKillTimeout);
   }
-  if (!has_orphans_) return;
-  VLOG(1) << "waiting for the keepers of an agent that was killed";
-  const absl::Duration grace = absl::Seconds(WithDefaults(plan_.policy()).grace_s());
-  loop_.RunUntil([] { return !ChildProcesses::AnyLeft(); }, grace + kKillTimeout);
+  if (has_orphans_) {
+    VLOG(1) << "waiting for the keepers of an agent that was killed";
+    const absl::Duration grace = absl::Seconds(WithDefaults(plan_.policy()).grace_s());
+    loop_.RunUntil([] { return !ChildProcesses::AnyLeft(); }, grace + kKillTimeout);
+  }
+  code_.Finish();
 }
 
 }  // namespace muster

@@ -13,6 +13,7 @@
 #include "absl/time/time.h"
 #include "base/event_loop.h"
 #include "base/file_wait.h"
+#include "deploy/code/launcher_code.h"
 #include "deploy/launch/route/peer_check.h"
 #include "deploy/launch/route/server_access.h"
 #include "deploy/launch/session/child_processes.h"
@@ -36,6 +37,9 @@ class Launcher {
     std::function<void(const std::string& text)> on_notice;
     // Says what the launch is waiting for, such as "copying muster to 3 hosts", or nothing.
     std::function<void(const std::string& text)> on_activity;
+    // These are as in CodeHooks.
+    std::function<void(const std::string& text)> on_note;
+    std::function<void(const std::string& text)> on_refusal;
   };
 
   // Make it before any thread. The loop and the plan must outlive it.
@@ -84,6 +88,7 @@ class Launcher {
   absl::Status StartRemote(int node_rank);
   void OnRemoteMessage(int node_rank, AgentMessage message);
   void SendToAgent(int node_rank, const LauncherMessage& message);
+  void SendCode(int node_rank, CodeMessage step);
   void StartTunnel(int node_rank);
   void OnRemoteEnd(int node_rank, const Session::End& end);
   void ReportFailure(int node_rank, const std::string& error, bool agent_dead);
@@ -97,6 +102,7 @@ class Launcher {
   const Hooks hooks_;
   ChildProcesses children_;
   PeerCheck peer_check_;
+  LauncherCode code_;
   // This is made for the first remote host.
   std::unique_ptr<SessionContext> context_;
   // The key of both is the node rank.

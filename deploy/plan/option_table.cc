@@ -272,6 +272,14 @@ std::vector<Option> RunOptionTable(JobSettings& job) {
         Store(job.launch.detach)},
        {"--on-end", "CMD", "Shell command to run once, here, when the job has ended in any way",
         Store(job.launch.on_end)}});
+  AddOptions(
+      table, "Code",
+      {{"--sync", "", "Run a snapshot of this directory, less what git ignores, on every host",
+        Store(job.launch.sync)},
+       {"--sync-limit", "SIZE", "The most that the snapshot's files may hold (256M)",
+        Store(job.launch.sync_limit, ParseLimit)},
+       {"--allow-mixed-code", "", "Start even if the script differs between the hosts",
+        Store(job.launch.allow_mixed_code)}});
   return table;
 }
 

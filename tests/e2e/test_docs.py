@@ -87,6 +87,12 @@ def test_a_launch(muster, project, call):
         muster(*call)
 
 
+@each_call("rerun")
+def test_a_rerun(muster, project, call):
+    muster("run", "--name", "resnet", "echo", "again")
+    assert "again" in muster(*call).out
+
+
 @each_call("join")
 def test_a_join(muster, project, call):
     assert "offer: " in muster("join", "--dry-run", *call[1:]).out

@@ -11,6 +11,7 @@ muster::fuzz::Target ChosenTarget() {
   auto targets = muster::fuzz::Parsers();
   targets["requests"] = muster::fuzz::Requests;
   targets["python_memory"] = muster::fuzz::PythonMemory;
+  targets["snapshot"] = muster::fuzz::SnapshotBlocks;
   if (const char* name = std::getenv("MUSTER_FUZZ")) return targets.at(name);
   for (const auto& [name, target] : targets) std::cout << name << std::endl;
   std::_Exit(0);

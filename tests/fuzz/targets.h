@@ -35,5 +35,7 @@ const std::map<std::string, Target>& Parsers();
 void Requests(const std::string& input);
 // Reads the input as damage to a copy of a Python process, whose stacks are then read.
 void PythonMemory(const std::string& input);
+// Reads the input as the blocks of a snapshot, which must write nothing outside their directory.
+void SnapshotBlocks(const std::string& input);
 
 }  // namespace muster::fuzz

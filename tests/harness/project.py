@@ -1,5 +1,6 @@
 """A user's project, as the tests of --sync and of the record of a run need it."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from harness.sandbox import Shell
@@ -16,3 +17,18 @@ def commit_all(shell: Shell, cwd: Path | None = None) -> str:
     for args in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
         git(shell, *args, cwd=cwd)
     return git(shell, "rev-parse", "HEAD", cwd=cwd)
+
+
+def write_files(directory: Path, files: Mapping[str, str]) -> None:
+    for name, text in files.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text)
+
+
+# It counts the attempts of all runs in ckpt/step, which it saves by a rename.
+COUNT_STEPS = """
+mkdir -p ckpt
+step=$(($(cat ckpt/step 2>/dev/null || echo 0) + 1))
+echo $step >ckpt/draft && mv ckpt/draft ckpt/step
+echo "step $step"
+"""

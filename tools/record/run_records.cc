@@ -1,16 +1,19 @@
 #include "tools/record/run_records.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "absl/strings/match.h"
+#include "absl/time/clock.h"
 #include "base/diagnostics.h"
 #include "base/file.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "deploy/code/paths.h"
 #include "proto/shape.h"
 #include "service/storage/record.h"
 
@@ -46,20 +49,21 @@ absl::StatusOr<RunRecord> ReadRunRecord(const StateDir& state, const std::string
   return record;
 }
 
-// A directory that cannot be listed, as before its first use, gives nothing.
-std::vector<std::filesystem::path> PathsIn(const std::string& directory) {
-  std::vector<std::filesystem::path> paths;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(directory, error), end; entry != end;
-       entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  return paths;
-}
-
 // A launch that links to a block meanwhile keeps its content, so this needs no lock.
 void RemoveUnusedBlocks(const StateDir& state) {
-  for (const std::filesystem::path& block : PathsIn(SharedBlockDirectory(state))) {
+  // A launcher that was killed while it took a snapshot has left blocks and no record.
+  for (const DirectoryEntry& entry : ListDirectory(state.File("runs"))) {
+    const std::string run = RunDirectory(state, entry.name);
+    struct stat info {};
+    if (access(RunRecordPath(state, entry.name).c_str(), F_OK) == 0 || errno != ENOENT ||
+        stat(run.c_str(), &info) != 0 ||
+        absl::Now() - absl::TimeFromTimespec(info.st_mtim) < absl::Hours(24)) {
+      continue;
+    }
+    LOG_IF_ERROR(RemoveAll(run));
+  }
+  for (const DirectoryEntry& entry : ListDirectory(SharedBlockDirectory(state))) {
+    const std::string block = JoinPath(SharedBlockDirectory(state), entry.name);
     // An error means that another command has removed it first.
     std::error_code error;
     if (std::filesystem::hard_link_count(block, error) == 1) std::filesystem::remove(block, error);
@@ -107,8 +111,8 @@ absl::StatusOr<std::string> RunRecords::FindId(const std::string& job) const {
   std::optional<RunSummary> latest;
   std::vector<std::string> with_prefix;
   for (const StateDir& state : directories_) {
-    for (const std::filesystem::path& directory : PathsIn(state.File("runs"))) {
-      const std::string id = directory.filename();
+    for (const DirectoryEntry& entry : ListDirectory(state.File("runs"))) {
+      const std::string& id = entry.name;
       if (id == job) return id;
       absl::StatusOr<RunRecord> record = ReadRunRecord(state, id, /*whole=*/false);
       if (absl::IsNotFound(record.status())) continue;
@@ -150,10 +154,7 @@ absl::Status RunRecords::Remove(const std::string& job_id) const {
   RETURN_IF_ERROR(CheckJobId(job_id));
   for (const StateDir& state : directories_) {
     const bool has_blocks = access(RunBlockDirectory(state, job_id).c_str(), F_OK) == 0;
-    const std::string directory = RunDirectory(state, job_id);
-    std::error_code error;
-    std::filesystem::remove_all(directory, error);
-    if (error) return absl::ErrnoToStatus(error.value(), "cannot remove " + directory);
+    RETURN_IF_ERROR(RemoveAll(RunDirectory(state, job_id)));
     if (has_blocks) RemoveUnusedBlocks(state);
   }
   return absl::OkStatus();

@@ -111,6 +111,11 @@ absl::StatusOr<int> Foreground::Run() {
                          absl::StrCat("left job ", setup_.job.id(), " to stop by itself"));
     FinishOutput(verdict);
   }
+  if (!refusal_.empty()) {
+    verdict =
+        OwnVerdict(v1::Verdict::LAUNCH_FAILED, kExitGaveUp, "the job did not start: " + refusal_);
+    verdict_ = verdict;
+  }
   PrintResult(verdict, report);
   if (output_failed_ && verdict.exit_code() == 0) verdict.set_exit_code(kExitGaveUp);
   VLOG(1) << "exiting with status " << verdict.exit_code();
@@ -184,6 +189,7 @@ void Foreground::OnStatus(const v1::JobStatus& job) {
 void Foreground::OnSupervisorMessage(const SupervisorMessage& message) {
   if (message.has_notice()) progress_.Say(message.notice());
   if (message.has_activity()) progress_.SetActivity(message.activity());
+  if (message.has_refusal()) refusal_ = message.refusal();
   if (message.has_server_error()) server_error_ = message.server_error();
   if (message.has_state_hung_s()) OnStateHang(absl::Seconds(message.state_hung_s()));
   if (message.has_agents_stopped()) OnAgentsStopped(message.agents_stopped());

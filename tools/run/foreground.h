@@ -99,6 +99,8 @@ class Foreground {
 
   // Why the embedded server did not start.
   std::string server_error_;
+  // Why the supervisor did not let the job start.
+  std::string refusal_;
   bool tasks_placed_ = false;
   // These are only set under --detach.
   bool commands_run_ = false;

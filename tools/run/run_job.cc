@@ -22,6 +22,7 @@
 #include "tools/run/foreground.h"
 #include "tools/run/on_end.h"
 #include "tools/run/supervisor.h"
+#include "tools/run/take_code.h"
 
 namespace muster {
 namespace {
@@ -94,12 +95,14 @@ absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy
 
 absl::StatusOr<int> RunJob(RunRequest request) {
   SetDiagnosticsSource("run");
+  signal(SIGCHLD, SIG_DFL);
+  const std::string job_id = RandomId(/*bytes=*/6);
+  // No signal is blocked yet, so any ends this at once, even on a hung mount.
+  RETURN_IF_ERROR(TakeCode(request, job_id));
   const auto& mapping = request.plan.common.signal_map();
   const SignalPolicy policy({mapping.begin(), mapping.end()});
   BlockSignals(policy.HeededSignals(IsIgnored));
   signal(SIGPIPE, SIG_IGN);
-  signal(SIGCHLD, SIG_DFL);
-  const std::string job_id = RandomId(/*bytes=*/6);
   std::optional<OnEnd> on_end;
   if (!request.plan.launch.on_end.empty() && !request.plan.policy().dry_run()) {
     ASSIGN_OR_RETURN(on_end, OnEnd::Start(request, job_id));

@@ -83,7 +83,9 @@ class RunSupervisor {
         launcher_(loop_, setup.request.plan, setup.job.id(), setup.access,
                   {.on_failure = std::bind_front(&RunSupervisor::ReportHost, this),
                    .on_notice = std::bind_front(&RunSupervisor::SendNotice, this),
-                   .on_activity = std::bind_front(&RunSupervisor::SendActivity, this)}),
+                   .on_activity = std::bind_front(&RunSupervisor::SendActivity, this),
+                   .on_note = std::bind_front(&RunSupervisor::Note, this),
+                   .on_refusal = std::bind_front(&RunSupervisor::Refuse, this)}),
         stopper_(loop_, std::bind_front(&RunSupervisor::StopAgents, this)) {}
 
   int Run() {
@@ -174,6 +176,18 @@ class RunSupervisor {
     SupervisorMessage message;
     message.set_notice(text);
     pipe_.Send(message);
+  }
+
+  void Note(const std::string& text) {
+    SendNotice(text);
+    record_.AddNote(text);
+  }
+
+  void Refuse(const std::string& why) {
+    SupervisorMessage message;
+    message.set_refusal(why);
+    pipe_.Send(message);
+    Stop(SIGTERM, "because " + why);
   }
 
   void SendActivity(const std::string& text) {

@@ -97,6 +97,8 @@ class AgentCore {
 
   // Whether the agent has a result, its tasks are gone, and it has nothing more to tell the server.
   bool finished() const;
+  // Whether the server has said that the whole job has ended.
+  bool job_ended() const { return job_ended_; }
   // Returns what RunAgent() returns. Call it once finished().
   absl::StatusOr<v1::Verdict> Result() const;
 

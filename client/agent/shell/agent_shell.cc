@@ -114,6 +114,7 @@ absl::StatusOr<v1::Verdict> AgentShell::Run() {
   });
   if (options_.set_stop_handler) options_.set_stop_handler(nullptr);
   absl::StatusOr<v1::Verdict> result = core_.Result();
+  if (core_.job_ended() && options_.on_job_end) options_.on_job_end();
   devices_.Stop();
   health_.Stop();
   upkeep_.Stop();
@@ -216,6 +217,7 @@ void AgentShell::OnRegistered() {
 absl::Status AgentShell::StartTask(const v1::Assignment& assignment, KeeperOrder order) {
   RETURN_IF_ERROR(host_->CheckAllGpus());
   host_->SetAdvertisedAddress(core_.wanted().placement().host());
+  if (options_.on_task_start) options_.on_task_start(core_.wanted().attempt());
   TaskContext context = {plan_, host_->facts, core_.job(), core_.wanted(), assignment};
   context.pmi = pmi_.Admit(context);
   ASSIGN_OR_RETURN(PreparedTask task, PrepareTask(context));

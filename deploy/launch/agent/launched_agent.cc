@@ -17,6 +17,7 @@
 #include "client/agent/agent.h"
 #include "client/agent/host/inherited_variables.h"
 #include "client/keeper/leftovers.h"
+#include "deploy/code/agent_code.h"
 #include "deploy/launch/agent/launcher_link.h"
 #include "deploy/launch/doctor/probe.h"
 #include "deploy/launch/exec/remote_command.h"
@@ -72,16 +73,32 @@ int RunLaunchedAgent(const LaunchRequest& request, absl::Duration round_trip, La
     link.Send(message);
   };
   options.set_stop_handler = std::bind_front(&LauncherLink::SetStopHandler, &link);
+  // It lives until the process exits: see its header.
+  static auto* const code =
+      new AgentCode(request.plan(), request.code(), [&link](CodeMessage step) {
+        AgentMessage message;
+        *message.mutable_code() = std::move(step);
+        link.Send(message);
+      });
+  options.on_task_start = std::bind_front(&AgentCode::OnAttempt, code);
+  bool job_ended = false;
+  options.on_job_end = [&] { job_ended = true; };
   options.gate = [&](AgentPlan& plan) -> absl::Status {
+    std::string own_host;
     if (request.has_route()) {
       const ChosenRoute chosen = ChooseRoute(request.route(), round_trip);
       RETURN_IF_ERROR(ApplyRoute(request.route(), chosen, link, plan));
       if (request.check_peers()) LOG_IF_ERROR(OfferPeerCheck(request, chosen, link));
+      // The agent reports an --iface that the host lacks.
+      if (request.code().has_snapshot()) {
+        own_host = AdvertisedHost(plan.iface(), chosen, request.route().port()).value_or("");
+      }
     }
-    link.Serve();
-    return absl::OkStatus();
+    link.Serve(std::bind_front(&AgentCode::OnMessage, code));
+    return code->Prepare(own_host);
   };
   const absl::StatusOr<v1::Verdict> result = RunAgent(request.plan(), options);
+  code->Finish(job_ended);
   const std::string outcome(result.ok() ? result->summary() : result.status().message());
   VLOG(1) << "the agent has ended: " << outcome;
   if (result.ok() && registered && result->cause() != v1::Verdict::SERVER_LOST) return 0;

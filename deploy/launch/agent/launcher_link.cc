@@ -57,7 +57,8 @@ absl::Status LauncherLink::JoinPeerCheck(PeerEndpoint endpoint) {
   return absl::OkStatus();
 }
 
-void LauncherLink::Serve() {
+void LauncherLink::Serve(std::function<void(CodeMessage)> on_code) {
+  on_code_ = std::move(on_code);
   loop_.emplace();
   thread_.Post([this] { RunLoop(); });
 }
@@ -109,6 +110,7 @@ void LauncherLink::RunLoop() {
     auto message = ParseFrame<LauncherMessage>(payload);
     if (message.has_tunnel()) tunnel.Receive(std::move(*message.mutable_tunnel()));
     if (message.has_peer_check()) answer_check(message.peer_check());
+    if (message.has_code()) on_code_(std::move(*message.mutable_code()));
     if (message.has_stop()) OnStop(message.stop());
   };
   for (const std::string& payload : received_) handle(payload);
@@ -118,6 +120,9 @@ void LauncherLink::RunLoop() {
   });
   loop.RunUntil([this] { return over_; });
   peer_listener_.Reset();
+  CodeMessage end;
+  end.set_cancel("the launcher has gone");
+  on_code_(std::move(end));
   VLOG(1) << "the link to the launcher has ended";
 }
 

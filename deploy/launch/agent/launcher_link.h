@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -35,7 +36,8 @@ class LauncherLink {
   absl::Status JoinPeerCheck(PeerEndpoint endpoint);
   // Starts a thread that carries the tunnel, answers the check and takes requests to stop, until
   // the launcher has gone. Only Send() and SetStopHandler() may be called afterwards.
-  void Serve();
+  // `on_code` gets the messages about the code on that thread, and a `cancel` at the end.
+  void Serve(std::function<void(CodeMessage)> on_code);
   // The handler is called on that thread, or now for a request that has come already.
   void SetStopHandler(AgentOptions::StopHandler handler);
 
@@ -58,6 +60,7 @@ class LauncherLink {
   // After Serve(), these belong to its thread, as `frames_` does.
   Fd tunnel_listener_;
   Fd peer_listener_;
+  std::function<void(CodeMessage)> on_code_;
   std::optional<EventLoop> loop_;
   bool over_ = false;
   WorkQueue thread_;

@@ -9,6 +9,7 @@ from rows import (
     many_jobs,
     output,
     rendezvous,
+    shipping,
     start,
     stored_logs,
     takeover,
@@ -16,6 +17,7 @@ from rows import (
 
 _GROUPS = (
     start,
+    shipping,
     output,
     failure,
     takeover,

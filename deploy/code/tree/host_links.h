@@ -1,0 +1,17 @@
+// Lets a job's tree show what the host has and the snapshot has not, such as data/ and .venv.
+#pragma once
+
+#include "absl/status/status.h"
+#include "deploy/code/code.pb.h"
+#include "deploy/code/tree/tree_place.h"
+
+namespace muster {
+
+// Makes a link in the tree for each such path, and for each neighbour of the working directory, and
+// adds them to the index, which has the snapshot's files.
+//
+// The host may have an old copy of the project. So a Python module or package is linked only if an
+// ignore file names it, or a job has made it. Otherwise it could be imported in place of new code.
+absl::Status LinkHostFiles(const TreePlace& place, TreeIndex& index);
+
+}  // namespace muster

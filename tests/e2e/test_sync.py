@@ -1,0 +1,233 @@
+"""--sync on one host: what a snapshot holds, and what becomes of a job's outputs."""
+
+import contextlib
+import os
+import shutil
+import signal
+
+import pytest
+
+from harness import wait_until
+from harness.project import COUNT_STEPS, commit_all, git, write_files
+
+# It lists the snapshot's own files and empty directories: the host's others are links.
+LIST = ("sh", "-c", r"find . -type f -printf '%P\0' -o -type d -empty -printf '%P/\0'")
+
+
+@pytest.fixture
+def shipped(muster):
+    def run(**options):
+        output = muster("run", "--sync", "--raw", *LIST, **options).stdout
+        return {os.fsdecode(name) for name in output.split(b"\0") if name.strip()}
+
+    return run
+
+
+@pytest.fixture
+def paused(muster, sandbox):
+    """Starts a job that runs `before`, and then `after` once `resume()` is called."""
+    gate = sandbox.root / "home/gate"
+
+    def start(before, after, *options):
+        script = f"{before}\necho paused; until [ -e {gate} ]; do sleep 0.02; done\n{after}"
+        job = muster.start("run", "--sync", *options, "sh", "-c", script)
+        job.wait_for("paused")
+        return job
+
+    start.resume = gate.touch
+    return start
+
+
+@pytest.mark.parametrize("in_repository", [True, False])
+def test_the_snapshot_follows_the_ignore_rules(sandbox, shipped, in_repository):
+    odd = ["a b", "-x", ":(top)y", "new\nline", "ü*[", os.fsdecode(b"\xff")]
+    kept = [*odd, "keep.log", "pkg/a.py", "pkg/.gitignore", ".gitignore", ".musterignore", "gen.so"]
+    left = ["data/big", "x.log", "pkg/local", "docs/a", "pkg/b.bin", "__pycache__/a.pyc"]
+    write_files(sandbox.cwd, dict.fromkeys(kept + left, "x"))
+    rules = {".gitignore": "data/\n*.log\n!keep.log\n*.so\n", "pkg/.gitignore": "/local"}
+    write_files(sandbox.cwd, rules)
+    if in_repository:
+        commit_all(sandbox)
+    (sandbox.cwd / ".musterignore").write_bytes(b"\xef\xbb\xbf/docs/\r\n# x\r\n*.bin \r\n!gen.so")
+    sandbox.write("untracked", "")
+    os.mkfifo(sandbox.cwd / "fifo")
+    assert shipped() == {*kept, "untracked"}
+
+
+def test_a_repository_gives_its_tracked_files_and_those_of_its_submodules(sandbox, shipped):
+    library = sandbox.root / "library"
+    write_files(library, {"lib.py": "", "docs/a": "", ".gitignore": "junk"})
+    commit_all(sandbox, library)
+    write_files(sandbox.cwd, {"deleted": "", "sub/tracked.log": "", "sub/x/a": "", "sub/y/a": ""})
+    commit_all(sandbox)
+    git(sandbox, "submodule", "add", "-q", library, "lib")
+    (sandbox.cwd / "deleted").unlink()
+    more = {".gitignore": "*.log", ".musterignore": "lib/docs", "lib/junk": "", "lib/new": ""}
+    write_files(sandbox.cwd, more | {"sub/other.log": "", "sub/.musterignore": "/x/"})
+    assert {name for name in shipped() if not name.startswith((".", "sub/"))} == {
+        "lib/lib.py",
+        "lib/new",
+        "lib/.gitignore",
+    }
+    assert shipped(cwd=sandbox.cwd / "sub") == {"tracked.log", "y/a", ".musterignore"}
+
+
+def test_the_state_directory_is_never_shipped(muster, sandbox, shipped):
+    sandbox.write("a", "")
+    muster("run", "--state-dir", "state", "true")
+    assert shipped(env={"MUSTER_STATE_DIR": "state"}) == {"a"}
+
+
+def test_past_the_limit_the_largest_files_are_named(muster, sandbox):
+    for name, mebibytes in (("ckpt/a.pt", 200), ("b.tar", 100), ("small.py", 0)):
+        os.truncate(sandbox.write(name, ""), mebibytes << 20)
+    error = muster("run", "--sync", "true", code=2).err
+    assert "the limit is 256 MiB; the largest files are 'ckpt/a.pt' (200 MiB), 'b.tar'" in error
+    assert "directories 'ckpt/' (200 MiB)" in error
+    assert muster.jobs() == []
+    dry = muster("run", "--sync", "--sync-limit", "1G", "--dry-run", "true")
+    assert "would have 3 files, 300 MiB" in dry.err
+    assert not (sandbox.cwd / ".muster").exists()
+
+
+def test_without_git_the_error_says_so(muster):
+    error = muster("run", "--sync", "/bin/true", env={"PATH": "/nowhere"}, code=125).err
+    assert "--sync: git is not on PATH" in error
+
+
+@pytest.mark.parametrize("ignored", [True, False])
+def test_a_checkpoint_is_found_by_a_restart_and_by_the_next_runs(muster, sandbox, ignored):
+    sandbox.write(".gitignore", "ckpt/" if ignored else "")
+    first = muster("run", "--sync", "--max-restarts", 1, "sh", "-c", COUNT_STEPS + "[ $step = 2 ]")
+    assert first.tasks["worker:0"] == ["step 1", "step 2"]
+    for step, options in ((3, ["--sync"]), (4, ["--sync"]), (5, [])):
+        assert f"step {step}" in muster("run", *options, "sh", "-c", COUNT_STEPS).out
+        assert (sandbox.cwd / "ckpt/step").read_text() == f"{step}\n"
+
+
+def test_paths_beside_the_directory_and_absolute_ones_lead_to_the_same_files(muster, sandbox):
+    write_files(sandbox.root, {"datasets/a": "read"})
+    script = "cat ../datasets/a; echo 1 >../up; mkdir o; echo 2 >o/a; ln -s $PWD/o/a last"
+    assert muster("run", "--sync", "sh", "-c", script).tasks["worker:0"] == ["read"]
+    assert (sandbox.root / "up").read_text() == "1\n"
+    assert (sandbox.cwd / "last").read_text() == "2\n"
+
+
+def test_a_conflict_loses_neither_file(muster, sandbox, paused):
+    names = ["config", "deleted", "edited", "model.pt", "user.pt"]
+    write_files(sandbox.cwd, dict.fromkeys(names, "old") | {".gitignore": "*.pt"})
+    save = "for f in model.pt user.pt; do printf job >t; mv t $f; done"
+    job = paused("", f"for f in config edited both; do printf job >$f; done; rm deleted; {save}")
+    write_files(sandbox.cwd, dict.fromkeys(["edited", "both", "user.pt"], "user"))
+    paused.resume()
+    assert "keeps its own" in job.wait().err
+    id = muster.status()["id"]
+    assert {path.name: path.read_text() for path in sandbox.cwd.glob("[!.]*")} == {
+        **dict.fromkeys(["config", "deleted"], "old"),
+        **dict.fromkeys(["edited", "both", "user.pt"], "user"),
+        **{f"{name}.muster-{id}": "job" for name in ("config", "edited", "both", "user.pt")},
+        "model.pt": "job",
+    }
+    assert (sandbox.cwd / f".muster/replaced/{id}/work/model.pt").read_text() == "old"
+    assert "the job replaced 'model.pt'" in muster("status").out
+    assert muster("run", "--sync", "--raw", "cat", "config", "deleted").out.strip() == "oldold"
+
+
+def test_two_versions_run_side_by_side_and_cannot_touch_each_other(muster, sandbox, paused):
+    sandbox.write("shared", "clean\n")
+    jobs = []
+    for version in ("1", "2"):
+        sandbox.write("version", f"{version}\n")
+        jobs.append(paused("cat shared; echo dirty >shared", "cat version"))
+    sandbox.write("version", "3\n")
+    paused.resume()
+    for job, version in zip(jobs, "12", strict=True):
+        assert job.wait().tasks["worker:0"] == ["clean", "paused", version]
+    assert muster("run", "--sync", "cat", "shared").tasks["worker:0"] == ["clean"]
+
+
+def test_python_never_runs_another_versions_bytecode(muster, sandbox):
+    for value in "123":
+        sandbox.write("m.py", f"print({value})")
+        assert muster("run", "--sync", "python3", "-c", "import m").tasks["worker:0"] == [value]
+    assert not (sandbox.cwd / "__pycache__").exists()
+
+
+def test_pythonpath_editable_installs_and_absolute_scripts_use_the_snapshot(muster, sandbox):
+    packages = ".venv/lib/python3.12/site-packages"
+    files = {
+        "train.py": "import a, b, c; print(*(m.__file__ for m in (a, b, c)), __file__, sep='\\n')",
+        ".gitignore": ".venv",
+        f"{packages}/b.pth": f"{sandbox.cwd}/src\n",
+        f"{packages}/__editable___c_finder.py": f"MAPPING = {{'c': '{sandbox.cwd}/flat/c'}}",
+    }
+    write_files(
+        sandbox.cwd, files | dict.fromkeys(["lib/a.py", "src/b.py", "flat/c/__init__.py"], "")
+    )
+    env = {"PYTHONPATH": sandbox.cwd / "lib"}
+    paths = muster("run", "--sync", "python3", sandbox.cwd / "train.py", env=env).tasks["worker:0"]
+    assert len(paths) == 4
+    assert all(f"/.muster/{muster.status()['id']}/work/" in path for path in paths)
+
+
+def test_cwd_picks_a_part_of_the_snapshot_or_another_place_for_it(muster, sandbox):
+    sandbox.write("sub/a", "")
+    muster("run", "--sync", "--cwd", "sub", "cp", "a", "b")
+    assert (sandbox.cwd / "sub/b").exists()
+    muster("run", "--sync", "--cwd", sandbox.root / "new/place", "cp", "sub/a", "c")
+    assert (sandbox.root / "new/place/c").exists()
+    assert not (sandbox.cwd / "c").exists()
+
+
+@pytest.mark.parametrize("next_options", [["--sync"], []])
+def test_the_next_run_finds_the_checkpoint_of_a_job_that_was_killed_outright(
+    muster, sandbox, paused, next_options
+):
+    paused(COUNT_STEPS, "")
+    # All are stopped first, so that none can tidy up after another.
+    for process in sandbox.processes():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGSTOP)
+    wait_until(lambda: not [process.kill() for process in sandbox.processes()])
+    assert not (sandbox.cwd / "ckpt").exists()
+    assert "step 2" in muster("run", *next_options, "sh", "-c", COUNT_STEPS).out
+    assert list(sandbox.cwd.glob(".muster/*.lock")) == []
+
+
+def test_outputs_are_in_place_after_ctrl_c_and_for_on_end(sandbox, paused):
+    job = paused(COUNT_STEPS, "", "--on-end", "echo got $(cat ckpt/step)")
+    job.signal(signal.SIGINT)
+    assert "got 1" in job.wait(130).err
+    assert (sandbox.cwd / "ckpt/step").exists()
+
+
+def test_rerun_runs_the_same_snapshot_until_it_is_removed(muster, sandbox):
+    project = sandbox.write("project/a.sh", "echo old").parent
+    muster("run", "--sync", "--name", "first", "sh", "a.sh", cwd=project)
+    assert "snapshot: 1 file, 8 B" in muster("status").out
+    sandbox.write("project/a.sh", "echo new")
+    assert muster("rerun", "--name", "second").tasks["worker:0"] == ["old"]
+    assert muster("rerun", "--name", "third", "--sync").tasks["worker:0"] == ["new"]
+    muster("rm", "first")
+    shutil.rmtree(project)
+    assert muster("rerun", "second", cwd="/").tasks["worker:0"] == ["old"]
+    muster("rm", "--older-than", "0s")
+    assert [*muster.state_dir.glob("runs/*"), *muster.state_dir.glob("blocks/*")] == []
+
+
+def test_a_damaged_block_is_not_run_and_spoils_no_new_snapshot(muster, sandbox):
+    sandbox.write("a.sh", "echo good")
+    muster("run", "--sync", "sh", "a.sh")
+    shutil.rmtree(sandbox.cwd / ".muster")
+    next(muster.state_dir.glob("blocks/*")).write_bytes(b"")
+    assert "the earlier snapshot is lost" in muster("rerun", code=125).err
+    assert muster("rerun", "--sync").tasks["worker:0"] == ["good"]
+
+
+def test_a_restart_says_that_the_script_has_changed(muster, sandbox):
+    sandbox.write("a.sh", "echo true >draft; mv draft a.sh; exit 1")
+    note = r"'a.sh' has changed on \S+ since the launch, so attempt 1 runs other code there"
+    muster("run", "--max-restarts", 1, "sh", "a.sh").wait_for(note)
+    muster("status").wait_for(f"^note: {note}")
+    sandbox.write("a.sh", "touch a.sh; [ $MUSTER_ATTEMPT = 1 ]")
+    assert "changed" not in muster("run", "--max-restarts", 1, "sh", "a.sh").err
