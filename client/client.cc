@@ -232,8 +232,10 @@ absl::StatusOr<v1::Stacks> Client::Stacks(v1::GetStacksRequest request) const {
   return Call(rpc::kGetStacks, std::move(request));
 }
 
-absl::StatusOr<std::vector<v1::JobStatus>> Client::ListJobs() const {
-  ASSIGN_OR_RETURN(auto response, Call(rpc::kListJobs, v1::ListJobsRequest()));
+absl::StatusOr<std::vector<v1::JobStatus>> Client::ListJobs(bool only_live) const {
+  v1::ListJobsRequest request;
+  request.set_only_live(only_live);
+  ASSIGN_OR_RETURN(auto response, Call(rpc::kListJobs, std::move(request)));
   auto& jobs = *response.mutable_jobs();
   return std::vector<v1::JobStatus>(std::make_move_iterator(jobs.begin()),
                                     std::make_move_iterator(jobs.end()));

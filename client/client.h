@@ -101,7 +101,7 @@ class Client {
   absl::StatusOr<v1::JobStatus> GetJob(bool brief = false) const;
   // Reads the running tasks' stacks, with equal ones merged. Blocks until the hosts have answered.
   absl::StatusOr<v1::Stacks> Stacks(v1::GetStacksRequest request = {}) const;
-  absl::StatusOr<std::vector<v1::JobStatus>> ListJobs() const;
+  absl::StatusOr<std::vector<v1::JobStatus>> ListJobs(bool only_live = false) const;
   absl::StatusOr<v1::ServerStats> ServerStats() const;
   // Blocks until the job has ended, and returns its last brief status. Each
   // status on the way, the last too, goes to `on_change`. Resumes after a lost

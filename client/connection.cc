@@ -143,6 +143,9 @@ struct TryResult {
 TryResult CallOnce(Dialer& dialer, const std::string& path, const grpc::ByteBuffer& request,
                    MessageLite& response, absl::Duration connect_timeout) {
   Dialer::Context context(dialer);
+  if (std::cmp_greater_equal(request.Length(), kLargeMessageBytes)) {
+    context.get()->AddMetadata(kRequestSizeHeader, absl::StrCat(request.Length()));
+  }
   const auto channel = dialer.Dial();
   if (!channel.ok()) return {channel.status()};
   // Each call leaves the queue empty.
@@ -181,14 +184,16 @@ void Connection::Close() { dialer_->Close(); }
 absl::Status Connection::Sleep(absl::Duration duration) { return dialer_->Sleep(duration); }
 
 absl::Status Connection::CallByName(absl::string_view method, const MessageLite& request,
-                                    MessageLite& response, absl::Duration connect_timeout) {
-  const grpc::ByteBuffer bytes = ToByteBuffer(request.SerializeAsString());
+                                    MessageLite& response, absl::Duration connect_timeout,
+                                    Timeout timeout) {
+  grpc::ByteBuffer bytes = ToByteBuffer(request.SerializeAsString());
   if (const auto size = static_cast<int64_t>(bytes.Length()); size > kMaxMessageBytes) {
     return absl::OutOfRangeError(absl::StrCat("a call of ", HumanBytes(size),
                                               " is over the limit of ",
                                               HumanBytes(kMaxMessageBytes), "; split it"));
   }
   const std::string path = absl::StrCat(kServicePath, method);
+  const absl::Time deadline = MonotonicNow() + timeout.duration;
   absl::Time give_up = MonotonicNow() + connect_timeout;
   Backoff backoff;
   while (true) {
@@ -199,11 +204,16 @@ absl::Status Connection::CallByName(absl::string_view method, const MessageLite&
     const absl::Time now = MonotonicNow();
     // Time spent blocked at a live server does not count against the timeout.
     if (outcome.connected && now - start > Backoff::kLongest) {
-      give_up = now + connect_timeout;
+      give_up = std::min(now + connect_timeout, deadline);
       backoff.Reset();
     }
     if (now >= give_up) return outcome.status;
     RETURN_IF_ERROR(Sleep(std::min(backoff.Next(), give_up - now)));
+    if (timeout.serialize == nullptr) continue;
+    // The protocol reads 0 as no limit.
+    const absl::Duration left = std::max(deadline - MonotonicNow(), absl::Microseconds(1));
+    bytes =
+        ToByteBuffer(request.SerializeAsString() + timeout.serialize(absl::ToDoubleSeconds(left)));
   }
 }
 

@@ -60,12 +60,22 @@ class Connection {
   // Makes a unary call, such as rpc::kRegister. While the server cannot be reached
   // it repeats the call, and gives up with UNAVAILABLE after `connect_timeout` without
   // a connection. A call that has reached the server blocks for as long as the
-  // server takes, provided that it answers pings.
+  // server takes, provided that it answers pings. A request's `timeout_s` counts from the first
+  // try.
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(rpc::Unary<Request, Response> method, const Request& request,
                                 absl::Duration connect_timeout) {
     Response response;
-    absl::Status status = CallByName(method.name, request, response, connect_timeout);
+    Timeout timeout;
+    if constexpr (requires { request.timeout_s(); }) {
+      if (request.timeout_s() > 0)
+        timeout = {absl::Seconds(request.timeout_s()), [](double seconds) {
+                     Request shorter;
+                     shorter.set_timeout_s(seconds);
+                     return shorter.SerializeAsString();
+                   }};
+    }
+    absl::Status status = CallByName(method.name, request, response, connect_timeout, timeout);
     if (!status.ok()) return status;
     return response;
   }
@@ -87,8 +97,15 @@ class Connection {
   absl::Status Sleep(absl::Duration duration);
 
  private:
+  struct Timeout {
+    absl::Duration duration = absl::InfiniteDuration();
+    // Returns the bytes that give a serialized request this time-out, if they are appended to it.
+    std::string (*serialize)(double seconds) = nullptr;
+  };
+
   absl::Status CallByName(absl::string_view method, const google::protobuf::MessageLite& request,
-                          google::protobuf::MessageLite& response, absl::Duration connect_timeout);
+                          google::protobuf::MessageLite& response, absl::Duration connect_timeout,
+                          Timeout timeout);
   std::unique_ptr<internal::UntypedStream> OpenByName(absl::string_view method);
 
   std::unique_ptr<Dialer> dialer_;

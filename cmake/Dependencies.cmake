@@ -22,7 +22,7 @@ function(muster_dependency name)
 endfunction()
 
 muster_dependency(absl absl_statusor absl_strings absl_str_format absl_time absl_flat_hash_map
-  absl_flat_hash_set absl_node_hash_map absl_btree absl_synchronization absl_cleanup)
+  absl_flat_hash_set absl_node_hash_map absl_btree absl_synchronization absl_cleanup absl_cord)
 muster_dependency(elfutils libdw)
 muster_dependency(event libevent libevent_pthreads)
 muster_dependency(protobuf protobuf)

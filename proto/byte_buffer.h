@@ -2,9 +2,12 @@
 // all in this header, so that the rest of proto/ links without gRPC.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/cord.h"
 #include "google/protobuf/message_lite.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/proto_buffer_reader.h"
@@ -18,6 +21,19 @@ inline grpc::ByteBuffer ToByteBuffer(std::string bytes) {
       owned->data(), owned->size(), [](void* text) { delete static_cast<std::string*>(text); },
       owned);
   return {&slice, 1};
+}
+
+// Wraps the bytes without copying them.
+inline grpc::ByteBuffer ToByteBuffer(absl::Cord bytes) {
+  using Owner = std::shared_ptr<const absl::Cord>;
+  const Owner owner = std::make_shared<const absl::Cord>(std::move(bytes));
+  std::vector<grpc::Slice> slices;
+  for (const absl::string_view chunk : owner->Chunks()) {
+    slices.emplace_back(
+        const_cast<char*>(chunk.data()), chunk.size(),
+        [](void* copy) { delete static_cast<Owner*>(copy); }, new Owner(owner));
+  }
+  return {slices.data(), slices.size()};
 }
 
 // Returns false if `bytes` do not hold a message of that type.

@@ -10,6 +10,9 @@ inline constexpr char kServicePath[] = "/muster.v1.Muster/";
 inline constexpr char kSecretHeader[] = "authorization";
 inline constexpr char kSecretPrefix[] = "Bearer ";
 
+// A call whose request has kLargeMessageBytes or more may give its size in this header.
+inline constexpr char kRequestSizeHeader[] = "muster-request-bytes";
+
 // The only name in a server's certificate. Clients expect it whatever the
 // address, since the ticket's certificate is their only root.
 inline constexpr char kTlsName[] = "muster";

@@ -22,6 +22,8 @@ inline constexpr int64_t kMaxKeyBytes = 4 * kKiB;
 inline constexpr int64_t kMaxValueBytes = 64 * kMiB;
 inline constexpr int64_t kMaxJobKeyBytes = kGiB;
 inline constexpr int64_t kMaxMessageBytes = 256 * kMiB;
+// From this size on, a message may have to wait for room in the server's memory.
+inline constexpr int64_t kLargeMessageBytes = 64 * kKiB;
 inline constexpr int64_t kMaxChunkBytes = kMiB;
 inline constexpr int64_t kMaxUnacknowledgedLogBytes = 4 * kMiB;
 inline constexpr int64_t kMaxInputBytes = 256 * kKiB;

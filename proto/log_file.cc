@@ -1,7 +1,6 @@
 #include "proto/log_file.h"
 
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -254,18 +253,6 @@ int64_t LogFile::FindRecordAfter(int64_t position) {
     }
   }
   return end_;
-}
-
-int64_t RoomForLogs(int fd, int64_t log_size) {
-  struct statvfs disk {};
-  // Some file systems give no size. Their writes fail when they are full.
-  if (fstatvfs(fd, &disk) != 0 || disk.f_blocks == 0) return std::numeric_limits<int64_t>::max();
-  const auto bytes = [&](fsblkcnt_t blocks) {
-    return static_cast<int64_t>(
-        std::min(static_cast<double>(blocks) * static_cast<double>(disk.f_frsize), 0x1p62));
-  };
-  const int64_t floor = std::min(bytes(disk.f_blocks) / 20, 4 * kGiB);
-  return std::max({bytes(disk.f_bavail) - floor, floor / 256 - log_size, int64_t{0}});
 }
 
 }  // namespace muster

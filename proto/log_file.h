@@ -100,9 +100,4 @@ class LogFile {
   int64_t buffer_start_ = 0;
 };
 
-// Returns how much more a log of `log_size` bytes may grow before the disk that holds `fd` is down
-// to the floor of free space: 5% of the disk, and at most 4 GiB. A log that is tiny beside the
-// floor may grow on any disk.
-int64_t RoomForLogs(int fd, int64_t log_size);
-
 }  // namespace muster

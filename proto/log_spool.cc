@@ -7,6 +7,7 @@
 #include "base/random_id.h"
 #include "base/status.h"
 #include "proto/limits.h"
+#include "proto/log_room.h"
 
 namespace muster {
 
@@ -17,7 +18,8 @@ absl::Status LogSpool::Push(const v1::LogChunk& chunk) {
     ASSIGN_OR_RETURN(file_, LogFile::Open(path, O_RDWR | O_CREAT | O_EXCL));
     unlink(path.c_str());
   }
-  if (RoomForLogs(file_->fd(), file_->end()) < std::ssize(chunk.data()) + LogFile::kOverhead) {
+  if (RoomForLogs(SpaceLimitsOf(file_->fd(), directory_), file_->end()) <
+      std::ssize(chunk.data()) + LogFile::kOverhead) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the disk of ", directory_, " is nearly full"));
   }

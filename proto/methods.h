@@ -68,11 +68,13 @@ inline constexpr Unary<v1::SignalJobRequest, v1::SignalJobResponse> kSignalJob{"
                                                                                kWrites};
 inline constexpr Unary<v1::RemoveJobRequest, v1::RemoveJobResponse> kRemoveJob{"RemoveJob",
                                                                                kWrites};
+inline constexpr Unary<v1::RevokeTicketRequest, v1::RevokeTicketResponse> kRevokeTicket{
+    "RevokeTicket", kWrites};
 
 inline constexpr std::tuple kAllMethods{
-    kRegister,       kLeave,     kGetClusterSpec, kBroadcast,  kWait,      kRead,
-    kBarrier,        kWatch,     kControl,        kUploadLogs, kReadLogs,  kCreateJob,
-    kReportHost,     kSendInput, kGetJob,         kWatchJob,   kGetStacks, kListJobs,
-    kGetServerStats, kStopJob,   kSignalJob,      kRemoveJob};
+    kRegister,       kLeave,     kGetClusterSpec, kBroadcast,  kWait,        kRead,
+    kBarrier,        kWatch,     kControl,        kUploadLogs, kReadLogs,    kCreateJob,
+    kReportHost,     kSendInput, kGetJob,         kWatchJob,   kGetStacks,   kListJobs,
+    kGetServerStats, kStopJob,   kSignalJob,      kRemoveJob,  kRevokeTicket};
 
 }  // namespace muster::rpc

@@ -15,6 +15,8 @@ constexpr absl::Duration kShortestCheckInterval = absl::Milliseconds(100);
 constexpr absl::Duration kLongestCheckInterval = absl::Seconds(5);
 // The checks take at most this share of one CPU.
 constexpr double kLimitCheckLoad = 0.02;
+// The same for finding the pages that processes share, which walks all their page tables.
+constexpr double kSharedCountLoad = 0.002;
 
 absl::Duration ReapedCpuTime() {
   rusage usage{};
@@ -37,9 +39,24 @@ UsageMeter::UsageMeter(const KeeperContext& context, int64_t limit)
       sampled_cpu_time_(ReapedCpuTime()),
       next_check_(limit > 0 ? sampled_at_ + kShortestCheckInterval : absl::InfiniteFuture()) {}
 
+int64_t UsageMeter::MemoryInUse(const std::vector<Process>& tree) {
+  const int64_t resident = ResidentMemory(tree);
+  if (tree.size() <= 1) return resident;
+  const absl::Time began = MonotonicNow();
+  const int64_t estimate = resident - counted_again_;
+  const bool in_doubt = limit_ > 0 && estimate > limit_;
+  if (began < next_count_ && estimate > 0 && !in_doubt) {
+    return estimate;
+  }
+  const int64_t proportional = ProportionalMemory(tree);
+  counted_again_ = resident - proportional;
+  next_count_ = began + (MonotonicNow() - began) / kSharedCountLoad;
+  return proportional;
+}
+
 void UsageMeter::Sample(v1::TaskState& state) {
   const std::vector<Process> tree = context_.Tree();
-  state.set_memory(ResidentMemory(tree));
+  state.set_memory(MemoryInUse(tree));
   const absl::Time now = MonotonicNow();
   // The kernel counts in ticks of 10 ms, which a short interval would magnify.
   if (now - sampled_at_ < absl::Milliseconds(200)) return;

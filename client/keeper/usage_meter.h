@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "client/keeper/keeper_context.h"
 #include "muster/v1/job.pb.h"
@@ -23,11 +24,17 @@ class UsageMeter {
   std::string CheckLimit();
 
  private:
+  // Returns the tree's resident bytes, with shared pages counted once, as for the limit.
+  int64_t MemoryInUse(const std::vector<Process>& tree);
+
   const KeeperContext& context_;
   const int64_t limit_;
   absl::Time sampled_at_;
   absl::Duration sampled_cpu_time_;
   absl::Time next_check_;
+  // By how much the sum of the processes' memory was too high at the last count of shared pages.
+  int64_t counted_again_ = 0;
+  absl::Time next_count_ = absl::InfinitePast();
 };
 
 }  // namespace muster

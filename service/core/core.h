@@ -50,15 +50,16 @@ class Core {
     bool durable = false;
     // Returns a fresh id, for a job that Register creates.
     std::function<std::string()> new_job_id;
+    MemoryBudget budget;
   };
 
   // `now` must never go back, here or in Advance().
   Core(Options options, absl::Time now);
   ~Core();
 
-  // Before any request: loads the rows that earlier writes left, in any order. An
-  // error names the row that cannot be read.
-  absl::Status Restore(std::vector<Row> rows);
+  // Before any request: loads what it needs of the rows that earlier writes left. An error names
+  // the row that cannot be read, or is RESOURCE_EXHAUSTED if the running jobs do not fit in memory.
+  absl::Status Restore(StoredRows& stored);
   // Before any request: adds a job from its status file, to be read. One that had
   // not ended gets the verdict that its server was lost.
   void Adopt(v1::JobStatus status);
@@ -92,14 +93,29 @@ class Core {
   void Drained(CallId call);
   // Every batch of writes up to this Effects::serial is on disk.
   void Committed(uint64_t serial);
+  // Gives the result of one of Effects::reads. Each must get one.
+  void Loaded(uint64_t read, absl::StatusOr<std::vector<Row>> rows);
+
+  // These hold as of the last TakeEffects(). The first returns whether large requests should wait,
+  // because values that cannot leave memory yet have filled their part of the budget. The second
+  // returns whether calls wait for the room that other replies take.
+  bool IsFull() const;
+  bool IsStarved() const;
+  // Returns whether any job still has the use of an expired ticket: see Call::expired.
+  bool IsGrantInUse(const std::string& grant) const;
 
   // A task has printed something, of so many bytes.
   void NoteOutput(absl::string_view job_id, int attempt, const v1::TaskId& task, int64_t bytes = 0);
   // Tells the job's user something, such as that its logs have stopped.
   void Notify(absl::string_view job_id, std::string text);
-  // Returns the status of the job that `call` means by `job`, if it may see that job.
-  absl::StatusOr<v1::JobStatus> Resolve(const Call& call, absl::string_view job, bool brief) const;
-  // Returns nothing if there is no such job. Costs O(tasks) unless `brief`.
+  // Returns the brief status of the job that `call` means by `job`, if it may see that job.
+  absl::StatusOr<v1::JobStatus> Resolve(const Call& call, absl::string_view job) const;
+  // Gives `done` that job's whole status, now or from a later TakeEffects(), unless the call is
+  // cancelled first.
+  using OnStatus = std::function<void(const absl::StatusOr<v1::JobStatus>& status)>;
+  void ResolveWhole(const Call& call, absl::string_view job, OnStatus done);
+  // Returns nothing if there is no such job. Costs O(tasks) unless `brief`. An ended job's status
+  // is sure to be whole only when its event job_ended comes, or if the core is not durable.
   std::optional<v1::JobStatus> Status(absl::string_view job_id, bool brief) const;
 
   // Finishes the work of the current batch, and returns what it has led to.

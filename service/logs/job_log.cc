@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "proto/compression/log_compression.h"
 #include "proto/limits.h"
+#include "proto/log_room.h"
 
 namespace muster {
 namespace {
@@ -128,17 +129,16 @@ size_t JobLog::CutAtLimit(std::vector<LogRecord>& records, int64_t limit) {
 
 absl::StatusOr<LogFile> JobLog::OpenToAppend(int64_t bytes) {
   RETURN_IF_ERROR(load_status_);
-  if (index_.end == LogFile::kStart) {
-    RETURN_IF_ERROR(MakeDirectories(std::filesystem::path(path()).parent_path()));
-  }
+  const std::string directory = std::filesystem::path(path()).parent_path();
+  if (index_.end == LogFile::kStart) RETURN_IF_ERROR(MakeDirectories(directory));
   ASSIGN_OR_RETURN(LogFile file, LogFile::Open(path(), O_RDWR | O_CREAT));
   if (file.end() < index_.end) {
     return absl::DataLossError(absl::StrCat(path(), " was deleted or cut short"));
   }
   if (file.end() > index_.end) RETURN_IF_ERROR(file.Truncate(index_.end));
-  if (RoomForLogs(file.fd(), file.end()) < bytes) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the disk of ", path(), " is nearly full, and the rest is left to the job"));
+  if (RoomForLogs(SpaceLimitsOf(file.fd(), directory), file.end()) < bytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the disk or quota of ", path(), " is nearly full, and the rest is left to the job"));
   }
   return file;
 }

@@ -31,6 +31,7 @@ class JobLog {
     bool fresh = false;
     bool ended = false;
     std::function<void(std::string text)> notify;
+    OverflowBuffer::SharedRoom overflow_room;
   };
   struct Snapshot {
     // The version changes whenever a reader may have something to do.
@@ -99,7 +100,7 @@ class JobLog {
   // Readers use these under the lock. The writing thread changes them under it too, but reads them
   // without it while it writes to the disk, which ABSL_GUARDED_BY cannot express.
   LogIndex index_;
-  OverflowBuffer overflow_;
+  OverflowBuffer overflow_{options_.overflow_room};
   Snapshot state_;
 };
 

@@ -54,6 +54,7 @@ std::shared_ptr<JobLog> LogStore::Find(const std::string& id, JobLog::Options ho
   }
   how.path = options_.path(id);
   how.notify = std::bind_front(options_.notify, id);
+  how.overflow_room = overflow_room_;
   how.ended |= options_.read_only;
   auto log = std::make_shared<JobLog>(how);
   open_[id] = log;

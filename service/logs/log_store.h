@@ -52,6 +52,8 @@ class LogStore {
     bool read_only = false;
     // Gets a message for the user, once, when a job's output stops being stored.
     std::function<void(const std::string& job_id, std::string text)> notify;
+    // The memory that all jobs together may take for output that cannot be stored.
+    int64_t overflow_bytes = int64_t{1} << 30;
   };
 
   explicit LogStore(Options options) : options_(std::move(options)) {}
@@ -79,6 +81,8 @@ class LogStore {
                                 std::function<void()> done);
 
   const Options options_;
+  const OverflowBuffer::SharedRoom overflow_room_ =
+      std::make_shared<std::atomic<int64_t>>(options_.overflow_bytes);
   // An ended job's JobLog lasts only while it is used. The last job to end is an exception, because
   // its launcher may still come for output that is only in memory.
   absl::flat_hash_map<std::string, std::weak_ptr<JobLog>> open_;

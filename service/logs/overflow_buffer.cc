@@ -9,12 +9,23 @@ namespace muster {
 
 void OverflowBuffer::Add(v1::LogChunk chunk, LogLinks links, StreamEnd stored) {
   constexpr int64_t kCapacity = 16 * kMiB;
-  bytes_ += OutputSize(chunk) + LogFile::kOverhead;
+  constexpr int64_t kLeastCapacity = 256 * kKiB;
+  Count(OutputSize(chunk) + LogFile::kOverhead);
   entries_.push_back({std::move(chunk), links, stored});
-  while (bytes_ > kCapacity) {
-    bytes_ -= OutputSize(entries_.front().chunk) + LogFile::kOverhead;
+  while (entries_.size() > 1 && bytes_ > (*room_ < 0 ? kLeastCapacity : kCapacity)) {
+    Count(-(OutputSize(entries_.front().chunk) + LogFile::kOverhead));
     entries_.pop_front();
   }
+}
+
+void OverflowBuffer::Clear() {
+  Count(-bytes_);
+  entries_ = {};
+}
+
+void OverflowBuffer::Count(int64_t bytes) {
+  bytes_ += bytes;
+  *room_ -= bytes;
 }
 
 bool OverflowBuffer::Find(int64_t serial, bool with_data, LogRecord& record) const {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
+#include <memory>
+#include <utility>
 
 #include "proto/log_file.h"
 #include "service/logs/log_index.h"
@@ -16,10 +19,19 @@ inline constexpr int64_t kInMemory = int64_t{1} << 62;
 // a new record pushes the oldest out. Not thread-safe.
 class OverflowBuffer {
  public:
+  // How many more bytes the buffers of all of a server's jobs may take. While it is negative, a
+  // buffer keeps little more than its newest record.
+  using SharedRoom = std::shared_ptr<std::atomic<int64_t>>;
+
+  explicit OverflowBuffer(SharedRoom room) : room_(std::move(room)) {}
+  OverflowBuffer(const OverflowBuffer&) = delete;
+  OverflowBuffer& operator=(const OverflowBuffer&) = delete;
+  ~OverflowBuffer() { Clear(); }
+
   // `stored` is where the stream ends in the file. Once the record before this one
   // has been pushed out, this one links there, with all between as dropped.
   void Add(v1::LogChunk chunk, LogLinks links, StreamEnd stored);
-  void Clear() { *this = {}; }
+  void Clear();
 
   // Copies the first record whose serial is at least `serial`, if there is one.
   bool Find(int64_t serial, bool with_data, LogRecord& record) const;
@@ -38,6 +50,9 @@ class OverflowBuffer {
     StreamEnd stored;
   };
 
+  void Count(int64_t bytes);
+
+  const SharedRoom room_;
   std::deque<Entry> entries_;
   int64_t bytes_ = 0;
 };

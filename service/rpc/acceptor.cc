@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,19 +27,6 @@ constexpr int kTimesFullBeforeWarning = 50;
 // A Unix socket's buffer does not grow by itself. A response of output that does not fit is written
 // in parts, which gRPC passes between threads.
 constexpr int kUnixSendBufferBytes = 1 << 20;
-
-ino_t SocketInode(int fd) {
-  struct stat info {};
-  return fstat(fd, &info) == 0 && S_ISSOCK(info.st_mode) ? info.st_ino : 0;
-}
-
-// Ends a connection that gRPC owns, so that gRPC closes it. It works on a copy of the descriptor,
-// so that the number cannot be reused between the check and the shutdown.
-void ShutDownIfStillOpen(int fd, ino_t inode) {
-  if (SocketInode(fd) != inode) return;
-  const Fd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-  if (SocketInode(copy.get()) == inode) shutdown(copy.get(), SHUT_RDWR);
-}
 
 }  // namespace
 
@@ -114,7 +100,7 @@ bool Acceptor::Accept(const Listener& listener) {
     VLOG(1) << "accepted a connection from " << peer;
     if (!expiry_.active()) ScheduleExpiry();
     const MutexLock lock(mutex_);
-    pending_.push_back({peer, MonotonicNow(), connection.get(), SocketInode(connection.get())});
+    pending_.push_back({peer, MonotonicNow(), LentSocket(connection.get())});
     unauthenticated_[peer] = &pending_.back();
   } else {
     if (listener.path.empty() && !PeerIsOwnUser(connection)) return true;
@@ -148,7 +134,7 @@ bool Acceptor::Expire(absl::Duration age) {
     const PendingConnection& connection = pending_.front();
     if (connection.authenticated) continue;
     VLOG(1) << "the connection from " << connection.peer << " showed no secret within " << age;
-    ShutDownIfStillOpen(connection.fd, connection.inode);
+    connection.socket.ShutDown();
     // A later connection may have come from the same port.
     const auto entry = unauthenticated_.find(connection.peer);
     if (entry != unauthenticated_.end() && entry->second == &connection) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <deque>
 #include <functional>
 #include <string>
@@ -12,6 +10,7 @@
 #include "base/address.h"
 #include "base/event_loop.h"
 #include "base/work_queue.h"
+#include "service/rpc/lent_socket.h"
 #include "service/rpc/listener.h"
 
 namespace muster {
@@ -46,9 +45,7 @@ class Acceptor {
   struct PendingConnection {
     std::string peer;
     absl::Time accepted_at;
-    // gRPC owns the descriptor, and may have closed it. The inode tells if the number was reused.
-    int fd = -1;
-    ino_t inode = 0;
+    LentSocket socket;
     bool authenticated = false;
   };
 

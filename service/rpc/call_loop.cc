@@ -15,6 +15,7 @@
 #include "proto/channel.h"
 #include "proto/limits.h"
 #include "service/rpc/grpc_call.h"
+#include "service/rpc/pacer.h"
 
 namespace muster {
 namespace {
@@ -47,6 +48,10 @@ void Configure(grpc::ServerBuilder& builder) {
            {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
            {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kMinPingIntervalMs},
            {GRPC_ARG_ENABLE_CHANNELZ, 0},
+           // The probe would let a caller send many megabytes that nobody has asked to read.
+           // Without it that is 64 KiB, and a message that is being read gets a window of its own.
+           {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+           {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kMiB},
            // Each filter slows every connection and call. No reply is compressed, and a
            // client cancels its own call at the deadline.
            {GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, 0},
@@ -66,7 +71,7 @@ std::shared_ptr<grpc::ServerCredentials> TlsCredentials(const TlsKeys& keys) {
 
 class GrpcLoop final : public CallLoop {
  public:
-  explicit GrpcLoop(const std::optional<TlsKeys>& keys) {
+  GrpcLoop(const std::optional<TlsKeys>& keys, MemoryBudget budget) : pacer_(budget, calls_) {
     // This is never undone, so that no destructor waits for gRPC's own shutdown.
     grpc_init();
     grpc::ServerBuilder builder;
@@ -106,6 +111,7 @@ class GrpcLoop final : public CallLoop {
   }
 
   void AddConnection(Fd connection, bool tls) override {
+    pacer_.AddConnection(connection.get());
     GrpcAcceptor::NewConnectionParameters parameters;
     parameters.fd = connection.Release();
     // Current releases refuse a connection without one, but only pass it on.
@@ -130,6 +136,14 @@ class GrpcLoop final : public CallLoop {
     const GrpcCall* call = FindCall(id);
     return call == nullptr ? nullptr : call->handler();
   }
+  void EndCalls(const Check& check) override {
+    for (const auto& [id, call] : calls_) {
+      if (!call->open()) continue;
+      const absl::Status status = check(call->Describe(), call->has_read());
+      if (!status.ok()) call->Interrupt(status);
+    }
+  }
+  absl::Status CheckRoomForJob() const override { return pacer_.CheckRoomForJob(); }
 
  private:
   GrpcCall* FindCall(CallId id) {
@@ -141,7 +155,7 @@ class GrpcLoop final : public CallLoop {
   void RequestCalls() {
     for (; calls_to_request_ > 0; --calls_to_request_) {
       const CallId id = ++last_id_;
-      requested_.emplace(id, std::make_unique<GrpcCall>(id, generic_, queue_.get()));
+      requested_.emplace(id, std::make_unique<GrpcCall>(id, generic_, queue_.get(), pacer_));
     }
   }
 
@@ -169,6 +183,7 @@ class GrpcLoop final : public CallLoop {
       }
       idle = !more;
       wait = service_ == nullptr ? absl::InfiniteDuration() : service_->EndBatch();
+      if (service_ != nullptr) wait = std::min(wait, pacer_.Step(service_->pressure()));
       RequestCalls();
       if (service_ != nullptr && stop_by_.has_value()) wait = std::min(wait, ContinueStopping());
     }
@@ -182,7 +197,10 @@ class GrpcLoop final : public CallLoop {
     const auto [call, event] = *static_cast<GrpcCall::Tag*>(tag);
     if (event != GrpcCall::Event::kArrived) {
       call->OnEvent(event, ok);
-      if (call->finished()) calls_.erase(call->id());
+      if (call->finished()) {
+        pacer_.Forget(*call);
+        calls_.erase(call->id());
+      }
       return;
     }
     auto entry = requested_.extract(call->id());
@@ -231,6 +249,7 @@ class GrpcLoop final : public CallLoop {
   // These are the calls that gRPC has yet to fill in, and those that have arrived.
   absl::flat_hash_map<CallId, std::unique_ptr<GrpcCall>> requested_;
   absl::flat_hash_map<CallId, std::unique_ptr<GrpcCall>> calls_;
+  Pacer pacer_;
   std::optional<absl::Time> stop_by_;
 
   Mutex mutex_;
@@ -243,8 +262,9 @@ class GrpcLoop final : public CallLoop {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<CallLoop>> CallLoop::Make(const std::optional<TlsKeys>& keys) {
-  auto loop = std::make_unique<GrpcLoop>(keys);
+absl::StatusOr<std::unique_ptr<CallLoop>> CallLoop::Make(const std::optional<TlsKeys>& keys,
+                                                         MemoryBudget budget) {
+  auto loop = std::make_unique<GrpcLoop>(keys, budget);
   if (!loop->started()) return absl::InternalError("gRPC did not start; MUSTER_DEBUG=1 shows why");
   return std::unique_ptr<CallLoop>(std::move(loop));
 }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -46,6 +48,35 @@ struct CallStart {
   HostPort peer;
 };
 
+// How a call is treated when memory is short.
+enum class Traffic : uint8_t {
+  kOrdinary,
+  // Its request goes to the database, and is not read while that is behind.
+  kStored,
+  // Its caller keeps what it has sent, and sends that again if the call is cut.
+  kResumable,
+  // Leases depend on it, so its messages never wait.
+  kUrgent,
+};
+
+// A call that the service takes.
+struct AcceptedCall {
+  std::unique_ptr<CallHandler> handler;
+  // The calls of one owner, such as a job, take turns with those of others and share a quota.
+  std::string owner;
+  Traffic traffic = Traffic::kOrdinary;
+};
+
+// What the service says of its own memory.
+struct MemoryPressure {
+  // No request to store something is read meanwhile.
+  bool disk_is_behind = false;
+  // No large one is.
+  bool cache_is_full = false;
+  // Answers wait for the room that replies take which are being written.
+  bool answers_wait = false;
+};
+
 // The gRPC server and its one completion queue, behind an interface that shows nothing of gRPC. It
 // runs on a thread of its own, and calls the service and the handlers only there.
 class CallLoop {
@@ -53,16 +84,19 @@ class CallLoop {
   class Service {
    public:
     virtual ~Service() = default;
-    // Returns a new call's handler, or the error with which it is refused.
-    virtual absl::StatusOr<std::unique_ptr<CallHandler>> Accept(const CallStart& start) = 0;
+    // Takes a new call, or returns the error with which it is refused.
+    virtual absl::StatusOr<AcceptedCall> Accept(const CallStart& start) = 0;
     // These come before and after each batch of events. EndBatch() returns how long the loop may
     // wait before it begins another.
     virtual void BeginBatch() = 0;
     virtual absl::Duration EndBatch() = 0;
+    // This is asked after each batch.
+    virtual MemoryPressure pressure() const = 0;
   };
 
   // Without `keys` it takes only plain connections.
-  static absl::StatusOr<std::unique_ptr<CallLoop>> Make(const std::optional<TlsKeys>& keys);
+  static absl::StatusOr<std::unique_ptr<CallLoop>> Make(const std::optional<TlsKeys>& keys,
+                                                        MemoryBudget budget);
   // Closes every connection. Call Stop() first, if it was started.
   virtual ~CallLoop() = default;
 
@@ -81,6 +115,12 @@ class CallLoop {
   virtual void ReadNext(CallId call) = 0;
   // Returns null if the call has ended.
   virtual CallHandler* Find(CallId call) = 0;
+  // Ends each open call for which `check` returns an error, with that error. `has_request` says
+  // whether the call's first request has been read.
+  using Check = std::function<absl::Status(const CallStart& start, bool has_request)>;
+  virtual void EndCalls(const Check& check) = 0;
+  // Fails if the process has too little of its memory budget left for another job.
+  virtual absl::Status CheckRoomForJob() const = 0;
 };
 
 }  // namespace muster

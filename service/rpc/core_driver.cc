@@ -7,7 +7,10 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "proto/event.h"
+#include "service/core/records.pb.h"
+#include "service/core/runtime/rows.h"
 #include "service/storage/job_files.h"
+#include "service/storage/revoked_tickets.h"
 
 namespace muster {
 namespace {
@@ -22,14 +25,16 @@ constexpr absl::Duration kStatusWriteTimeout = absl::Seconds(1);
 
 }  // namespace
 
-CoreDriver::CoreDriver(ServerMode mode, StateDir state, CallLoop& loop,
+CoreDriver::CoreDriver(ServerMode mode, StateDir state, MemoryBudget budget, CallLoop& loop,
                        std::function<void(const std::string&)> warn)
     : mode_(mode),
       state_(std::move(state)),
+      budget_(budget),
       loop_(loop),
       warn_(std::move(warn)),
       core_({.durable = mode == ServerMode::kStanding,
-             .new_job_id = [] { return RandomId(kJobIdBytes); }},
+             .new_job_id = [] { return RandomId(kJobIdBytes); },
+             .budget = budget},
             Now()),
       events_(state_),
       logs_({.path = [this](const std::string& id) { return state_.JobFile(id, "log"); },
@@ -37,7 +42,8 @@ CoreDriver::CoreDriver(ServerMode mode, StateDir state, CallLoop& loop,
              .notify =
                  [this](const std::string& id, const std::string& text) {
                    loop_.Post([this, id, text] { core_.Notify(id, text); });
-                 }}) {}
+                 },
+             .overflow_bytes = budget.backlog()}) {}
 
 // Commands will show a job that has not ended as it is now.
 CoreDriver::~CoreDriver() {
@@ -51,14 +57,14 @@ absl::Status CoreDriver::Recover() {
         why.message(), "; restore state.db*, or move them away: that gives up the running ",
         "jobs and all keys, and keeps the logs"));
   };
-  std::vector<Row> rows;
-  absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(path, rows);
+  ASSIGN_OR_RETURN(revoked_, ReadRevokedTickets(state_));
+  absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(path);
   if (absl::IsDataLoss(database.status())) return damaged(database.status());
   ASSIGN_OR_RETURN(database_, std::move(database));
-  const int64_t row_count = std::ssize(rows);
   // Reading may have taken long, and the time that agents have to return counts from now.
   core_.Advance(Now());
-  const absl::Status restored = core_.Restore(std::move(rows));
+  const absl::Status restored = core_.Restore(*database_);
+  if (absl::IsResourceExhausted(restored)) return restored;
   if (!restored.ok()) return damaged(Annotate(restored, path));
 
   committer_.emplace(
@@ -66,7 +72,7 @@ absl::Status CoreDriver::Recover() {
       [this](uint64_t serial) { loop_.Post([this, serial] { core_.Committed(serial); }); }, warn_);
   ReconcileJobFiles();
   LOG(INFO) << "recovered " << Plural(std::ssize(live_jobs_), "live job") << " from "
-            << Plural(row_count, "row") << " of " << path;
+            << Plural(database_->rows_at_open(), "row") << " of " << path;
   return absl::OkStatus();
 }
 
@@ -84,7 +90,7 @@ void CoreDriver::ReconcileJobFiles() {
       continue;
     }
     const absl::StatusOr<StoredJob> stored = ReadStoredJob(state_, id, /*brief=*/true);
-    if (!stored.ok() || stored->status.phase() != v1::JobStatus::ENDED) OnJobEnded(id);
+    if (!stored.ok() || stored->status.phase() != v1::JobStatus::ENDED) RestoreStatusFile(id);
   }
   for (const std::string& id : MarkedRemovals(state_)) {
     v1::RemoveJobRequest request;
@@ -95,6 +101,17 @@ void CoreDriver::ReconcileJobFiles() {
       RemoveJobFiles(id);
     }
   }
+}
+
+// The core has only an ended job's brief status in memory. No commit has begun yet, so this thread
+// may use the database.
+void CoreDriver::RestoreStatusFile(const std::string& job_id) {
+  absl::StatusOr<std::vector<Row>> rows = database_->Read(PrefixRange(job_id + "/" + kEndRow));
+  LOG_IF_ERROR(rows.status());
+  if (record::End end; rows.ok() && !rows->empty() && end.ParseFromString(rows->front().value)) {
+    WriteStatus(std::move(*end.mutable_status()));
+  }
+  logs_.End(job_id);
 }
 
 absl::Status CoreDriver::CreateJob(const v1::CreateJobRequest& job) {
@@ -108,6 +125,7 @@ absl::Status CoreDriver::CreateJob(const v1::CreateJobRequest& job) {
 absl::Duration CoreDriver::EndBatch() {
   Effects effects = core_.TakeEffects();
   if (committer_.has_value()) committer_->Submit(std::move(effects.writes), effects.serial);
+  for (RowRead& read : effects.reads) StartRead(std::move(read));
   for (const v1::Event& event : effects.events) OnEvent(event);
   for (Reply& reply : effects.replies) {
     const bool awaits_removal = removal_calls_.erase(reply.call) > 0;
@@ -119,6 +137,39 @@ absl::Duration CoreDriver::EndBatch() {
   }
   const absl::Time next = std::min(core_.NextDeadline(), TakeDueSnapshots());
   return next - Now();
+}
+
+void CoreDriver::StartRead(RowRead read) {
+  committer_->BetweenCommits([this, read = std::move(read)] {
+    absl::StatusOr<std::vector<Row>> rows = database_->Read(read.rows);
+    if (!rows.ok()) rows = Annotate(rows.status(), "the server cannot read its state.db");
+    LOG_IF_ERROR(rows.status());
+    loop_.Post([this, id = read.id, rows = std::move(rows)]() mutable {
+      core_.Loaded(id, std::move(rows));
+    });
+  });
+}
+
+MemoryPressure CoreDriver::pressure() const {
+  return {
+      .disk_is_behind = committer_.has_value() && committer_->backlog_bytes() > budget_.backlog(),
+      .cache_is_full = core_.IsFull(),
+      .answers_wait = core_.IsStarved()};
+}
+
+void CoreDriver::Revoke(CallId call, const std::string& ticket_id) {
+  LOG(INFO) << "revoked the ticket " << ticket_id;
+  revoked_.insert(ticket_id);
+  status_thread_.Post([this, call, ticket_id] {
+    // The other servers' tickets end with them.
+    Reply reply = {.call = call};
+    if (mode_ == ServerMode::kStanding) {
+      reply.status = Annotate(StoreRevokedTicket(state_, ticket_id),
+                              "the ticket is revoked only until the server stops");
+    }
+    if (reply.status.ok()) reply.message = v1::RevokeTicketResponse().SerializeAsString();
+    loop_.Post([this, reply] { loop_.Send(reply); });
+  });
 }
 
 void CoreDriver::OnEvent(const v1::Event& event) {
@@ -149,19 +200,26 @@ void CoreDriver::OnJobEnded(const std::string& job_id) {
 void CoreDriver::StoreStatus(const std::string& job_id, bool wait) {
   std::optional<v1::JobStatus> status = core_.Status(job_id, /*brief=*/false);
   if (!status.has_value()) return;
-  const bool ended = status->phase() == v1::JobStatus::ENDED;
   // The job's end is not in the database yet, so a crash would undo it.
-  if (ended && live_jobs_.contains(job_id)) return;
-  StoredJob job{.standing = mode_ == ServerMode::kStanding, .status = *std::move(status)};
-  status_thread_.Post([this, ended, job = std::move(job)]() mutable {
+  if (status->phase() == v1::JobStatus::ENDED && live_jobs_.contains(job_id)) return;
+  WriteStatus(*std::move(status));
+  if (wait) status_thread_.Drain(kStatusWriteTimeout);
+}
+
+void CoreDriver::WriteStatus(v1::JobStatus status) {
+  being_written_.insert(status.id());
+  StoredJob job{.standing = mode_ == ServerMode::kStanding, .status = std::move(status)};
+  status_thread_.Post([this, job = std::move(job)]() mutable {
+    const std::string id = job.status.id();
+    const bool ended = job.status.phase() == v1::JobStatus::ENDED;
     const absl::Status written = WriteStoredJob(state_, std::move(job));
     if (ended && !written.ok()) {
       warn_(absl::StrCat("the job's end is not stored: ", written.message()));
     } else {
       LOG_IF_ERROR(written);
     }
+    loop_.Post([this, id] { being_written_.erase(id); });
   });
-  if (wait) status_thread_.Drain(kStatusWriteTimeout);
 }
 
 void CoreDriver::ScheduleSnapshot(const std::string& job_id, absl::Duration interval) {
@@ -173,7 +231,7 @@ absl::Time CoreDriver::TakeDueSnapshots() {
   while (!snapshots_.empty() && snapshots_.begin()->first <= Now()) {
     const Snapshot due = std::move(snapshots_.extract(snapshots_.begin()).mapped());
     if (!live_jobs_.contains(due.job_id)) continue;
-    StoreStatus(due.job_id, /*wait=*/false);
+    if (!being_written_.contains(due.job_id)) StoreStatus(due.job_id, /*wait=*/false);
     ScheduleSnapshot(due.job_id, std::min(2 * due.interval, kMaxSnapshotInterval));
   }
   return snapshots_.empty() ? absl::InfiniteFuture() : snapshots_.begin()->first;

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,7 +34,7 @@ enum class ServerMode : uint8_t { kStanding, kEmbedded, kReadOnly };
 class CoreDriver {
  public:
   // `warn` gets what the server's owner should be told, on any thread.
-  CoreDriver(ServerMode mode, StateDir state, CallLoop& loop,
+  CoreDriver(ServerMode mode, StateDir state, MemoryBudget budget, CallLoop& loop,
              std::function<void(const std::string&)> warn);
   ~CoreDriver();
 
@@ -52,6 +53,16 @@ class CoreDriver {
   // Writes the job's status file. With `wait`, it returns once that is in place, or after a second.
   void StoreStatus(const std::string& job_id, bool wait);
 
+  // See CallLoop::Service.
+  MemoryPressure pressure() const;
+
+  // Refuses the ticket with this id from now on, and answers the call once that is stored.
+  void Revoke(CallId call, const std::string& ticket_id);
+  const std::set<std::string>& revoked() const { return revoked_; }
+
+  const MemoryBudget& budget() const { return budget_; }
+  // The bytes of output that have been received, and that the log store has yet to take.
+  int64_t& unstored_output() { return unstored_output_; }
   Core& core() { return core_; }
   LogStore& logs() { return logs_; }
   CallLoop& loop() { return loop_; }
@@ -67,8 +78,11 @@ class CoreDriver {
 
   absl::Time Now() const { return MonotonicNow() + wall_clock_offset_; }
   void ReconcileJobFiles();
+  void RestoreStatusFile(const std::string& job_id);
+  void StartRead(RowRead read);
   void OnEvent(const v1::Event& event);
   void OnJobEnded(const std::string& job_id);
+  void WriteStatus(v1::JobStatus status);
   void ScheduleSnapshot(const std::string& job_id, absl::Duration interval);
   // Returns when the next one is due.
   absl::Time TakeDueSnapshots();
@@ -76,6 +90,7 @@ class CoreDriver {
 
   const ServerMode mode_;
   const StateDir state_;
+  const MemoryBudget budget_;
   CallLoop& loop_;
   const std::function<void(const std::string&)> warn_;
   // The wall clock is read only once, so that setting it fires no timer.
@@ -86,6 +101,10 @@ class CoreDriver {
   CallId next_own_call_ = ~CallId{0};
   absl::flat_hash_set<std::string> live_jobs_;
   std::multimap<absl::Time, Snapshot> snapshots_;
+  // The jobs whose status is on its way to the disk. They skip their snapshots meanwhile.
+  absl::flat_hash_set<std::string> being_written_;
+  std::set<std::string> revoked_;
+  int64_t unstored_output_ = 0;
 
   int removals_under_way_ = 0;
   absl::flat_hash_set<CallId> removal_calls_;

@@ -1,12 +1,16 @@
 #include "service/rpc/grpc_call.h"
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "grpc/grpc.h"
 #include "proto/byte_buffer.h"
 #include "proto/channel.h"
+#include "service/rpc/pacer.h"
 
 namespace muster {
 namespace {
@@ -33,32 +37,85 @@ HostPort ParsePeer(absl::string_view uri) {
   return peer;
 }
 
+// Returns the value of a header, or nothing.
+absl::string_view FindHeader(const grpc::ServerContext& context, const char* name) {
+  const auto header = context.client_metadata().find(name);
+  if (header == context.client_metadata().end()) return "";
+  return {header->second.data(), header->second.size()};
+}
+
+// Counts a serialized message's own strings and messages, each of which takes far more memory once
+// it is parsed. It stops where the message is malformed, which the parser then reports.
+int64_t CountEntries(grpc::ByteBuffer& bytes) {
+  enum WireType { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
+  grpc::ProtoBufferReader reader(&bytes);
+  google::protobuf::io::CodedInputStream input(&reader);
+  int64_t entries = 0;
+  for (bool whole = true; whole;) {
+    const uint32_t tag = input.ReadTag();
+    uint64_t number = 0;
+    int size = 0;
+    switch (tag == 0 ? -1 : static_cast<int>(tag & 7)) {
+      case kVarint:
+        whole = input.ReadVarint64(&number);
+        break;
+      case kFixed64:
+        whole = input.Skip(8);
+        break;
+      case kFixed32:
+        whole = input.Skip(4);
+        break;
+      case kLengthDelimited:
+        whole = input.ReadVarintSizeAsInt(&size) && input.Skip(size);
+        ++entries;
+        break;
+      default:
+        whole = false;
+    }
+  }
+  return entries;
+}
+
 }  // namespace
 
 GrpcCall::GrpcCall(CallId id, grpc::AsyncGenericService& service,
-                   grpc::ServerCompletionQueue* queue)
-    : id_(id) {
+                   grpc::ServerCompletionQueue* queue, Pacer& pacer)
+    : id_(id), pacer_(pacer) {
   context_.AsyncNotifyWhenDone(&done_tag_);
   service.RequestCall(&context_, &stream_, queue, queue, &arrived_tag_);
 }
 
 CallStart GrpcCall::Describe() const {
-  CallStart start{.id = id_, .path = context_.method(), .peer = ParsePeer(context_.peer())};
-  const auto& metadata = context_.client_metadata();
-  if (const auto header = metadata.find(kSecretHeader); header != metadata.end()) {
-    start.authorization = {header->second.data(), header->second.size()};
-  }
-  return start;
+  return {.id = id_,
+          .path = context_.method(),
+          .authorization = FindHeader(context_, kSecretHeader),
+          .peer = ParsePeer(context_.peer())};
 }
 
-void GrpcCall::Begin(absl::StatusOr<std::unique_ptr<CallHandler>> handler) {
-  if (!handler.ok()) {
-    Abort(handler.status());
+void GrpcCall::Begin(absl::StatusOr<AcceptedCall> accepted) {
+  if (!accepted.ok()) {
+    Abort(accepted.status());
     return;
   }
-  handler_ = *std::move(handler);
+  owner_ = std::move(accepted->owner);
+  traffic_ = accepted->traffic;
+  // A caller need not announce its request's size, so one that cannot be read counts as none.
+  int64_t announced = 0;
+  if (!absl::SimpleAtoi(FindHeader(context_, kRequestSizeHeader), &announced)) announced = 0;
+  if (const absl::Status status = pacer_.CheckNewCall(*this, announced); !status.ok()) {
+    Abort(status);
+    return;
+  }
+  handler_ = std::move(accepted->handler);
   accepted_ = true;
   handler_->OnBegin();
+  if (ended_) return;
+  read_waits_ = pacer_.HoldRead(*this, announced);
+  ReadNext();
+}
+
+void GrpcCall::BeginRead() {
+  read_waits_ = false;
   ReadNext();
 }
 
@@ -75,22 +132,35 @@ void GrpcCall::OnEvent(Event event, bool ok) {
 
 void GrpcCall::OnRead(bool ok) {
   reading_ = false;
+  pacer_.Finished(*this, Pacer::kRead);
+  const absl::Status parsed = ok && !ended_ ? ParseRequest() : absl::OkStatus();
   has_read_ = true;
-  if (ended_) return;
-  const bool parsed = ok && ParseByteBuffer(inbox_, handler_->request());
   inbox_.Clear();
+  if (ended_) return;
   if (!ok) {
     handler_->OnEndOfRequests();
-  } else if (parsed) {
+  } else if (parsed.ok()) {
     handler_->OnRequest();
   } else {
-    Abort(InvalidArgument("the request is not a ", handler_->request().GetTypeName(),
-                          ", or a string in it is not UTF-8"));
+    Abort(parsed);
   }
+}
+
+absl::Status GrpcCall::ParseRequest() {
+  const auto bytes = static_cast<int64_t>(inbox_.Length());
+  if (bytes >= kLargeMessageBytes || !has_read_) {
+    const int64_t entries = bytes >= kLargeMessageBytes ? CountEntries(inbox_) : 0;
+    RETURN_IF_ERROR(pacer_.CheckRequest(*this, bytes, entries));
+  }
+  if (ParseByteBuffer(inbox_, handler_->request())) return absl::OkStatus();
+  return InvalidArgument("the request is not a ", handler_->request().GetTypeName(),
+                         ", or a string in it is not UTF-8");
 }
 
 void GrpcCall::OnWritten(bool ok) {
   writing_ = false;
+  charges_.clear();
+  pacer_.Finished(*this, Pacer::kWrite);
   if (!ok) {
     // The call is dead, or gRPC has refused the message.
     context_.TryCancel();
@@ -104,6 +174,8 @@ void GrpcCall::OnWritten(bool ok) {
 
 void GrpcCall::OnCancelled() {
   outbox_.clear();
+  write_waits_ = false;
+  pacer_.Withdraw(*this);
   if (ended_) return;
   ended_ = true;
   handler_->OnCancel();
@@ -113,40 +185,69 @@ void GrpcCall::Send(Reply reply) {
   if (ended_ || (!reply.last && !reply.message.has_value())) return;
   ended_ = reply.last;
   outbox_.push_back(std::move(reply));
-  if (!writing_) WriteNext();
+  if (!writing_ && !write_waits_) WriteNext();
 }
 
 void GrpcCall::WriteNext() {
+  write_began_ = MonotonicNow();
+  write_waits_ = pacer_.HoldWrite(*this, outbox_.front());
+  if (!write_waits_) BeginWrite();
+}
+
+void GrpcCall::BeginWrite() {
   Reply reply = std::move(outbox_.front());
   outbox_.pop_front();
+  write_waits_ = false;
   writing_ = true;
-  write_began_ = MonotonicNow();
+  charges_ = std::move(reply.charges);
   if (!reply.message.has_value()) {
     stream_.Finish(ToGrpcStatus(reply.status), &written_tag_);
-  } else if (reply.last) {
-    stream_.WriteAndFinish(ToByteBuffer(*std::move(reply.message)), grpc::WriteOptions(),
-                           ToGrpcStatus(reply.status), &written_tag_);
+    return;
+  }
+  if (!reply.shared.empty()) reply.shared.Prepend(std::exchange(*reply.message, ""));
+  const grpc::ByteBuffer bytes = reply.shared.empty() ? ToByteBuffer(*std::move(reply.message))
+                                                      : ToByteBuffer(std::move(reply.shared));
+  if (reply.last) {
+    stream_.WriteAndFinish(bytes, grpc::WriteOptions(), ToGrpcStatus(reply.status), &written_tag_);
   } else {
-    stream_.Write(ToByteBuffer(*std::move(reply.message)), &written_tag_);
+    stream_.Write(bytes, &written_tag_);
   }
 }
 
 void GrpcCall::ReadNext() {
-  if (ended_ || reading_) return;
+  if (ended_ || reading_ || read_waits_) return;
   reading_ = true;
   stream_.Read(&inbox_, &read_tag_);
 }
 
 void GrpcCall::Abort(const absl::Status& status) {
   if (CallHandler* live = handler()) live->OnCancel();
+  // A reply that still waits for its turn might never get one.
+  if (write_waits_) {
+    outbox_.clear();
+    write_waits_ = ended_ = false;
+  }
+  pacer_.Withdraw(*this);
   Send({.call = id_, .status = status});
   handler_.reset();
 }
 
+void GrpcCall::Interrupt(const absl::Status& status) {
+  if (!writing_) {
+    Abort(status);
+    return;
+  }
+  // Unlike TryCancel(), this lets the caller see the status.
+  const grpc::Status converted = ToGrpcStatus(status);
+  grpc_call_cancel_with_status(context_.c_call(), static_cast<grpc_status_code>(status.code()),
+                               converted.error_message().c_str(), nullptr);
+  OnCancelled();
+}
+
 bool GrpcCall::busy() const {
   if (!accepted_) return false;
-  if (writing_) return MonotonicNow() - write_began_ < kStalledWrite;
-  return !ended_ && (!has_read_ || handler_->EndsSoon());
+  if (writing_ || write_waits_) return MonotonicNow() - write_began_ < kStalledWrite;
+  return !ended_ && !read_waits_ && (!has_read_ || handler_->EndsSoon());
 }
 
 }  // namespace muster

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "grpcpp/completion_queue.h"
@@ -13,8 +14,11 @@
 
 namespace muster {
 
+class Pacer;
+
 // One call's operations on the completion queue. gRPC allows one read and one write at a time, and
-// the call must live until each of its tags has come back.
+// the call must live until each of its tags has come back. It asks the pacer before it reads or
+// writes a large message.
 class GrpcCall {
  public:
   enum class Event { kArrived, kRead, kWritten, kDone };
@@ -25,10 +29,11 @@ class GrpcCall {
 
   // Asks gRPC for the next call. Its first tag is kArrived, which the owner answers with Begin()
   // unless the server has shut down.
-  GrpcCall(CallId id, grpc::AsyncGenericService& service, grpc::ServerCompletionQueue* queue);
+  GrpcCall(CallId id, grpc::AsyncGenericService& service, grpc::ServerCompletionQueue* queue,
+           Pacer& pacer);
 
   CallStart Describe() const;
-  void Begin(absl::StatusOr<std::unique_ptr<CallHandler>> handler);
+  void Begin(absl::StatusOr<AcceptedCall> accepted);
   // Takes every later tag.
   void OnEvent(Event event, bool ok);
 
@@ -36,8 +41,20 @@ class GrpcCall {
   void ReadNext();
   // Tells and drops the handler, and ends the call if it has not ended.
   void Abort(const absl::Status& status);
+  // The same, but it also gives up a reply that is on its way.
+  void Interrupt(const absl::Status& status);
+
+  // The pacer calls these, once each time that it was asked.
+  void BeginRead();
+  void BeginWrite();
 
   CallId id() const { return id_; }
+  const std::string& owner() const { return owner_; }
+  Traffic traffic() const { return traffic_; }
+  bool has_read() const { return has_read_; }
+  bool reading() const { return reading_ && !ended_; }
+  // Returns whether the call was accepted, and its last reply has not been written.
+  bool open() const { return accepted_ && !done_ && (!ended_ || writing_ || !outbox_.empty()); }
   CallHandler* handler() const { return ended_ ? nullptr : handler_.get(); }
   // Returns whether the call was accepted, and has something on its way in or out. A caller that
   // has stopped reading does not count.
@@ -49,9 +66,11 @@ class GrpcCall {
   void OnRead(bool ok);
   void OnWritten(bool ok);
   void OnCancelled();
+  absl::Status ParseRequest();
   void WriteNext();
 
   const CallId id_;
+  Pacer& pacer_;
   grpc::GenericServerContext context_;
   grpc::GenericServerAsyncReaderWriter stream_{&context_};
   Tag arrived_tag_{this, Event::kArrived};
@@ -60,13 +79,20 @@ class GrpcCall {
   Tag done_tag_{this, Event::kDone};
 
   std::unique_ptr<CallHandler> handler_;
+  std::string owner_;
+  Traffic traffic_ = Traffic::kOrdinary;
   grpc::ByteBuffer inbox_;
   std::deque<Reply> outbox_;
+  // Those of the reply that is being written.
+  std::vector<std::shared_ptr<MemoryCharge>> charges_;
   absl::Time write_began_;
   bool accepted_ = false;
   bool has_read_ = false;
   bool reading_ = false;
   bool writing_ = false;
+  // The first request, or the first reply in the outbox, waits for the pacer.
+  bool read_waits_ = false;
+  bool write_waits_ = false;
   // The call's last reply is queued, or it was cancelled.
   bool ended_ = false;
   // gRPC has sent the tag kDone.

@@ -1,6 +1,7 @@
 #include "service/rpc/log_calls.h"
 
 #include "base/status.h"
+#include "base/units.h"
 #include "proto/limits.h"
 #include "service/rpc/typed_handler.h"
 
@@ -8,8 +9,8 @@ namespace muster {
 namespace {
 
 // An agent never has this much unacknowledged. Other clients are made to wait.
-constexpr size_t kMaxUnstoredBytes = 2 * kMaxUnacknowledgedLogBytes;
-constexpr size_t kRequestOverheadBytes = 1024;
+constexpr int64_t kMaxUnstoredBytes = 2 * kMaxUnacknowledgedLogBytes;
+constexpr int64_t kRequestOverheadBytes = 1024;
 
 class UploadLogsHandler final : public TypedHandler<decltype(rpc::kUploadLogs)> {
  public:
@@ -33,27 +34,37 @@ class UploadLogsHandler final : public TypedHandler<decltype(rpc::kUploadLogs)> 
 
   absl::Status Append(v1::UploadLogsRequest request) {
     if (upload_ == nullptr) {
-      ASSIGN_OR_RETURN(const v1::JobStatus job,
-                       driver().core().Resolve(call(), request.job(), /*brief=*/true));
+      ASSIGN_OR_RETURN(const v1::JobStatus job, driver().core().Resolve(call(), request.job()));
       job_id_ = job.id();
       upload_ = driver().logs().Upload(job);
+    }
+    const auto bytes = static_cast<int64_t>(request.ByteSizeLong()) + kRequestOverheadBytes;
+    // The agent keeps what is refused, and sends it again. Quiet jobs get more room than loud ones.
+    const int64_t limit = driver().budget().backlog() * (bytes < kLargeMessageBytes ? 2 : 1);
+    if (driver().unstored_output() > limit) {
+      return absl::UnavailableError(absl::StrCat("the server has ", HumanBytes(limit),
+                                                 " of output to store first; send this again"));
     }
     for (const v1::LogChunk& chunk : request.chunks()) {
       if (!chunk.data().empty())
         driver().core().NoteOutput(job_id_, chunk.attempt(), chunk.task(),
                                    std::ssize(chunk.data()));
     }
-    const size_t bytes = request.ByteSizeLong() + kRequestOverheadBytes;
+    RETURN_IF_ERROR(
+        upload_->Append(std::move(request), [&driver = driver(), id = call().id, bytes] {
+          // The call may have ended by the time that the loop gets to this.
+          driver.loop().Post([&driver, id, bytes] {
+            driver.unstored_output() -= bytes;
+            auto* self = static_cast<UploadLogsHandler*>(driver.loop().Find(id));
+            if (self != nullptr) self->OnStored(bytes);
+          });
+        }));
     unstored_bytes_ += bytes;
-    return upload_->Append(std::move(request), [&loop = loop(), id = call().id, bytes] {
-      // The call may have ended by the time that the loop gets to this.
-      loop.Post([&loop, id, bytes] {
-        if (auto* self = static_cast<UploadLogsHandler*>(loop.Find(id))) self->OnStored(bytes);
-      });
-    });
+    driver().unstored_output() += bytes;
+    return absl::OkStatus();
   }
 
-  void OnStored(size_t bytes) {
+  void OnStored(int64_t bytes) {
     unstored_bytes_ -= bytes;
     ++stored_;
     Proceed();
@@ -72,7 +83,7 @@ class UploadLogsHandler final : public TypedHandler<decltype(rpc::kUploadLogs)> 
 
   std::string job_id_;
   std::unique_ptr<LogUpload> upload_;
-  size_t unstored_bytes_ = 0;
+  int64_t unstored_bytes_ = 0;
   int64_t stored_ = 0;
   v1::UploadLogsResponse acknowledged_;
   bool writing_ = false;
@@ -95,6 +106,8 @@ class ReadLogsHandler final : public TypedHandler<decltype(rpc::kReadLogs)> {
     });
   }
 
+  void OnCancel() override { driver().core().Cancel(call().id); }
+
   bool EndsSoon() const override {
     if (!follow_) return true;
     const std::optional<v1::JobStatus> job = driver().core().Status(job_id_, /*brief=*/true);
@@ -103,13 +116,18 @@ class ReadLogsHandler final : public TypedHandler<decltype(rpc::kReadLogs)> {
 
  private:
   void Handle(v1::ReadLogsRequest request) override {
-    if (absl::Status status = Open(std::move(request)); !status.ok()) Finish(status);
+    const auto open = [this, request](const absl::StatusOr<v1::JobStatus>& job) {
+      const absl::Status status = job.ok() ? Open(*job, request) : job.status();
+      if (!status.ok()) Finish(status);
+    };
+    if (request.tasks().empty() && request.hosts().empty()) {
+      open(driver().core().Resolve(call(), request.job()));
+    } else {
+      driver().core().ResolveWhole(call(), request.job(), open);
+    }
   }
 
-  absl::Status Open(v1::ReadLogsRequest request) {
-    const bool brief = request.tasks().empty() && request.hosts().empty();
-    ASSIGN_OR_RETURN(const v1::JobStatus job,
-                     driver().core().Resolve(call(), request.job(), brief));
+  absl::Status Open(const v1::JobStatus& job, v1::ReadLogsRequest request) {
     job_id_ = job.id();
     follow_ = request.follow();
     ASSIGN_OR_RETURN(reader_, driver().logs().Read(job, std::move(request)));

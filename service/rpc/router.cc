@@ -6,7 +6,9 @@
 #include <tuple>
 #include <type_traits>
 
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 #include "base/diagnostics.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -52,6 +54,25 @@ class CoreHandler final : public TypedHandler<Method> {
   std::optional<CallLatencies::Stopwatch> stopwatch_;
 };
 
+class RevokeTicketHandler final : public TypedHandler<decltype(rpc::kRevokeTicket)> {
+ public:
+  using TypedHandler::TypedHandler;
+
+ private:
+  void Handle(v1::RevokeTicketRequest request) override {
+    if (IsTicketId(request.id())) {
+      driver().Revoke(call().id, request.id());
+    } else {
+      Finish(InvalidArgument("id: ", Quoted(request.id()), " is not 16 hex digits in lower case"));
+    }
+  }
+};
+
+std::unique_ptr<CallHandler> MakeHandler(decltype(rpc::kRevokeTicket), CoreDriver& driver,
+                                         Call call) {
+  return std::make_unique<RevokeTicketHandler>(driver, std::move(call));
+}
+
 // A method goes to Core::Handle(), unless it has an overload of this function, as those in
 // log_calls.h have. A method with neither does not compile.
 template <typename Method>
@@ -84,41 +105,109 @@ absl::StatusOr<const MethodRoute*> FindRoute(absl::string_view path) {
                                                kProtocolVersion, ", which has no ", Quoted(path)));
 }
 
-absl::StatusOr<Scope> Authenticate(const Router::Options& options, absl::string_view header) {
-  if (header.empty() && options.allow_anonymous) return Scope{};
-  if (absl::ConsumePrefix(&header, kSecretPrefix)) return CheckSecret(options.root_secret, header);
-  return absl::UnauthenticatedError(absl::StrCat("this call needs a ticket's secret, sent as '",
-                                                 kSecretHeader, ": ", kSecretPrefix, "SECRET'"));
+Traffic TrafficOf(absl::string_view path) {
+  const absl::string_view name = absl::StripPrefix(path, kServicePath);
+  if (name == rpc::kControl.name) return Traffic::kUrgent;
+  if (name == rpc::kUploadLogs.name) return Traffic::kResumable;
+  return name == rpc::kBroadcast.name ? Traffic::kStored : Traffic::kOrdinary;
+}
+
+constexpr char kHealthCheckPath[] = "/grpc.health.v1.Health/Check";
+constexpr char kHealthWatchPath[] = "/grpc.health.v1.Health/Watch";
+
+bool IsHealthCall(const CallStart& start) {
+  return start.path == kHealthCheckPath || start.path == kHealthWatchPath;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<CallHandler>> Router::Accept(const CallStart& start) {
-  absl::StatusOr<std::unique_ptr<CallHandler>> handler = Route(start);
-  if (!handler.ok()) LogRefusal(start, handler.status());
-  return handler;
+absl::StatusOr<Scope> Router::Authenticate(const CallStart& start) const {
+  absl::string_view secret = start.authorization;
+  if (secret.empty() && options_.allow_anonymous) return Scope{};
+  if (absl::ConsumePrefix(&secret, kSecretPrefix)) {
+    return CheckSecret(options_.root_secret, secret, driver_.revoked());
+  }
+  return absl::UnauthenticatedError(absl::StrCat("this call needs a ticket's secret, sent as '",
+                                                 kSecretHeader, ": ", kSecretPrefix, "SECRET'"));
 }
 
-absl::StatusOr<std::unique_ptr<CallHandler>> Router::Route(const CallStart& start) {
-  Call call{.id = start.id, .peer_host = start.peer.host};
-  const bool health_watch = start.path == "/grpc.health.v1.Health/Watch";
-  if (health_watch || start.path == "/grpc.health.v1.Health/Check") {
-    return MakeHealthHandler(driver_, std::move(call), health_watch);
+absl::StatusOr<Call> Router::DescribeCall(const CallStart& start, const Scope& scope) {
+  Call call = {.id = start.id,
+               .only_job = scope.job.empty() ? options_.only_job : scope.job,
+               .peer_host = start.peer.host,
+               .read_only = scope.read_only,
+               .grant = scope.grant,
+               .crowded = driver_.loop().CheckRoomForJob()};
+  if (call.grant.empty()) return call;
+  call.expired = CheckExpiry(scope, absl::Now());
+  if (call.expired.ok()) {
+    next_expiry_ = std::min(next_expiry_, scope.expires);
+  } else if (!driver_.core().IsGrantInUse(call.grant)) {
+    return call.expired;
   }
-  ASSIGN_OR_RETURN(Scope scope, Authenticate(options_, start.authorization));
+  return call;
+}
+
+absl::Status Router::CheckOpenCall(const CallStart& start, bool has_request) {
+  if (IsHealthCall(start)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Scope scope, Authenticate(start));
+  ASSIGN_OR_RETURN(const Call call, DescribeCall(start, scope));
+  if (call.expired.ok()) return absl::OkStatus();
+  if (has_request && TrafficOf(start.path) == Traffic::kUrgent) return absl::OkStatus();
+  if (has_request && !call.only_job.empty() && driver_.core().Resolve(call, "").ok()) {
+    return absl::OkStatus();
+  }
+  // Only the core can tell whether the call is for one of the jobs that still have the ticket's
+  // use.
+  return absl::UnavailableError("the ticket has expired, so the call must be made again");
+}
+
+absl::Duration Router::EndBatch() {
+  const auto until_expiry = [this] {
+    return next_expiry_ == absl::InfiniteFuture() ? absl::InfiniteDuration()
+                                                  : next_expiry_ - absl::Now();
+  };
+  if (until_expiry() <= absl::ZeroDuration() || revocations_checked_ != driver_.revoked().size()) {
+    revocations_checked_ = driver_.revoked().size();
+    next_expiry_ = absl::InfiniteFuture();
+    driver_.loop().EndCalls(std::bind_front(&Router::CheckOpenCall, this));
+  }
+  return std::min(driver_.EndBatch(), until_expiry());
+}
+
+absl::StatusOr<AcceptedCall> Router::Accept(const CallStart& start) {
+  absl::StatusOr<AcceptedCall> accepted = Route(start);
+  if (!accepted.ok()) LogRefusal(start, accepted.status());
+  return accepted;
+}
+
+absl::StatusOr<AcceptedCall> Router::Route(const CallStart& start) {
+  if (IsHealthCall(start)) {
+    return AcceptedCall{
+        .handler = MakeHealthHandler(driver_, {.id = start.id}, start.path == kHealthWatchPath)};
+  }
+  ASSIGN_OR_RETURN(const Scope scope, Authenticate(start));
+  ASSIGN_OR_RETURN(Call call, DescribeCall(start, scope));
+  // A ticket that is not for one job may serve many, so its calls are told apart by their host.
+  std::string owner = scope.job.empty() ? "@" + start.peer.host : scope.job;
   if (start.peer.port != 0) options_.on_authenticated(start.peer);
   if (start.path == "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo" ||
       start.path == "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo") {
-    return MakeReflectionHandler(driver_, std::move(call));
+    return AcceptedCall{MakeReflectionHandler(driver_, std::move(call)), std::move(owner)};
   }
   ASSIGN_OR_RETURN(const MethodRoute* route, FindRoute(start.path));
   if (scope.read_only && route->access == rpc::kWrites) {
     return absl::PermissionDeniedError(
         absl::StrCat("the ticket is read-only, and ", route->name, " needs one that is not"));
   }
-  call.read_only = scope.read_only;
-  call.only_job = scope.job.empty() ? options_.only_job : scope.job;
-  return route->make(driver_, std::move(call));
+  // Only the server's own secret has no conditions.
+  if (route->name == rpc::kRevokeTicket.name && absl::StrContains(start.authorization, '/')) {
+    return absl::PermissionDeniedError(
+        "only the server's own ticket, the file 'ticket' in its state directory, can revoke "
+        "others");
+  }
+  return AcceptedCall{route->make(driver_, std::move(call)), std::move(owner),
+                      TrafficOf(start.path)};
 }
 
 void Router::LogRefusal(const CallStart& start, const absl::Status& reason) {

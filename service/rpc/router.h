@@ -5,13 +5,15 @@
 #include <memory>
 #include <string>
 
+#include "proto/ticket.h"
 #include "service/rpc/call_loop.h"
 #include "service/rpc/core_driver.h"
 
 namespace muster {
 
 // Decides whether a call is allowed, before any of its messages is read, and gives it its handler.
-// It serves the methods of proto/methods.h. It runs on the call loop's thread.
+// It ends the calls whose tickets expire or are revoked. It serves the methods of proto/methods.h.
+// It runs on the call loop's thread.
 class Router final : public CallLoop::Service {
  public:
   struct Options {
@@ -26,16 +28,26 @@ class Router final : public CallLoop::Service {
 
   Router(CoreDriver& driver, Options options) : driver_(driver), options_(std::move(options)) {}
 
-  absl::StatusOr<std::unique_ptr<CallHandler>> Accept(const CallStart& start) override;
+  absl::StatusOr<AcceptedCall> Accept(const CallStart& start) override;
   void BeginBatch() override { driver_.BeginBatch(); }
-  absl::Duration EndBatch() override { return driver_.EndBatch(); }
+  absl::Duration EndBatch() override;
+  MemoryPressure pressure() const override { return driver_.pressure(); }
 
  private:
-  absl::StatusOr<std::unique_ptr<CallHandler>> Route(const CallStart& start);
+  absl::StatusOr<AcceptedCall> Route(const CallStart& start);
+  absl::StatusOr<Scope> Authenticate(const CallStart& start) const;
+  // Fails if the ticket has expired, unless a job still has its use.
+  absl::StatusOr<Call> DescribeCall(const CallStart& start, const Scope& scope);
+  // Returns the error with which an open call must end, now that a ticket is no longer valid.
+  absl::Status CheckOpenCall(const CallStart& start, bool has_request);
   void LogRefusal(const CallStart& start, const absl::Status& reason);
 
   CoreDriver& driver_;
   const Options options_;
+  // The open calls were last checked against this many revoked tickets. None of their tickets
+  // expires before next_expiry_.
+  size_t revocations_checked_ = 0;
+  absl::Time next_expiry_ = absl::InfiniteFuture();
   // Anyone can cause a refusal, so only the first few of each minute are logged.
   absl::Time minute_ends_at_ = absl::InfinitePast();
   int64_t refusals_this_minute_ = 0;

@@ -6,6 +6,7 @@
 
 #include "base/diagnostics.h"
 #include "base/status.h"
+#include "base/units.h"
 #include "proto/shape.h"
 #include "service/rpc/acceptor.h"
 #include "service/rpc/core_driver.h"
@@ -39,6 +40,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Standing(const StateDir& state,
     return server->AddListener(ListenAsStanding(options.listen, options.advertise, identity));
   };
   ASSIGN_OR_RETURN(const Identity identity, AmendIdentity(state, listen));
+  server->memory_ = options.memory;
   server->secret_ = identity.secret;
   server->allow_anonymous_ = options.insecure;
   if (!options.insecure) server->keys_ = identity.keys;
@@ -52,6 +54,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Embedded(const StateDir& state,
   RETURN_IF_ERROR(CheckJobId(options.job.id()));
   RETURN_IF_ERROR(Acceptor::CheckDescriptorLimit());
   std::unique_ptr<Server> server(new Server(ServerMode::kEmbedded, state));
+  server->memory_ = options.memory;
   server->embedded_job_ = std::move(options.job);
   if (const absl::Status status = server->OpenJobDirectory(); !status.ok()) {
     // A full disk, or a file system without locks, must not keep a job from running.
@@ -168,8 +171,8 @@ void Server::CloseInChild() {
 
 absl::Status Server::Start(const std::function<void(const std::string&)>& warn) {
   if (mode_ == ServerMode::kEmbedded && IsDebugging()) StartLogQueue();
-  ASSIGN_OR_RETURN(loop_, CallLoop::Make(keys_));
-  driver_ = std::make_unique<CoreDriver>(mode_, state_, *loop_, warn);
+  ASSIGN_OR_RETURN(loop_, CallLoop::Make(keys_, memory_));
+  driver_ = std::make_unique<CoreDriver>(mode_, state_, memory_, *loop_, warn);
   if (mode_ == ServerMode::kStanding) RETURN_IF_ERROR(driver_->Recover());
   if (mode_ == ServerMode::kEmbedded) RETURN_IF_ERROR(driver_->CreateJob(embedded_job_));
   for (v1::JobStatus& job : read_only_jobs_) driver_->core().Adopt(std::move(job));
@@ -184,7 +187,8 @@ absl::Status Server::Start(const std::function<void(const std::string&)>& warn) 
   router_ = std::make_unique<Router>(
       *driver_, Router::Options{secret_, allow_anonymous_, on_authenticated, embedded_job_.id()});
   if (mode_ != ServerMode::kReadOnly) ReserveThreads(kLateServerThreads);
-  LOG(INFO) << "the server has started at " << ticket_.address << ", on " << state_.path();
+  LOG(INFO) << "the server has started at " << ticket_.address << ", on " << state_.path()
+            << ", with a memory budget of " << HumanBytes(memory_.total);
   loop_->Start(*router_);
   return absl::OkStatus();
 }

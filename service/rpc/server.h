@@ -13,6 +13,7 @@
 #include "muster/v1/control.pb.h"
 #include "muster/v1/job.pb.h"
 #include "proto/ticket.h"
+#include "service/core/memory.h"
 #include "service/rpc/listener.h"
 #include "service/storage/certificate.h"
 #include "service/storage/state_dir.h"
@@ -38,6 +39,7 @@ class Server {
     std::string advertise;
     // Use no TLS, and let in calls that have no secret.
     bool insecure = false;
+    MemoryBudget memory;
   };
   // Makes a server for many jobs, which survive its restart. A state directory has at most one.
   static absl::StatusOr<std::unique_ptr<Server>> Standing(const StateDir& state,
@@ -48,6 +50,7 @@ class Server {
     v1::CreateJobRequest job;
     // Also listen on a free port of all addresses, with TLS. That costs some milliseconds.
     bool tcp = false;
+    MemoryBudget memory;
   };
   // Makes a server for one job, on a private Unix socket.
   static absl::StatusOr<std::unique_ptr<Server>> Embedded(const StateDir& state,
@@ -108,6 +111,7 @@ class Server {
   // Without keys, TCP connections have no TLS.
   std::optional<TlsKeys> keys_;
   bool allow_anonymous_ = false;
+  MemoryBudget memory_;
   Ticket ticket_;
   std::string private_address_;
   int port_ = 0;

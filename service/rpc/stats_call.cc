@@ -1,28 +1,11 @@
 #include "service/rpc/stats_call.h"
 
-#include <unistd.h>
-
-#include <cstdint>
-#include <vector>
-
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
-#include "base/file.h"
 #include "base/status.h"
+#include "service/rpc/memory_gauge.h"
 #include "service/rpc/typed_handler.h"
 
 namespace muster {
 namespace {
-
-absl::StatusOr<int64_t> OwnResidentBytes() {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile("/proc/self/statm"));
-  const std::vector<absl::string_view> fields = absl::StrSplit(text, ' ');
-  int64_t pages = 0;
-  if (fields.size() < 2 || !absl::SimpleAtoi(fields[1], &pages)) {
-    return absl::InternalError("the server cannot read its /proc/self/statm");
-  }
-  return pages * getpagesize();
-}
 
 class ServerStatsHandler final : public TypedHandler<decltype(rpc::kGetServerStats)> {
  public:
@@ -34,6 +17,7 @@ class ServerStatsHandler final : public TypedHandler<decltype(rpc::kGetServerSta
   }
 
   absl::Status Answer() {
+    RETURN_IF_ERROR(call().expired);
     const bool standing = driver().mode() == ServerMode::kStanding;
     if (standing && !call().only_job.empty()) {
       return absl::PermissionDeniedError(
@@ -41,8 +25,8 @@ class ServerStatsHandler final : public TypedHandler<decltype(rpc::kGetServerSta
     }
     v1::ServerStats stats = driver().latencies().Stats();
     stats.set_standing(standing);
-    ASSIGN_OR_RETURN(const int64_t memory, OwnResidentBytes());
-    stats.set_memory(memory);
+    ASSIGN_OR_RETURN(const MemoryUse memory, MemoryGauge().Read());
+    stats.set_memory(memory.resident);
     Send(stats, /*last=*/true);
     return absl::OkStatus();
   }

@@ -14,7 +14,7 @@
 #include "google/protobuf/util/json_util.h"
 #include "proto/event.h"
 #include "proto/json.h"
-#include "proto/log_file.h"
+#include "proto/log_room.h"
 #include "service/storage/stored_event.pb.h"
 
 namespace muster {
@@ -66,8 +66,9 @@ absl::StatusOr<std::string> CutOutMiddle(absl::string_view lines, size_t keep) {
 absl::Status AppendLines(const std::string& path, absl::string_view lines, int64_t max_bytes) {
   ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDWR | O_CREAT | O_APPEND));
   const int64_t size = lseek(file.get(), 0, SEEK_END);
-  if (RoomForLogs(file.get(), size) < std::ssize(lines)) {
-    return absl::ResourceExhaustedError("the disk is nearly full");
+  const std::string directory = path.substr(0, path.rfind('/'));
+  if (RoomForLogs(SpaceLimitsOf(file.get(), directory), size) < std::ssize(lines)) {
+    return absl::ResourceExhaustedError("the disk or quota is nearly full");
   }
   // A crash may have left the last line unfinished.
   char last = '\n';

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -26,9 +27,14 @@ class GroupCommitter {
 
   // Returns at once. `on_committed` later gets this serial, or a higher one. Thread-safe.
   void Submit(std::vector<Write> writes, uint64_t serial);
+  // Runs `read` on that thread between two commits, also while they fail. Thread-safe.
+  void BetweenCommits(std::function<void()> read);
+  // Returns roughly how much memory the writes take that are not committed yet. Thread-safe.
+  int64_t backlog_bytes() const { return backlog_bytes_; }
 
  private:
   void CommitWaiting();
+  void RunReads();
   // Returns false if this object is being destroyed.
   bool WaitToRetry();
 
@@ -37,11 +43,13 @@ class GroupCommitter {
   const std::function<void(const std::string&)> warn_;
   // Once a batch is dropped, no later one may be committed. Only the thread uses this.
   bool gave_up_ = false;
+  std::atomic<int64_t> backlog_bytes_ = 0;
 
   Mutex mutex_;
   CondVar closed_;
   bool closing_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<Write> waiting_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::function<void()>> reads_ ABSL_GUARDED_BY(mutex_);
   uint64_t serial_ ABSL_GUARDED_BY(mutex_) = 0;
 
   WorkQueue thread_;

@@ -1,14 +1,12 @@
 #include "service/storage/identity.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <map>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "base/diagnostics.h"
 #include "base/file.h"
 #include "base/status.h"
 #include "proto/ticket.h"
@@ -70,9 +68,7 @@ absl::StatusOr<Identity> AmendIdentity(const StateDir& state,
   RETURN_IF_ERROR(identity.status());
   RETURN_IF_ERROR(amend(*identity));
   if (const std::string after = FormatIdentity(*identity); after != before) {
-    RETURN_IF_ERROR(ReplaceFile(path, FrameRecord("identity", after), /*sync=*/true));
-    ASSIGN_OR_RETURN(const Fd directory, OpenFile(state.path(), O_RDONLY));
-    PLOG_IF(WARNING, fsync(directory.get()) != 0) << "cannot sync " << state.path();
+    RETURN_IF_ERROR(state.ReplaceDurably("identity", FrameRecord("identity", after)));
   }
   return identity;
 }

@@ -1,5 +1,6 @@
 #include "service/storage/state_dir.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -131,6 +132,13 @@ std::string StateDir::JobDir(absl::string_view job_id) const {
 
 std::string StateDir::JobFile(absl::string_view job_id, absl::string_view name) const {
   return absl::StrCat(JobDir(job_id), "/", name);
+}
+
+absl::Status StateDir::ReplaceDurably(absl::string_view name, absl::string_view bytes) const {
+  RETURN_IF_ERROR(ReplaceFile(File(name), bytes, /*sync=*/true));
+  ASSIGN_OR_RETURN(const Fd directory, OpenFile(path_, O_RDONLY));
+  PLOG_IF(WARNING, fsync(directory.get()) != 0) << "cannot sync " << path_;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> MakeUserTempDir() {

@@ -2,9 +2,11 @@
 //
 //   format              the layout's version
 //   identity            the standing server's secret, key, certificate and address
+//   revoked             the ids of its revoked tickets
 //   ticket              its ticket, written once it is ready
 //   local-ticket        one for its Unix socket, locked while it runs
 //   state.db*           its rows
+//   ended-jobs          a cache of ended jobs' ids and names
 //   jobs/ID/status      the job's status: a recent one, and then how it ended
 //   jobs/ID/log         its output
 //   jobs/ID/events      what happened to it, for operators
@@ -42,6 +44,8 @@ class StateDir {
   std::string File(absl::string_view name) const;
   std::string JobDir(absl::string_view job_id) const;
   std::string JobFile(absl::string_view job_id, absl::string_view name) const;
+  // Replaces File(name), so that the new file survives a power cut.
+  absl::Status ReplaceDurably(absl::string_view name, absl::string_view bytes) const;
 
  private:
   explicit StateDir(std::string path) : path_(std::move(path)) {}

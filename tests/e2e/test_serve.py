@@ -2,17 +2,19 @@
 
 import contextlib
 import random
+import re
 import resource
 import shutil
 import signal
 import socket
+import subprocess
 import time
 from pathlib import Path
 
 import grpc
 import pytest
 
-from harness import wait_until
+from harness import ANY, REPOSITORY, wait_until
 from harness.muster import unusual_lines
 from harness.process import TIMEOUT
 from harness.raw import Raw
@@ -40,6 +42,25 @@ def keys(raw):
     return {entry.key: entry.value for entry in raw.call("Read", job="j", prefix=b"").entries}
 
 
+@pytest.mark.parametrize("client", ["muster", "python"])
+def test_a_time_out_does_not_start_again_after_a_reconnect(server, api, sandbox, client):
+    """The server is replaced again and again, each time sooner than the time-out would pass."""
+    Raw(api, server.ticket).register("j", policy={"heartbeat_timeout_s": 3600})
+    env = {"PYTHONPATH": REPOSITORY / "client/python", "MUSTER_RECONNECT_WINDOW": 600}
+    if client == "muster":
+        call = server.start("wait", "--job", "j", "--timeout", 4, "k", env=env)
+    else:
+        program = "import muster; muster.Client(job='j', patience=600).wait('k', timeout=4)"
+        call = sandbox.start("/usr/bin/python3", "-B", "-c", program, env=env | server.env)
+    for _ in range(20):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            call.popen.wait(2)
+            break
+        server.restart()
+    assert call.code is not None
+    assert re.search("timed out waiting for key|cannot reach the server", call.wait(ANY).err)
+
+
 def test_a_restart_keeps_the_address_and_the_ticket(muster):
     first = muster.start("serve", "--listen", "127.0.0.1:0")
     address = first.wait_for(r"serving at (\S+);")[1]
@@ -47,7 +68,9 @@ def test_a_restart_keeps_the_address_and_the_ticket(muster):
     first.signal(signal.SIGTERM)
     first.wait(0)
     assert muster.start("serve").wait_for(r"serving at (\S+);")[1] == address
-    assert (muster.state_dir / "ticket").read_text() == ticket == muster("ticket").out
+    assert (muster.state_dir / "ticket").read_text() == ticket
+    _, made_address, _, certificate = muster("ticket").out.split()
+    assert [made_address, certificate] == ticket.split()[1::2]
 
 
 def test_a_second_server_is_refused_on_the_port_and_on_the_directory(muster, server):

@@ -138,6 +138,31 @@ def test_a_damaged_status_file_hides_neither_other_jobs_nor_its_log(muster, keep
     assert muster("jobs").err == ""
 
 
+def test_among_many_ended_jobs_only_the_one_that_is_meant_is_read(muster):
+    jobs = muster.state_dir / "jobs"
+    old = run(muster, "old")
+    for number in range(50):
+        shutil.copytree(jobs / old, jobs / f"{number:012x}")
+    first, second, last = (run(muster, name) for name in ("same", "same", "last"))
+    assert (muster.status("same")["id"], muster.status()["id"]) == (second, last)
+    # Whoever reads this file says that it is damaged.
+    (jobs / old / "status").write_text("")
+    assert muster("status", "same").err + muster("status").err == ""
+
+    shutil.rmtree(jobs / second)
+    assert muster.status("same")["id"] == first
+    live = muster.start("run", "--name", "same", *UNTIL_GO)
+    live.wait_for("started")
+    latest = muster.status("same")["id"]
+    muster("broadcast", "--job", "same", "go")
+    live.wait(0)
+    assert muster.status("same")["id"] == muster.status()["id"] == latest != first
+    (jobs / latest / "status").write_text("")
+    assert muster.status()["id"] == last
+    (muster.state_dir / "ended-jobs").write_text("damaged")
+    assert muster.status("same")["id"] == first
+
+
 def test_a_later_format_is_refused_and_left_alone(muster):
     run(muster, "j")
     (muster.state_dir / "format").write_text("muster-state 2\n")

@@ -156,6 +156,23 @@ def test_the_memory_limit_is_on_the_resident_pages_of_the_tree(muster):
     assert not muster.status()["verdict"]["culprits"][0]["state"]["exit"]["induced"]
 
 
+def test_status_counts_shared_pages_once_as_the_limit_does(muster):
+    program = (
+        "import os, time; n = 60; a = b'x' * (n << 20); os.fork(); os.fork(); print(flush=True)"
+    )
+    flags = ("--memory", "150M", "--heartbeat-timeout", 10)
+    job = muster.start("run", *flags, sys.executable, "-c", program + "; time.sleep(600)")
+    job.wait_for("worker:0", count=4)
+    readings = []
+
+    def measured(status):
+        readings.append(int(status["tasks"][0]["state"].get("memory", 0)))
+        return readings[-1] > 60 << 20
+
+    muster.wait_status(measured)
+    assert max(readings) < 150 << 20
+
+
 def test_a_plain_sigkill_is_not_blamed_on_memory(muster):
     assert "memory" not in muster("run", "sh", "-c", "kill -9 $$", code=137).err
 

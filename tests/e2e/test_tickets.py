@@ -1,5 +1,6 @@
 """Who may call a server, and what a ticket grants."""
 
+import hashlib
 import hmac
 import random
 import socket
@@ -68,7 +69,8 @@ def test_a_read_only_ticket_makes_only_the_calls_that_read(server, api, tmp_path
     assert reader("logs", "j").out == "[worker:0] hello\n"
     assert "read-only" in reader("rm", "j", code=125).err
     # A new ticket is never wider than the one it was made from.
-    assert reader("ticket").out == (tmp_path / "reader").read_text()
+    copy = narrowed(reader, tmp_path / "copy")
+    assert "read-only" in copy("rm", "j", code=125).err
 
 
 @pytest.mark.parametrize("by", ["name", "id"])
@@ -80,8 +82,9 @@ def test_a_job_ticket_reaches_no_other_job(server, api, tmp_path, by):
     assert holder.status()["name"] == "mine"
     raw = Raw(api, tmp_path / "t")
     for job in ("other", other):
-        assert raw.code(paths(api)["GetServerStats"], b"") == "PERMISSION_DENIED"
-        unnamed = {"ListJobs", "GetServerStats", "Control", "CreateJob", "Register"}
+        for name in ("GetServerStats", "RevokeTicket"):
+            assert raw.code(paths(api)[name], b"") == "PERMISSION_DENIED"
+        unnamed = {"ListJobs", "GetServerStats", "RevokeTicket", "Control", "CreateJob", "Register"}
         for name in paths(api).keys() - unnamed:
             request = getattr(api, f"{name}Request")(job=job).SerializeToString()
             assert raw.code(paths(api)[name], request) == "PERMISSION_DENIED", name
@@ -100,8 +103,11 @@ def test_any_client_can_narrow_a_secret_as_specified(server, api):
         return f"{key}{secret[64:]}/{condition}"
 
     raw = Raw(api, server.ticket)
-    raw.secret = add(add(raw.secret, "job=a"), "read-only")
-    assert raw.secret == server("ticket", "--job", "a", "--read-only").out.split()[2]
+    made = server("ticket", "--job", "a", "--read-only")
+    secret = made.out.split()[2]
+    raw.secret = add(add(add(raw.secret, secret.split("/")[1]), "job=a"), "read-only")
+    assert raw.secret == secret
+    assert hashlib.sha256(secret[:64].encode()).hexdigest()[:16] in made.err
     assert raw.code("/muster.v1.Muster/ListJobs", b"") == "OK"
     raw.secret = add(raw.secret, "job=b")
     assert raw.code("/muster.v1.Muster/ListJobs", b"") == "UNAUTHENTICATED"
@@ -177,7 +183,10 @@ def test_a_ticket_made_before_the_first_start_works(muster, tmp_path):
     job = muster.join("early", "--ticket", "t", "-n", 1, "--", "true")
     muster.start("serve", "--listen", "127.0.0.1:0").wait_for("serving at")
     job.wait(0)
-    assert (muster.state_dir / "ticket").read_text() == (tmp_path / "t").read_text()
+    own, early = (
+        path.read_text().split() for path in (muster.state_dir / "ticket", tmp_path / "t")
+    )
+    assert own[1::2] == early[1::2], "the address and the certificate"
 
 
 def test_a_ticket_for_a_run_reaches_its_embedded_server(muster):

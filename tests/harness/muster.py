@@ -88,6 +88,8 @@ class Server(Muster):
         # Commands typed beside the server, with its state directory and no ticket.
         self.owner = owner.with_env(MUSTER_STATE_DIR=self.directory)
         self._args = args
+        # The words before `muster serve`, such as a command that limits it.
+        self.wrapper: list[object] = []
         super().__init__(owner.binary, owner.shell, owner.env | {"MUSTER_TICKET": self.ticket})
 
     def __del__(self) -> None:
@@ -95,7 +97,8 @@ class Server(Muster):
 
     def up(self) -> None:
         """Starts the server, again or for the first time, and waits until it answers."""
-        self.process = self.owner.start("serve", "--listen", self.address, *self._args)
+        serve = (self.binary, "serve", "--listen", self.address, *self._args)
+        self.process = self.owner.shell.start(*self.wrapper, *serve, env=self.owner.env)
 
         def answers() -> bool:
             assert self.process.code is None, f"the server ended: {self.process}"

@@ -28,7 +28,19 @@ void ProgressReporter::Update(const v1::JobStatus& job) {
 }
 
 void ProgressReporter::Say(const std::string& text) {
-  if (said_.insert(text).second) writer_.Post([this, text] { renderer_.Say(text); });
+  constexpr size_t kMostRemembered = 10'000;
+  if (said_.size() >= kMostRemembered) said_.clear();
+  if (said_.insert(text).second) Write([this, text] { renderer_.Say(text); });
+}
+
+void ProgressReporter::Write(std::function<void()> write) {
+  constexpr int kMostUnwritten = 10'000;
+  if (unwritten_ >= kMostUnwritten) return;
+  ++unwritten_;
+  writer_.Post([this, write = std::move(write)] {
+    write();
+    --unwritten_;
+  });
 }
 
 void ProgressReporter::Stop() {
@@ -47,8 +59,7 @@ void ProgressReporter::ShowProgress() {
   shown_at_ = now;
   const std::string line =
       absl::StrCat("waiting ", HumanDuration(now - waiting_since_), ": ", state);
-  writer_.Post(
-      [this, line] { renderer_.live() ? renderer_.SetProgress(line) : renderer_.Say(line); });
+  Write([this, line] { renderer_.live() ? renderer_.SetProgress(line) : renderer_.Say(line); });
 }
 
 }  // namespace muster

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <string>
 
 #include "absl/container/flat_hash_set.h"
@@ -29,9 +31,12 @@ class ProgressReporter {
 
  private:
   void ShowProgress();
+  // Drops the write if very many wait, as for a terminal that stays blocked.
+  void Write(std::function<void()> write);
 
   EventLoop& loop_;
   Renderer& renderer_;
+  std::atomic<int> unwritten_ = 0;
   WorkQueue writer_;
   absl::flat_hash_set<std::string> said_;
 

@@ -14,6 +14,7 @@
 #include "deploy/launch/session/child_processes.h"
 #include "proto/shape.h"
 #include "service/storage/state_dir.h"
+#include "tools/run/server_memory.h"
 
 namespace muster {
 namespace {
@@ -45,7 +46,9 @@ absl::Status EmbedServer(RunSetup& setup) {
   const std::string& chosen = setup.request.state_dir;
   ASSIGN_OR_RETURN(const StateDir state, StateDir::Make(chosen));
   const bool tcp = setup.request.plan.HasRemoteHosts();
-  ASSIGN_OR_RETURN(setup.server, Server::Embedded(state, {.job = setup.job, .tcp = tcp}));
+  ASSIGN_OR_RETURN(
+      setup.server,
+      Server::Embedded(state, {.job = setup.job, .tcp = tcp, .memory = {SettleServerMemory()}}));
   const Server& server = *setup.server;
   setup.ticket = {.address = server.private_address(), .secret = server.ticket().secret};
   setup.access =

@@ -1,6 +1,7 @@
 """Calls to the server that a ticket names."""
 
 import base64
+import math
 import os
 import random
 import time
@@ -28,6 +29,8 @@ _CHANNEL_OPTIONS = [
     ("grpc.http2.max_pings_without_data", 0),
 ]
 _LONGEST_PAUSE = 1.0
+# A request of this many bytes announces its size, so that it can wait for room on the server.
+_LARGE_REQUEST = 64 << 10
 
 
 def pauses() -> Iterator[float]:
@@ -71,12 +74,20 @@ class Connection:
     def close(self) -> None:
         self._channel.close()
 
-    def open(self, method: str, request: object) -> Any:
+    def open(self, method: str, request: Any) -> Any:
         """Starts a call once, as the generated stub does. It raises grpc.RpcError."""
-        return getattr(self._stub, method)(request, metadata=self._metadata)
+        metadata = list(self._metadata)
+        if hasattr(request, "ByteSize") and (size := request.ByteSize()) >= _LARGE_REQUEST:
+            metadata.append(("muster-request-bytes", str(size)))
+        return getattr(self._stub, method)(request, metadata=metadata)
 
-    def call(self, method: str, request: object, patience: float) -> Any:
-        """Makes a unary call, and repeats it for `patience` seconds without a connection."""
+    def call(self, method: str, request: Any, patience: float) -> Any:
+        """Makes a unary call, and repeats it for `patience` seconds without a connection.
+
+        The request's `timeout_s` counts from the first try, and is changed for each further one.
+        """
+        timeout = getattr(request, "timeout_s", 0)
+        deadline = time.monotonic() + timeout if timeout > 0 else math.inf
         give_up, delays = time.monotonic() + patience, pauses()
         while True:
             start = time.monotonic()
@@ -86,10 +97,13 @@ class Connection:
                 now = time.monotonic()
                 # Time spent blocked at a live server uses up no patience.
                 if now - start > _LONGEST_PAUSE and not _never_connected(error):
-                    give_up, delays = now + patience, pauses()
+                    give_up, delays = min(now + patience, deadline), pauses()
                 if error.code() != grpc.StatusCode.UNAVAILABLE or now >= give_up:
                     raise translate(error, self.address) from None
             time.sleep(min(next(delays), give_up - now))
+            if timeout > 0:
+                # The protocol reads 0 as no limit.
+                request.timeout_s = max(deadline - time.monotonic(), 1e-6)
 
 
 def _never_connected(error: grpc.RpcError) -> bool:

@@ -267,11 +267,11 @@ std::string Attempt::MakeSpec(int64_t limit) const {
   return spec.SerializeAsString();
 }
 
-const std::string& Attempt::spec() const {
+const absl::Cord& Attempt::spec() const {
   return spec_ ? *spec_ : spec_.emplace(MakeSpec(std::numeric_limits<int64_t>::max()));
 }
 
-const std::string& Attempt::short_spec() const {
+const absl::Cord& Attempt::short_spec() const {
   return short_spec_ ? *short_spec_ : short_spec_.emplace(MakeSpec(kMaxVariableBytes));
 }
 

@@ -135,9 +135,9 @@ class Attempt {
   v1::Placement PlacementOf(const Member* member) const;
   JobPlacement placement() const;
   // A serialized v1::ClusterSpec, which is made only once.
-  const std::string& spec() const;
+  const absl::Cord& spec() const;
   // The same without the roles whose addresses would not fit in an environment variable.
-  const std::string& short_spec() const;
+  const absl::Cord& short_spec() const;
 
   // The number of workers and services, and the number of members that run any task.
   int size() const { return size_; }
@@ -187,8 +187,8 @@ class Attempt {
   const Task* stdin_task_ = nullptr;
   // The address that is advertised in place of a loopback address when other hosts take part.
   std::string loopback_replacement_;
-  mutable std::optional<std::string> spec_;
-  mutable std::optional<std::string> short_spec_;
+  mutable std::optional<absl::Cord> spec_;
+  mutable std::optional<absl::Cord> short_spec_;
   Counts counts_;
 };
 

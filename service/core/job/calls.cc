@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "proto/limits.h"
 #include "service/core/job/job_status.h"
-#include "service/core/job/wire.h"
+#include "service/core/runtime/wire.h"
 
 namespace muster {
 namespace {
@@ -53,11 +53,10 @@ void AnswerSpec(Job& job, CallId call, const v1::GetClusterSpecRequest& request)
   response.set_job_id(job.record().id());
   response.set_attempt(job.context().attempt);
   *response.mutable_placement() = attempt.PlacementOf(member);
-  std::string message = response.SerializeAsString();
-  if (request.whole()) message += AsField(response.kSpecFieldNumber, attempt.spec());
-  job.context().outbox.Send(
-      {.call = call, .message = std::move(message)},
-      std::max(job.live()->progress.attempt_gate(), member != nullptr ? member->gate : kNoGate));
+  Reply reply = {.call = call, .message = response.SerializeAsString()};
+  if (request.whole()) reply.shared = AsField(response.kSpecFieldNumber, attempt.spec());
+  job.context().outbox.Send(std::move(reply), std::max(job.live()->progress.attempt_gate(),
+                                                       member != nullptr ? member->gate : kNoGate));
   job.context().calls.Remove(call);
 }
 
@@ -91,11 +90,12 @@ absl::Status HandleCall(Job& job, const Call& call, const v1::LeaveRequest& requ
 
 absl::Status HandleCall(Job& job, const Call& call, const v1::GetClusterSpecRequest& request) {
   if (job.ended()) {
-    if (job.final_status().tasks().empty() || !request.agent_id().empty()) return job.failure();
+    const v1::JobStatus status = job.Status(/*brief=*/false);
+    if (status.tasks().empty() || !request.agent_id().empty()) return job.failure();
     v1::GetClusterSpecResponse response;
     response.set_job_id(job.record().id());
     response.set_attempt(job.context().attempt);
-    if (request.whole()) *response.mutable_spec() = SpecOf(job.final_status());
+    if (request.whole()) *response.mutable_spec() = SpecOf(status);
     return Answer(job, call, response, job.status_gate());
   }
   if (!request.agent_id().empty() && job.live()->roster.Find(request.agent_id()) == nullptr) {
@@ -119,12 +119,13 @@ absl::Status HandleCall(Job& job, const Call& call, v1::BroadcastRequest request
 }
 
 absl::Status HandleCall(Job& job, const Call& call, const v1::WaitRequest& request) {
-  return job.keys().Wait(call.id, request);
+  job.keys().Wait(call.id, request);
+  return absl::OkStatus();
 }
 
 absl::Status HandleCall(Job& job, const Call& call, const v1::ReadRequest& request) {
-  ASSIGN_OR_RETURN(const v1::ReadResponse response, job.keys().Read(request));
-  return Answer(job, call, response, job.context().outbox.gate());
+  job.keys().Read(call.id, request);
+  return absl::OkStatus();
 }
 
 absl::Status HandleCall(Job& job, const Call& call, const v1::WatchRequest& request) {
@@ -169,7 +170,8 @@ absl::Status HandleCall(Job& job, const Call& call, const v1::SendInputRequest& 
 }
 
 absl::Status HandleCall(Job& job, const Call& call, const v1::GetJobRequest& request) {
-  return Answer(job, call, job.Status(request.brief()), job.status_gate());
+  return Answer(job, call, request.brief() ? job.BoundedStatus() : job.Status(/*brief=*/false),
+                job.status_gate());
 }
 
 absl::Status HandleCall(Job& job, const Call& call, const v1::WatchJobRequest& /*request*/) {

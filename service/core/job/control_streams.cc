@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/diagnostics.h"
-#include "service/core/job/wire.h"
+#include "service/core/runtime/wire.h"
 
 namespace muster {
 namespace {
@@ -131,25 +131,25 @@ v1::AgentOrder ControlStreams::BeginOrder(Stream& stream) {
   return order;
 }
 
-std::string ControlStreams::AddWants(Stream& stream, v1::AgentOrder& order) const {
+absl::Cord ControlStreams::AddWants(Stream& stream, v1::AgentOrder& order) const {
   std::optional<v1::Wanted> wanted = lifecycle_.WantedOf(*stream.member);
-  if (!wanted) return "";
+  if (!wanted) return {};
   *order.mutable_wanted() = *std::move(wanted);
   const Attempt* attempt = lifecycle_.attempt();
   if (attempt == nullptr || order.wanted().placement().assignments().empty() ||
       stream.last_attempt == context_.attempt) {
-    return "";
+    return {};
   }
   stream.last_attempt = context_.attempt;
   stream.input_due = true;
-  if (!stream.member->record.request().wants_spec()) return "";
+  if (!stream.member->record.request().wants_spec()) return {};
   return AsField(v1::AgentOrder::kWantedFieldNumber,
                  AsField(v1::Wanted::kSpecFieldNumber, attempt->short_spec()));
 }
 
 OpenCalls::Next ControlStreams::NextOrder(Stream& stream) {
   v1::AgentOrder order = BeginOrder(stream);
-  const std::string spec = stream.wants_due ? AddWants(stream, order) : "";
+  absl::Cord spec = stream.wants_due ? AddWants(stream, order) : absl::Cord();
   if (stream.wants_due) order.set_health_check(lifecycle_.health().OpenCheck(*stream.member));
   if ((stream.waiting_for_due || order.acknowledged() != 0) && lifecycle_.gatherer() != nullptr) {
     order.set_waiting_for(waiting_for_);
@@ -159,12 +159,13 @@ OpenCalls::Next ControlStreams::NextOrder(Stream& stream) {
     *order.mutable_input() = *input_;
     stream.input_due = false;
   }
-  std::string message = order.SerializeAsString() + spec;
+  std::string message = order.SerializeAsString();
   if (message.empty()) return {};
   // These gates opened before the tasks began, so a slow disk never holds up an order to stop.
   const bool reveals = order.has_wanted() || order.has_registered();
   return {.message = std::move(message),
-          .gate = reveals ? std::max(stream.member->gate, progress_.attempt_gate()) : kNoGate};
+          .gate = reveals ? std::max(stream.member->gate, progress_.attempt_gate()) : kNoGate,
+          .rest = {.shared = std::move(spec)}};
 }
 
 void ControlStreams::End(const v1::Verdict& verdict, Gate gate) {

@@ -60,7 +60,7 @@ class ControlStreams {
   // Starts an order with the greeting, the acknowledgement and the notices that are due.
   v1::AgentOrder BeginOrder(Stream& stream);
   // Returns the bytes that must follow the serialized order: the cluster spec, or none.
-  std::string AddWants(Stream& stream, v1::AgentOrder& order) const;
+  absl::Cord AddWants(Stream& stream, v1::AgentOrder& order) const;
   OpenCalls::Next NextOrder(Stream& stream);
   // Returns null while no task reads stdin.
   const Member* StdinMember() const;

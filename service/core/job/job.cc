@@ -5,6 +5,7 @@
 #include "base/diagnostics.h"
 #include "base/units.h"
 #include "proto/errors/patterns.h"
+#include "proto/shape.h"
 #include "service/core/attempt/time_account.h"
 #include "service/core/job/job_status.h"
 #include "service/core/verdict/verdict.h"
@@ -31,6 +32,18 @@ void MarkEnded(v1::Verdict verdict, v1::JobStatus& status) {
   CloseTimeAccount(status);
 }
 
+// Moves what a brief status leaves out to a message of its own.
+std::unique_ptr<v1::JobStatus> TakeDetails(v1::JobStatus& status) {
+  auto details = std::make_unique<v1::JobStatus>();
+  details->mutable_tasks()->Swap(status.mutable_tasks());
+  details->mutable_hosts()->Swap(status.mutable_hosts());
+  details->set_allocated_usage(status.release_usage());
+  return details;
+}
+
+// What a task takes in a whole status, roughly.
+constexpr int64_t kStatusBytesPerTask = 256;
+
 }  // namespace
 
 Job::Job(CoreContext& core, record::Job record)
@@ -53,23 +66,84 @@ void Job::Begin(const google::protobuf::RepeatedPtrField<v1::ExpectedHost>& host
   live_->lifecycle.Begin(hosts);
 }
 
-absl::Status Job::Restore(const JobRows& rows) {
+absl::Status Job::Restore(JobRows& rows, StoredRows& stored) {
+  ASSIGN_OR_RETURN(const int64_t key_bytes, stored.Measure(KeyRows()));
   if (rows.contains(kEndRow)) {
-    RETURN_IF_ERROR(ReadRow(rows, kEndRow, end_));
-    NewAttempt(end_.status().attempt());
-    SetFinalStatus(std::move(*end_.mutable_status()));
-  } else {
-    live_ = std::make_unique<LiveJob>(context_);
-    RETURN_IF_ERROR(live_->progress.Restore(rows));
-    NewAttempt(live_->progress->attempt());
-    v1::Event event;
-    event.mutable_job_restored()->set_phase(live_->progress->phase());
-    context_.Emit(std::move(event));
-    RETURN_IF_ERROR(live_->roster.Restore(rows));
-    RETURN_IF_ERROR(live_->lifecycle.Restore(rows));
+    record::End end;
+    RETURN_IF_ERROR(ReadRow(rows, kEndRow, end));
+    final_agent_ids_.assign(end.agent_ids().begin(), end.agent_ids().end());
+    NewAttempt(end.status().attempt());
+    SetFinalStatus(std::move(*end.mutable_status()));
+    MakePages(key_bytes);
+    final_details_.reset();
+    return absl::OkStatus();
   }
+  if (context_.keys_account.used() + key_bytes > context_.budget.total) {
+    return absl::ResourceExhaustedError(absl::StrCat("its keys need ", HumanBytes(key_bytes),
+                                                     " of memory; ", context_.budget.Advice()));
+  }
+  ASSIGN_OR_RETURN(std::vector<Row> key_rows, stored.Read(KeyRows()));
+  AddJobRows(std::move(key_rows), rows);
+  live_ = std::make_unique<LiveJob>(context_);
+  RETURN_IF_ERROR(live_->progress.Restore(rows));
+  NewAttempt(live_->progress->attempt());
+  v1::Event event;
+  event.mutable_job_restored()->set_phase(live_->progress->phase());
+  context_.Emit(std::move(event));
+  RETURN_IF_ERROR(live_->roster.Restore(rows));
+  RETURN_IF_ERROR(live_->lifecycle.Restore(rows));
   RETURN_IF_ERROR(keys_->Restore(rows));
   return barriers_->Restore(rows);
+}
+
+RowRange Job::KeyRows() const {
+  return {context_.RowKey(kAttemptRows), context_.RowKey(kValueRows)};
+}
+
+void Job::MakePages(int64_t key_bytes) {
+  const auto fill_details = [this](const JobRows& rows) -> absl::Status {
+    record::End end;
+    RETURN_IF_ERROR(ReadRow(rows, kEndRow, end));
+    final_details_ = TakeDetails(*end.mutable_status());
+    return absl::OkStatus();
+  };
+  const auto drop_details = [this] {
+    // The shell asks for the whole status when it gets the event job_ended.
+    if (!context_.outbox.has_events()) final_details_.reset();
+    return final_details_ == nullptr;
+  };
+  details_page_ = std::make_unique<JobPage>(
+      context_.pager, final_details_->SpaceUsedLong(),
+      JobPage::Content{context_.RowsUnder(kEndRow), fill_details, drop_details});
+
+  const auto fill_keys = [this](const JobRows& rows) { return RestoreEndedKeys(rows); };
+  const auto drop_keys = [this] { return !keys_->has_open_calls() && RestoreEndedKeys({}).ok(); };
+  keys_page_ = std::make_unique<JobPage>(context_.pager, key_bytes,
+                                         JobPage::Content{KeyRows(), fill_keys, drop_keys});
+}
+
+absl::Status Job::RestoreEndedKeys(const JobRows& rows) {
+  absl::Status restored = keys_.emplace(context_).Restore(rows);
+  restored.Update(barriers_.emplace(context_).Restore(rows));
+  SealKeys();
+  return restored;
+}
+
+absl::StatusOr<MemoryNeed> Job::NeedOfKeys() {
+  if (keys_page_ == nullptr) return MemoryNeed();
+  if (keys_page_->in_memory() || keys_page_->size() <= context_.budget.total / 4) {
+    return MemoryNeed{.pages = {keys_page_.get()}};
+  }
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the keys of job ", record().name(), " need ", HumanBytes(keys_page_->size()),
+                   " of memory, and the limit is ", HumanBytes(context_.budget.total / 4), "; ",
+                   context_.budget.Advice()));
+}
+
+MemoryNeed Job::NeedOfStatus() {
+  if (details_page_ != nullptr) return {{details_page_.get()}, details_page_->size() / 2};
+  const Attempt* attempt = ended() ? nullptr : live_->lifecycle.attempt();
+  return {.copied = attempt == nullptr ? 0 : attempt->size() * kStatusBytesPerTask};
 }
 
 void Job::Adopt(v1::JobStatus status) {
@@ -153,19 +227,25 @@ void Job::Restart(v1::Verdict verdict) {
 void Job::End(const v1::Verdict& verdict) {
   v1::JobStatus status = Status(/*brief=*/false);
   MarkEnded(verdict, status);
-  for (std::string& id : AgentIds()) end_.add_agent_ids(std::move(id));
-  SetFinalStatus(std::move(status));
-
+  final_agent_ids_ = AgentIds();
+  record::End end;
+  *end.mutable_status() = std::move(status);
+  end.mutable_agent_ids()->Add(final_agent_ids_.begin(), final_agent_ids_.end());
   context_.ErasePrefix(kLiveRows);
-  context_.Save(kEndRow, end_);
+  context_.Save(kEndRow, end);
   status_gate_ = context_.outbox.gate();
+  SetFinalStatus(std::move(*end.mutable_status()));
+  if (context_.outbox.durable()) {
+    MakePages(keys_->store().fixed_bytes());
+    for (Page* page : {details_page_.get(), keys_page_.get()}) page->Changed(page->size());
+  }
   v1::Event event;
   *event.mutable_job_ended()->mutable_verdict() = BriefVerdict(verdict);
   context_.Emit(std::move(event));
 
   live_->streams.End(verdict, status_gate_);
   for (const CallId call : watchers_) {
-    context_.calls.EndWith(call, final_brief_status_, status_gate_);
+    context_.calls.EndWith(call, final_status_, status_gate_);
   }
   watchers_.clear();
   stack_calls_.Abort(failure_);
@@ -177,18 +257,14 @@ void Job::End(const v1::Verdict& verdict) {
 }
 
 void Job::SetFinalStatus(v1::JobStatus status) {
-  // The tasks and hosts are moved aside, so that they are not copied.
-  auto tasks = std::move(*status.mutable_tasks());
-  auto hosts = std::move(*status.mutable_hosts());
-  final_brief_status_ = status;
-  final_brief_status_.clear_usage();
-  *status.mutable_tasks() = std::move(tasks);
-  *status.mutable_hosts() = std::move(hosts);
-  *end_.mutable_status() = std::move(status);
+  final_details_ = TakeDetails(status);
+  final_status_ = std::move(status);
+  failure_ = AttemptOver(context_.attempt, final_status_.verdict().summary());
+  SealKeys();
+}
 
-  const v1::Verdict& verdict = final_brief_status_.verdict();
-  failure_ = AttemptOver(context_.attempt, verdict.summary());
-  keys_->Seal(failure_, verdict.result() == v1::Verdict::SUCCEEDED);
+void Job::SealKeys() {
+  keys_->Seal(failure_, final_status_.verdict().result() == v1::Verdict::SUCCEEDED);
   barriers_->Abort(failure_);
 }
 
@@ -206,7 +282,7 @@ absl::Status Job::CheckAttempt(int attempt) const {
 }
 
 std::vector<std::string> Job::AgentIds() const {
-  if (ended()) return {end_.agent_ids().begin(), end_.agent_ids().end()};
+  if (ended()) return final_agent_ids_;
   std::vector<std::string> ids;
   for (const Member& member : live_->roster.members()) {
     const std::string& id = member.record.request().agent_id();
@@ -217,7 +293,8 @@ std::vector<std::string> Job::AgentIds() const {
 
 v1::JobStatus Job::Status(bool brief) const {
   if (ended()) {
-    v1::JobStatus status = brief ? final_brief_status_ : final_status();
+    v1::JobStatus status = final_status_;
+    if (!brief && final_details_ != nullptr) status.MergeFrom(*final_details_);
     status.set_now_at(ToSeconds(context_.now()));
     return status;
   }
@@ -230,6 +307,17 @@ v1::JobStatus Job::Status(bool brief) const {
 v1::JobStatus Job::QuickStatus() const {
   if (ended()) return Status(/*brief=*/true);
   return LiveStatus(live_->gathering.shortfall());
+}
+
+v1::JobStatus Job::BoundedStatus() {
+  constexpr int kSmallJob = 64;
+  if (ended() || live_->lifecycle.gatherer() == nullptr) return QuickStatus();
+  int64_t size = std::ssize(live_->roster.members());
+  for (const v1::Role& role : record().shape().roles()) size += LeastCount(role);
+  if (size <= kSmallJob) return Status(/*brief=*/true);
+  // This happens once in each gathering, if the call comes before the report's first update.
+  if (live_->gathering.shortfall().text.empty()) live_->gathering.Update();
+  return QuickStatus();
 }
 
 v1::JobStatus Job::LiveStatus(const Shortfall& shortfall) const {
@@ -265,7 +353,7 @@ void Job::CheckInvariants() const {
   barriers_->CheckInvariants();
   for (const CallId call : watchers_) CHECK(context_.calls.IsOpen(call));
   for (const auto& [call, resume] : awaiting_placement_) CHECK(context_.calls.IsOpen(call));
-  CHECK_EQ(ended(), end_.has_status());
+  CHECK_EQ(ended(), final_status_.has_verdict());
   if (ended()) {
     CHECK(watchers_.empty() && awaiting_placement_.empty() && !failure_.ok());
     return;

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "service/core/job/hang_watch.h"
+#include "service/core/job/job_page.h"
 #include "service/core/job/live_job.h"
 #include "service/core/job/stack_calls.h"
 #include "service/core/keys/barriers.h"
@@ -16,14 +17,16 @@ namespace muster {
 
 // One job, live or ended. It owns the job's parts, and Step() is the one loop that carries what
 // happened in one part to the others. Once the job has ended, only its status and its last
-// attempt's keys remain. calls.h says what each RPC does with a job.
+// attempt's keys remain, and all but its brief status may leave memory. calls.h says what each RPC
+// does with a job.
 class Job {
  public:
   // Follow with Begin() for a new job, Restore() for one from the database, or Adopt() for one of
   // which only a status file is left.
   Job(CoreContext& core, record::Job record);
   void Begin(const google::protobuf::RepeatedPtrField<v1::ExpectedHost>& hosts);
-  absl::Status Restore(const JobRows& rows);
+  // `rows` are those of the job that are not an attempt's. It reads the others as it needs them.
+  absl::Status Restore(JobRows& rows, StoredRows& stored);
   void Adopt(v1::JobStatus status);
   // Ends the open calls of an ended job, and erases its rows. Call it before destroying the job.
   void Remove();
@@ -42,12 +45,19 @@ class Job {
   absl::Status CheckAttempt(int attempt) const;
   std::vector<std::string> AgentIds() const;
 
+  // These return what the pager must have ready before the keys and barriers are used, or the whole
+  // status.
+  absl::StatusOr<MemoryNeed> NeedOfKeys();
+  MemoryNeed NeedOfStatus();
+
   // Without `brief`, the status has every task and host. Costs O(tasks) while the job gathers.
   v1::JobStatus Status(bool brief) const;
   // A brief status that never costs O(tasks), but in which `waiting_for` may be out of date.
   v1::JobStatus QuickStatus() const;
-  // The whole status of a job that has ended.
-  const v1::JobStatus& final_status() const { return end_.status(); }
+  // The brief status that callers get. It is exact for a small job, and QuickStatus() otherwise.
+  v1::JobStatus BoundedStatus();
+  // The brief status of a job that has ended.
+  const v1::JobStatus& final_status() const { return final_status_; }
   // A status may be revealed once this gate is open.
   Gate status_gate() const { return status_gate_; }
 
@@ -68,6 +78,12 @@ class Job {
   void Restart(v1::Verdict verdict);
   void End(const v1::Verdict& verdict);
   void SetFinalStatus(v1::JobStatus status);
+  // Replaces an ended job's keys and barriers by those in `rows`.
+  absl::Status RestoreEndedKeys(const JobRows& rows);
+  void SealKeys();
+  RowRange KeyRows() const;
+  // Makes an ended job's pages, as if they were on disk.
+  void MakePages(int64_t key_bytes);
 
   JobContext context_;
   std::unique_ptr<LiveJob> live_;
@@ -80,9 +96,13 @@ class Job {
   std::set<CallId> watchers_;
   Gate status_gate_ = kNoGate;
 
-  // These are set when the job ends. The brief status has no tasks and hosts.
-  record::End end_;
-  v1::JobStatus final_brief_status_;
+  // These are set when the job ends. The details are what the brief status leaves out.
+  v1::JobStatus final_status_;
+  std::unique_ptr<v1::JobStatus> final_details_;
+  std::vector<std::string> final_agent_ids_;
+  // An ended job has these if the server is durable.
+  std::unique_ptr<JobPage> details_page_;
+  std::unique_ptr<JobPage> keys_page_;
 };
 
 }  // namespace muster

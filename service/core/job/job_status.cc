@@ -118,10 +118,13 @@ v1::JobStatus BriefStatus(const JobContext& context, const LiveJob& live, const 
     status.set_takeover(wait.text);
     status.set_takeover_at(ToSeconds(wait.until));
   }
-  keys.Scan(kUrlKeys, [&](const std::string& key, const record::Key& url) {
-    if (!url.deleted()) {
+  keys.Scan(kUrlKeys, [&](const std::string& key, const StoredValue& url) {
+    if (!url.deleted) {
+      const std::string text = url.large != nullptr
+                                   ? std::string(url.large->bytes().Subcord(0, kLongestUrl))
+                                   : url.small.substr(0, kLongestUrl);
       (*status.mutable_urls())[Printable(key.substr(sizeof(kUrlKeys) - 1))] =
-          Printable(absl::StripAsciiWhitespace(url.value().substr(0, kLongestUrl)));
+          Printable(absl::StripAsciiWhitespace(text));
     }
     return status.urls().size() < kMostUrls;
   });

@@ -127,8 +127,8 @@ absl::Status JobTable::CheckCreator(const Call& call, const v1::CreateJobRequest
                                                   kLeastIdDigits, " or more hex digits at random"));
 }
 
-std::vector<const Job*> JobTable::VisibleTo(const Call& call) const {
-  std::vector<const Job*> visible;
+std::vector<Job*> JobTable::VisibleTo(const Call& call) const {
+  std::vector<Job*> visible;
   for (const auto& [sequence, job] : jobs_) {
     if (CheckScope(call, job->record().name(), job->record().id()).ok()) {
       visible.push_back(job.get());

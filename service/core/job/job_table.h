@@ -31,7 +31,7 @@ class JobTable {
   // Checks that the caller may create a job with that name and id.
   absl::Status CheckCreator(const Call& call, const v1::CreateJobRequest& request) const;
   // Returns the oldest first.
-  std::vector<const Job*> VisibleTo(const Call& call) const;
+  std::vector<Job*> VisibleTo(const Call& call) const;
 
   void CheckInvariants() const;
 

@@ -14,6 +14,15 @@ namespace {
 // A job that gives each step a barrier of its own must not grow for ever.
 constexpr size_t kRememberedPasses = 1 << 18;
 
+// A pass takes about this much memory, and all of a job's take at most this part of the budget.
+constexpr size_t kBytesPerPass = 128;
+constexpr size_t kBarriersPartOfBudget = 32;
+
+// Returns how many passes the barrier counts for. A long name takes as much memory as several.
+size_t PassesIn(const std::string& name, const record::Barrier& barrier) {
+  return barrier.passes().empty() ? 0 : barrier.passes().size() + 2 * name.size() / kBytesPerPass;
+}
+
 // Returns the participants that the request names, or else the deciding tasks.
 TaskRanges ParticipantsOf(const v1::BarrierRequest& request, const Attempt& attempt) {
   if (!request.participants().empty()) return request.participants();
@@ -34,7 +43,7 @@ absl::Status ParticipantExited(const std::string& name, const v1::TaskId& task) 
 absl::Status Barriers::Restore(const JobRows& rows) {
   return ReadNamedRows<record::Barrier>(rows, kBarrierRows, [&](std::string name, auto record) {
     by_age_.emplace(record.serial(), name);
-    passes_ += record.passes().size();
+    passes_ += PassesIn(name, record);
     history_.emplace(std::move(name), std::move(record));
   });
 }
@@ -144,15 +153,16 @@ void Barriers::Pass(const std::string& name) {
   by_age_.erase({history.serial(), name});
   by_age_.emplace(serial, name);
   history.set_serial(serial);
-  passes_ -= history.passes().size();
+  passes_ -= PassesIn(name, history);
   for (const auto& [task, calls] : round.mapped().arrivals) {
     record::Barrier::Pass& pass = (*history.mutable_passes())[task];
     pass.set_request_id(calls.rbegin()->second);
     pass.set_round(response.round());
   }
-  passes_ += history.passes().size();
+  passes_ += PassesIn(name, history);
   context_.Save(NamedRow(kBarrierRows, name), history);
-  ForgetOldest(std::max(kRememberedPasses, 2 * history.passes().size()));
+  const size_t affordable = context_.budget.total / kBarriersPartOfBudget / kBytesPerPass;
+  ForgetOldest(std::max(std::min(kRememberedPasses, affordable), 2 * PassesIn(name, history)));
   for (const auto& [task, calls] : round.mapped().arrivals) {
     for (const auto& [call, id] : calls) {
       context_.calls.Answer(call, response, context_.outbox.gate());
@@ -163,7 +173,7 @@ void Barriers::Pass(const std::string& name) {
 void Barriers::ForgetOldest(size_t keep) {
   while (passes_ > keep) {
     const std::string name = by_age_.extract(by_age_.begin()).value().second;
-    passes_ -= history_.extract(name).mapped().passes().size();
+    passes_ -= PassesIn(name, history_.extract(name).mapped());
     context_.Erase(NamedRow(kBarrierRows, name));
   }
 }
@@ -207,7 +217,7 @@ void Barriers::CheckInvariants() const {
   size_t passes = 0;
   for (const auto& [name, barrier] : history_) {
     CHECK(by_age_.contains({barrier.serial(), name}));
-    passes += barrier.passes().size();
+    passes += PassesIn(name, barrier);
   }
   CHECK_EQ(passes, passes_);
   CHECK_EQ(by_age_.size(), history_.size());

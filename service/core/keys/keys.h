@@ -5,7 +5,6 @@
 #include <set>
 #include <string>
 
-#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "service/core/keys/key_store.h"
 
@@ -19,12 +18,16 @@ class Keys {
 
   const KeyStore& store() const { return store_; }
 
+  // These return what the pager must have ready before Broadcast() or Read() is called, or why the
+  // request is too large.
+  absl::StatusOr<MemoryNeed> NeedOf(const v1::BroadcastRequest& request) const;
+  absl::StatusOr<MemoryNeed> NeedOf(const v1::ReadRequest& request) const;
+
   // Each method that takes a call answers it, now or later. Broadcast returns the keys that
   // changed.
   std::vector<std::string> Broadcast(CallId call, v1::BroadcastRequest request);
-  // If Wait returns an error, it has left the call to the caller to fail.
-  absl::Status Wait(CallId call, const v1::WaitRequest& request);
-  absl::StatusOr<v1::ReadResponse> Read(const v1::ReadRequest& request) const;
+  void Wait(CallId call, const v1::WaitRequest& request);
+  void Read(CallId call, const v1::ReadRequest& request);
   void Watch(CallId call, const v1::WatchRequest& request);
 
   // The attempt has failed: from now on no call blocks. Finalizers may still
@@ -35,6 +38,7 @@ class Keys {
   // Ends every open call at once. Call it before destroying this object.
   void Close(const absl::Status& why);
 
+  bool has_open_calls() const { return !(waiting_.empty() && paged_.empty() && watchers_.empty()); }
   void CheckInvariants() const;
 
  private:
@@ -42,25 +46,37 @@ class Keys {
     v1::WaitRequest request;
     // The place in `request.keys` of the key on which it is blocked.
     int at = 0;
+    absl::Time deadline;
   };
   struct Watcher {
-    // Lists the key as changed at `revision`, and no longer at an earlier one.
-    void Note(const std::string& key, int64_t revision);
+    // The watcher has yet to be told of a key that changed at `revision`.
+    void Note(int64_t revision);
 
     std::string prefix;
-    // The keys that it has yet to be told of, by revision, and the reverse.
-    absl::btree_map<int64_t, std::string> unsent;
-    absl::flat_hash_map<std::string, int64_t> revisions;
+    // Every key that it has yet to be told of last changed in this range of revisions. They are 0
+    // if there is no such key.
+    int64_t first_unsent = 0;
+    int64_t last_unsent = 0;
+    // It is not told of deletions up to this revision.
+    int64_t started_at = 0;
     bool greeted = false;
+    // Its next message, if that was made when the pager gave it room.
+    std::optional<OpenCalls::Next> prepared;
   };
 
   // Moves `at` on to a key that is missing. Returns false if none is.
   bool FindMissing(const v1::WaitRequest& request, int& at) const;
   std::string DescribeMissing(const v1::WaitRequest& request) const;
-  void AnswerWait(CallId call, const v1::WaitRequest& request);
+  void WaitUntil(CallId call, const v1::WaitRequest& request, absl::Time deadline);
+  absl::Status Block(CallId call, Waiting blocked);
+  void AnswerWait(CallId call, const v1::WaitRequest& request, absl::Time deadline);
+  // Calls visit(key, value) for each key that the request reads.
+  template <typename Visit>
+  void ForEachRead(const v1::ReadRequest& request, Visit visit) const;
   void Unblock(const std::string& key);
   void TellWatchers(const std::string& key);
   OpenCalls::Next NextChanges(CallId call);
+  void AwaitRoomToWatch(CallId call, const MemoryNeed& need);
 
   JobContext& context_;
   KeyStore store_;
@@ -72,6 +88,8 @@ class Keys {
   std::map<CallId, Waiting> waiting_;
   // By key: the calls in waiting_ that are blocked on it.
   absl::flat_hash_map<std::string, std::set<CallId>> blocked_on_;
+  // The calls to Wait whose keys all exist, and that wait in the pager.
+  std::set<CallId> paged_;
   std::map<CallId, Watcher> watchers_;
   // The watchers by prefix length and then prefix, so that a change finds its own without a search.
   std::map<size_t, absl::flat_hash_map<std::string, std::set<CallId>>> watching_;

@@ -13,24 +13,27 @@ constexpr absl::Duration kEventPeriod = absl::Minutes(1);
 }  // namespace
 
 JobContext::JobContext(CoreContext& core, record::Job record, std::function<void()> step)
-    : timers(core.timers),
+    : budget(core.budget),
+      keys_account(core.keys_account),
+      timers(core.timers),
       outbox(core.outbox),
       calls(core.calls),
+      pager(core.pager),
       job(std::move(record)),
       step_(std::move(step)) {}
 
 void JobContext::Save(absl::string_view row, const google::protobuf::MessageLite& value) {
   if (!outbox.durable()) return;
-  outbox.AddWrite({Write::kPut, {absl::StrCat(job.id(), "/", row), value.SerializeAsString()}});
+  outbox.AddWrite({Write::kPut, {RowKey(row), value.SerializeAsString()}});
 }
 
 void JobContext::Erase(absl::string_view row) {
-  if (outbox.durable()) outbox.AddWrite({Write::kErase, {absl::StrCat(job.id(), "/", row), ""}});
+  if (outbox.durable()) outbox.AddWrite({Write::kErase, {RowKey(row), ""}});
 }
 
 void JobContext::ErasePrefix(absl::string_view rows) {
   if (!outbox.durable()) return;
-  outbox.AddWrite({Write::kErasePrefix, {absl::StrCat(job.id(), "/", rows), ""}});
+  outbox.AddWrite({Write::kErasePrefix, {RowKey(rows), ""}});
 }
 
 void JobContext::Emit(v1::Event event) {

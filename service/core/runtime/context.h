@@ -6,17 +6,27 @@
 
 #include "service/core/records.pb.h"
 #include "service/core/runtime/open_calls.h"
+#include "service/core/runtime/pager.h"
 #include "service/core/runtime/rows.h"
 
 namespace muster {
 
 // A Core has one of these for all its jobs.
 struct CoreContext {
-  CoreContext(absl::Time now, bool durable) : timers(now), outbox(durable), calls(timers, outbox) {}
+  CoreContext(absl::Time now, bool durable, MemoryBudget given)
+      : budget(given),
+        timers(now),
+        outbox(durable),
+        calls(timers, outbox),
+        pager(timers, outbox, budget) {}
 
+  const MemoryBudget budget;
+  // What the keys of running jobs keep in memory.
+  MemoryAccount keys_account;
   Timers timers;
   Outbox outbox;
   OpenCalls calls;
+  Pager pager;
 };
 
 // Each Job has one of these, which outlives the job's other parts.
@@ -37,14 +47,20 @@ class JobContext {
   void Save(absl::string_view row, const google::protobuf::MessageLite& value);
   void Erase(absl::string_view row);
   void ErasePrefix(absl::string_view rows);
+  // These turn the name of a row, or of several, into keys of the database.
+  std::string RowKey(absl::string_view row) const { return absl::StrCat(job.id(), "/", row); }
+  RowRange RowsUnder(absl::string_view rows) const { return PrefixRange(RowKey(rows)); }
 
   // Fills in the time, the job and the attempt, and adds the event to the effects. When a job has
   // too many events of one kind in a minute, the rest are only counted.
   void Emit(v1::Event event);
 
+  const MemoryBudget& budget;
+  MemoryAccount& keys_account;
   Timers& timers;
   Outbox& outbox;
   OpenCalls& calls;
+  Pager& pager;
   const record::Job job;
   // The number of the current attempt, or of the last. Only Job sets it.
   int attempt = 0;

@@ -82,11 +82,12 @@ bool OpenCalls::Flush() {
       Drained(call);
       continue;
     }
-    outbox_.Send({.call = call,
-                  .message = std::move(next.message),
-                  .last = next.end.has_value(),
-                  .status = next.end.value_or(absl::OkStatus())},
-                 next.gate);
+    Reply& reply = next.rest;
+    reply.call = call;
+    reply.message = std::move(next.message);
+    reply.last = next.end.has_value();
+    reply.status = next.end.value_or(absl::OkStatus());
+    outbox_.Send(std::move(reply), next.gate);
     if (next.end) Remove(call);
   }
   return !ready.empty();

@@ -21,6 +21,8 @@ class OpenCalls {
     std::optional<std::string> message;
     std::optional<absl::Status> end;
     Gate gate = kNoGate;
+    // Only `shared` and the fields after it are used: they go with the message.
+    Reply rest;
   };
   using Producer = std::function<Next()>;
   using Consumer = std::function<void(const v1::AgentReport&)>;

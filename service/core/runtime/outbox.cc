@@ -8,6 +8,10 @@
 namespace muster {
 
 void Outbox::Send(Reply reply, Gate gate) {
+  if (reply.size() >= kLargeMessageBytes) {
+    const int64_t own = std::ssize(*reply.message) + reply.copied_into_shared + 1;
+    reply.charges.push_back(std::make_shared<MemoryCharge>(answers_, own));
+  }
   if (gate <= committed_ && !held_calls_.contains(reply.call)) {
     Release(std::move(reply));
     return;

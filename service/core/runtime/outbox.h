@@ -26,8 +26,15 @@ class Outbox {
   // A server that is not durable makes no writes, so its gates are all open.
   bool durable() const { return durable_; }
   void AddWrite(Write write) { effects_.writes.push_back(std::move(write)); }
+  void AddRead(RowRead read) { effects_.reads.push_back(std::move(read)); }
   // Returns the gate of everything written so far.
   Gate gate() const { return effects_.writes.empty() ? serial_ : serial_ + 1; }
+  bool IsOpen(Gate gate) const { return gate <= committed_; }
+  // Returns whether the next Take() will have events.
+  bool has_events() const { return !effects_.events.empty(); }
+  // Counts the bytes that large replies do not share, from Send() until they are written. Each
+  // counts for at least one.
+  const MemoryAccount& answers() const { return answers_; }
 
   void Send(Reply reply, Gate gate);
   void Answer(CallId call, const google::protobuf::MessageLite& response, Gate gate);
@@ -45,6 +52,7 @@ class Outbox {
   void Release(Reply reply);
 
   const bool durable_;
+  MemoryAccount answers_;
   Effects effects_;
   // The serials of the last batch that was taken, and of the last that is on disk.
   uint64_t serial_ = 0;

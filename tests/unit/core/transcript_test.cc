@@ -124,12 +124,11 @@ class Transcript {
       open_.clear();
       holding_ = false;
     } else if (verb == "time") {
-      for (const std::string& line : SummarizeTime(*server_->core().Resolve({}, "", true))) {
+      for (const std::string& line : SummarizeTime(*server_->core().Resolve({}, ""))) {
         absl::StrAppend(&output_, "  ", line, "\n");
       }
     } else if (verb == "print") {
-      server_->core().NoteOutput(server_->core().Resolve({}, "", /*brief=*/true)->id(), 0,
-                                 *ParseTask(rest));
+      server_->core().NoteOutput(server_->core().Resolve({}, "")->id(), 0, *ParseTask(rest));
     } else {
       const std::string name = Shift(rest);
       RunOnCall(verb, name, rest);

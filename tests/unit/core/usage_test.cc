@@ -43,7 +43,7 @@ class UsageTest : public testing::Test {
     }
   }
 
-  v1::JobStatus Status() { return *server_.core().Resolve({}, "j", /*brief=*/false); }
+  v1::JobStatus Status() { return *server_.Status("j", /*brief=*/false); }
 
   TestServer server_{/*durable=*/false};
   const CallId stream_ = server_.NewCall();
@@ -67,7 +67,7 @@ TEST_F(UsageTest, CoversALongJobInBoundedSpaceAndKeepsAShortPeakInItsPlace) {
     EXPECT_NEAR(cpu.mean(step), 200, step == peak ? 5 : 0.01) << step;
   }
   EXPECT_TRUE(usage.gpu_percent().mean().empty());
-  EXPECT_FALSE(server_.core().Resolve({}, "j", /*brief=*/true)->has_usage());
+  EXPECT_FALSE(server_.core().Resolve({}, "j")->has_usage());
 }
 
 TEST_F(UsageTest, LeavesOutImpossibleReadings) {

@@ -7,6 +7,7 @@
 #include "absl/synchronization/notification.h"
 #include "base/file.h"
 #include "base/random_id.h"
+#include "base/status.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "service/storage/database.h"
@@ -25,10 +26,10 @@ class Storage : public testing::Test {
 
   absl::StatusOr<RowMap> Reopen() {
     database_.reset();
-    std::vector<Row> rows;
-    auto database = Database::Open(state_.File("state.db"), rows);
+    auto database = Database::Open(state_.File("state.db"));
     if (!database.ok()) return database.status();
     database_ = *std::move(database);
+    ASSIGN_OR_RETURN(const std::vector<Row> rows, database_->Read({"\1", "\xff"}));
     RowMap map;
     for (const Row& row : rows) map[row.key] = row.value;
     return map;

@@ -140,7 +140,7 @@ class Simulation {
 
   std::optional<v1::JobStatus> Status(bool brief = true) {
     if (!world_.server.up()) return std::nullopt;
-    const auto job = world_.server.core().Resolve({}, "j", brief);
+    const auto job = world_.server.Status("j", brief);
     return job.ok() ? std::optional(*job) : std::nullopt;
   }
 

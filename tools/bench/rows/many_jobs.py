@@ -46,12 +46,13 @@ def _live_jobs(lab: Lab) -> Contest:
 
 def _history(lab: Lab) -> Contest:
     places = {}
-    for jobs in lab.size((100, 1000), (1, 10)):
+    for jobs in lab.size((100, 10_000), (1, 10)):
         places[jobs] = lab.muster.with_env(MUSTER_STATE_DIR=lab.sandbox.root / f"history-{jobs}")
         fill = f"seq {jobs} | xargs -P 4 -I @ muster run --name job@ -n 1 echo hello"
-        lab.time(["sh", "-c", fill], env=places[jobs].env, timeout=120)
+        lab.time(["sh", "-c", fill], env=places[jobs].env, timeout=1200)
     commands: dict[str, Command] = {
         "`status` of the latest": ["status"],
+        "`status` by name": ["status", "job1"],
         "`logs` by name": ["logs", "job1"],
         "`run` of 8 tasks": ["run", "-n", 8, "/bin/true"],
     }
@@ -62,5 +63,5 @@ def _history(lab: Lab) -> Contest:
 
 ROWS = {
     "live-jobs": Row("a server with 1,000 running jobs", _live_jobs),
-    "history": Row("a state directory with 1,000 ended jobs", _history),
+    "history": Row("a state directory with 10,000 ended jobs", _history),
 }

@@ -13,6 +13,7 @@
 #include "base/signal_reader.h"
 #include "base/signals.h"
 #include "base/status.h"
+#include "base/units.h"
 #include "client/signal_policy.h"
 #include "service/rpc/log_queue.h"
 #include "service/rpc/server.h"
@@ -20,6 +21,7 @@
 #include "service/rpc/state_watch.h"
 #include "tools/cli/command.h"
 #include "tools/cli/job_lookup/locator.h"
+#include "tools/run/server_memory.h"
 
 namespace muster {
 namespace {
@@ -51,6 +53,9 @@ class ServeCommand : public Command {
                      StoreAddress(options_.advertise, ParseAdvertised)},
                     {"--insecure", "", "Use no TLS, and let in callers that have no ticket",
                      Store(options_.insecure)},
+                    {"--memory", "SIZE",
+                     "The most memory to use (half of the host's, within the process's limits)",
+                     Store(memory_, ParseServerMemory)},
                     locator_.StateDirOption()},
         .examples = {{"Serve on a free port", "muster serve"},
                      {"Serve behind a name that hosts can look up",
@@ -58,6 +63,7 @@ class ServeCommand : public Command {
   }
 
   absl::StatusOr<int> Run() override {
+    options_.memory.total = SettleServerMemory(memory_);
     const std::vector<int> stops = HeededStopSignals(IsIgnored);
     BlockSignals(stops);
     // A closed stderr, or a limit on file size, is an error and not the end.
@@ -104,6 +110,10 @@ class ServeCommand : public Command {
     }
     SayThroughLogQueue(
         absl::StrCat("serving at ", server->ticket().address, "; its ticket is ", path));
+    if (memory_.has_value() && options_.memory.total < *memory_) {
+      SayThroughLogQueue(absl::StrCat("--memory: the host and this process's limits allow only ",
+                                      HumanBytes(options_.memory.total)));
+    }
     server_ = std::move(server);
     return absl::OkStatus();
   }
@@ -123,6 +133,7 @@ class ServeCommand : public Command {
   std::unique_ptr<Server> server_;
   std::optional<StateWatch> state_watch_;
   bool state_hung_ = false;
+  std::optional<int64_t> memory_;
 };
 
 const CommandEntry kServe = {"serve", "Run a standing server for many jobs", Make<ServeCommand>};

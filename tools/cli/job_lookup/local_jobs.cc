@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <map>
 #include <set>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/time/clock.h"
 #include "base/clock.h"
 #include "base/console.h"
@@ -23,6 +25,7 @@
 #include "proto/shape.h"
 #include "service/core/core.h"
 #include "service/storage/job_files.h"
+#include "service/storage/job_index.h"
 #include "service/storage/lock.h"
 
 namespace muster {
@@ -126,8 +129,11 @@ using JobsById = std::map<std::string, LocalJob>;
 JobsById ReadJobFiles(const StateDir& state, const std::optional<std::string>& wanted) {
   const bool by_id = wanted.has_value() && CheckJobId(*wanted).ok() &&
                      access(state.JobDir(*wanted).c_str(), F_OK) == 0;
+  const std::vector<std::string> ids = by_id    ? std::vector{*wanted}
+                                       : wanted ? CandidateJobIds(state, *wanted)
+                                                : StoredJobIds(state);
   JobsById jobs;
-  for (const std::string& id : by_id ? std::vector{*wanted} : StoredJobIds(state)) {
+  for (const std::string& id : ids) {
     absl::StatusOr<StoredJob> stored = ReadStoredJob(state, id, /*brief=*/true);
     if (stored.ok()) {
       jobs.emplace(id, LocalJob{state, stored->standing, std::move(stored->status)});
@@ -157,6 +163,10 @@ void AskStandingServer(const StateDir& state, const std::optional<std::string>& 
   }
 }
 
+void SortOldestFirst(std::vector<LocalJob>& jobs) {
+  std::ranges::sort(jobs, {}, [](const LocalJob& job) { return job.status.created_at(); });
+}
+
 // Returns the jobs that `wanted` may mean, or all of them, oldest first.
 absl::StatusOr<std::vector<LocalJob>> GatherJobs(const std::string& state_dir,
                                                  const std::optional<std::string>& wanted) {
@@ -167,8 +177,27 @@ absl::StatusOr<std::vector<LocalJob>> GatherJobs(const std::string& state_dir,
     AskStandingServer(state, wanted, found);
     for (auto& [id, job] : found) jobs.push_back(std::move(job));
   }
-  std::ranges::sort(jobs, {}, [](const LocalJob& job) { return job.status.created_at(); });
+  SortOldestFirst(jobs);
   return jobs;
+}
+
+// A standing server has told GatherJobs() only of its latest job. This adds its live ones.
+absl::Status AddLiveStandingJobs(std::vector<LocalJob>& jobs) {
+  std::vector<LocalJob> live;
+  absl::flat_hash_set<std::string> ids;
+  for (const LocalJob& job : jobs) {
+    if (!job.server.has_value()) continue;
+    const Client server(*job.server, {.patience = absl::ZeroDuration()});
+    ASSIGN_OR_RETURN(std::vector<v1::JobStatus> statuses, server.ListJobs(/*only_live=*/true));
+    for (v1::JobStatus& status : statuses) {
+      ids.insert(status.id());
+      live.push_back({job.state, /*standing=*/true, std::move(status), job.server});
+    }
+  }
+  std::erase_if(jobs, [&ids](const LocalJob& job) { return ids.contains(job.status.id()); });
+  std::ranges::move(live, std::back_inserter(jobs));
+  SortOldestFirst(jobs);
+  return absl::OkStatus();
 }
 
 // Asks the embedded server of each job that has not ended. Returns a status for each job.
@@ -201,7 +230,7 @@ v1::JobStatus AsLostWithServer(const v1::JobStatus& job) {
   return core.Status(job.id(), /*brief=*/true).value_or(job);
 }
 
-// Returns the id of the live job that `name` means, or nothing. Every job is among `jobs`.
+// Returns the id of the live job that `name` means, or nothing. Every live job is among `jobs`.
 absl::StatusOr<std::string> ChooseLiveLocalJob(std::vector<LocalJob>& jobs, const std::string& name,
                                                JobUse use) {
   std::vector<v1::JobStatus> live;
@@ -226,10 +255,7 @@ absl::StatusOr<LocalJob> FindLocalJob(const std::string& state_dir, const std::s
   };
   auto found = with_id(job);
   if (found == jobs.rend() && PrefersLiveJob(use, job)) {
-    // The standing server has told only of its latest job.
-    if (std::ranges::any_of(jobs, [](const LocalJob& one) { return one.server.has_value(); })) {
-      ASSIGN_OR_RETURN(jobs, GatherJobs(state_dir, std::nullopt));
-    }
+    RETURN_IF_ERROR(AddLiveStandingJobs(jobs));
     ASSIGN_OR_RETURN(const std::string id, ChooseLiveLocalJob(jobs, job, use));
     found = with_id(id);
   }

@@ -47,7 +47,7 @@ absl::StatusOr<LocatedJob> FindByTicket(const std::string& path, const std::stri
   if (status.id() == job || !PrefersLiveJob(use, job)) {
     return LocatedJob{.client = server.ForJob(status.id())};
   }
-  ASSIGN_OR_RETURN(std::vector<v1::JobStatus> live, server.ListJobs());
+  ASSIGN_OR_RETURN(std::vector<v1::JobStatus> live, server.ListJobs(/*only_live=*/true));
   std::erase_if(live, [&](const v1::JobStatus& one) {
     return one.has_verdict() || (!job.empty() && one.name() != job);
   });

@@ -130,6 +130,11 @@ class MusterStub(object):
                 request_serializer=muster_dot_v1_dot_control__pb2.RemoveJobRequest.SerializeToString,
                 response_deserializer=muster_dot_v1_dot_control__pb2.RemoveJobResponse.FromString,
                 )
+        self.RevokeTicket = channel.unary_unary(
+                '/muster.v1.Muster/RevokeTicket',
+                request_serializer=muster_dot_v1_dot_control__pb2.RevokeTicketRequest.SerializeToString,
+                response_deserializer=muster_dot_v1_dot_control__pb2.RevokeTicketResponse.FromString,
+                )
 
 
 class MusterServicer(object):
@@ -177,7 +182,7 @@ class MusterServicer(object):
         """Applies a batch of changes to the attempt's keys, in order, with no other
         call in between. Does not block. A repeat with the same request id, within
         15 minutes and 262,144 later calls, is not applied again and gets the first
-        call's outcome.
+        call's outcome. A server with little memory remembers fewer calls.
 
         Limits: 4 KiB a key, 64 MiB a value, 1 GiB of keys and values a job,
         counting 128 bytes more for each key.
@@ -353,6 +358,15 @@ class MusterServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RevokeTicket(self, request, context):
+        """Revokes a ticket and all that were made from it, and ends their open calls.
+        Blocks until that is stored. A repeat changes nothing.
+        PERMISSION_DENIED  the caller's ticket is not the server's own
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_MusterServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -465,6 +479,11 @@ def add_MusterServicer_to_server(servicer, server):
                     servicer.RemoveJob,
                     request_deserializer=muster_dot_v1_dot_control__pb2.RemoveJobRequest.FromString,
                     response_serializer=muster_dot_v1_dot_control__pb2.RemoveJobResponse.SerializeToString,
+            ),
+            'RevokeTicket': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeTicket,
+                    request_deserializer=muster_dot_v1_dot_control__pb2.RevokeTicketRequest.FromString,
+                    response_serializer=muster_dot_v1_dot_control__pb2.RevokeTicketResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -847,5 +866,22 @@ class Muster(object):
         return grpc.experimental.unary_unary(request, target, '/muster.v1.Muster/RemoveJob',
             muster_dot_v1_dot_control__pb2.RemoveJobRequest.SerializeToString,
             muster_dot_v1_dot_control__pb2.RemoveJobResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def RevokeTicket(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/muster.v1.Muster/RevokeTicket',
+            muster_dot_v1_dot_control__pb2.RevokeTicketRequest.SerializeToString,
+            muster_dot_v1_dot_control__pb2.RevokeTicketResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
