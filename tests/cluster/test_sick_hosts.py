@@ -58,6 +58,21 @@ def test_a_host_whose_disk_fails_gives_way(muster, cluster, sandbox, disk, harm,
     assert outcome(muster) == (0, ["n1", "n3"])
 
 
+def test_a_disk_that_is_full_at_the_start_is_left_out(muster, cluster, disk):
+    fill(cluster["n1"], disk)
+    run = muster("run", "-H", cluster.names, "--spares", 1, "--cwd", disk, "true")
+    assert f"n1 gives way to n3: {disk} is full" in run.err
+    assert (muster.status()["attempt"], *outcome(muster)) == (0, 0, ["n2", "n3"])
+
+
+@pytest.mark.parametrize("afterwards", ["", "rm checkpoint;"])
+def test_a_task_that_fills_its_disk_moves_to_a_spare(muster, cluster, disk, afterwards):
+    task = f"[ $(hostname) = n2 ] || exit 0; cat /dev/zero > checkpoint; {afterwards} exit 1"
+    options = ("-H", cluster.names, "--spares", 1, "--max-restarts", 0, "--cwd", disk)
+    assert "no restart is spent, since on n2, " in muster("run", *options, "sh", "-c", task).err
+    assert outcome(muster) == (0, ["n1", "n3"])
+
+
 def test_a_host_whose_mount_hangs_gives_way(muster, cluster, sandbox, disk):
     run = start_with_spare(muster, sandbox, "--cwd", disk, "--health-timeout", "2s")
     cluster["n2"].hang_mount(str(disk))

@@ -90,7 +90,8 @@ def test_closing_stdout_does_not_stop_the_job(muster, sandbox, tmp_path):
 
 def test_a_stdout_that_fails_does_not_stop_the_job(muster):
     with open("/dev/full", "w") as full:
-        assert "No space left" in muster("run", "echo", "hi", stdout=full).err
+        assert "No space left" in muster("run", "echo", "hi", stdout=full, code=125).err
+    assert muster.status()["verdict"]["result"] == "SUCCEEDED"
 
 
 def test_killing_run_stops_the_job(muster, sandbox, tmp_path):

@@ -189,7 +189,9 @@ void AttemptRunner::RosterChanged() {
 
 bool AttemptRunner::MayMove() const {
   const record::Job& job = context_.job;
-  if (!HasRestartLeft(job.policy(), progress_->restarts())) return false;
+  const bool took_host_back = std::ranges::any_of(
+      roster_.members(), [](const Member& member) { return member.record.came_back(); });
+  if (!HasRestartLeft(job.policy(), progress_->restarts()) && !took_host_back) return false;
   if (AcceptsNewHosts(context_, progress_->attempt() + 1) || IsResizable(job.shape())) return true;
   return std::ranges::any_of(roster_.members(), [this](const Member& member) {
     const int tasks = static_cast<int>(attempt_.TasksOn(member).size());

@@ -143,9 +143,22 @@ bool Gatherer::WaitForMore(absl::Time last_arrival) {
     if (!full && !MayChangeSize(shape)) return true;
     wait_s = job.policy().heartbeat_timeout_s();
   }
-  const absl::Time settled = last_arrival + absl::Seconds(wait_s);
-  if (context_.now() >= settled) return false;
-  settle_timer_.Set(settled, [this] { Reconsider(); });
+  return WaitUntil(last_arrival + absl::Seconds(wait_s), settle_timer_);
+}
+
+bool Gatherer::WaitForSpare(const JobPlacement& placement, absl::Time last_arrival) {
+  const auto is_bad = [](const Member* host) {
+    return !host->fault().empty() || host->record.blame() >= kBlameToGiveWay;
+  };
+  if (timed_out_ || !ExpectsHost(roster_)) return false;
+  const absl::Duration timeout = absl::Seconds(context_.job.policy().heartbeat_timeout_s());
+  return std::ranges::any_of(HostsOf(placement, roster_), is_bad) &&
+         WaitUntil(last_arrival + timeout, spare_timer_);
+}
+
+bool Gatherer::WaitUntil(absl::Time time, Timer& timer) {
+  if (context_.now() >= time) return false;
+  timer.Set(time, [this] { Reconsider(); });
   return true;
 }
 
@@ -165,9 +178,7 @@ bool Gatherer::WaitForHealth(const JobPlacement& placement) {
   if (health_.Settle(hosts)) return false;
   if (matters) return true;
   if (!brief_wait_until_) brief_wait_until_ = context_.now() + kBriefHealthWait;
-  if (context_.now() >= *brief_wait_until_) return false;
-  brief_wait_timer_.Set(*brief_wait_until_, [this] { Reconsider(); });
-  return true;
+  return WaitUntil(*brief_wait_until_, brief_wait_timer_);
 }
 
 Gatherer::Outcome Gatherer::TryToPlace(absl::Time last_arrival) {
@@ -186,7 +197,7 @@ Gatherer::Outcome Gatherer::TryToPlace(absl::Time last_arrival) {
   absl::StatusOr<JobPlacement> placement = ChoosePlacement(job, roster_, previous_);
   if (placement.ok()) {
     awaits_health_ = WaitForHealth(*placement);
-    if (awaits_health_) return {};
+    if (awaits_health_ || WaitForSpare(*placement, last_arrival)) return {};
     if (resource_wait_.MayTry()) return Propose(*std::move(placement));
     waits_for_resources_ = was_waiting;
     return {};

@@ -66,6 +66,10 @@ class Gatherer {
   bool WaitForMore(absl::Time last_arrival);
   // Whether the placement has to wait for its hosts to check their health.
   bool WaitForHealth(const JobPlacement& placement);
+  // Whether it has a bad host, and a login is under way that may bring a better one.
+  bool WaitForSpare(const JobPlacement& placement, absl::Time last_arrival);
+  // Returns whether that time is still to come. If so, the timer has the job reconsidered then.
+  bool WaitUntil(absl::Time time, Timer& timer);
   Outcome Propose(JobPlacement placement);
   Outcome WaitForResources();
   void NextProposalNumber();
@@ -101,6 +105,7 @@ class Gatherer {
   // Until when the job waits for answers that can change nothing. It is set by the first question.
   std::optional<absl::Time> brief_wait_until_;
   Timer brief_wait_timer_{context_.timers};
+  Timer spare_timer_{context_.timers};
   Timer back_off_timer_{context_.timers};
   Timer settle_timer_{context_.timers};
   Timer deadline_{context_.timers};

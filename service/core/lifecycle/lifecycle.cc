@@ -138,16 +138,16 @@ void Lifecycle::Run(JobPlacement placement) {
 void Lifecycle::Restart(v1::Verdict verdict) {
   const RestartDecision& decision = runner_->restart();
   const bool grows = verdict.cause() == v1::Verdict::RESIZED;
-  const bool spends_restart = !grows && decision.sick == nullptr;
+  const bool spends_restart = !grows && decision.gives_way == nullptr;
+  const bool lost_host = verdict.cause() == v1::Verdict::HOST_LOST;
   // Suspects do not count against their hosts. A lost or sick host is replaced anyway.
-  if (decision.sick != nullptr) {
-    roster_.CountFreeRestart(*decision.sick);
-  } else if (verdict.cause() == v1::Verdict::HOST_LOST) {
-    // The wait for the lost host's tasks has made all answers old.
-    health_.Expire();
-  } else if (!verdict.culprits().empty()) {
+  if (decision.gives_way != nullptr) {
+    roster_.CountFreeRestart(*decision.gives_way);
+  } else if (!lost_host && !verdict.culprits().empty()) {
     roster_.Blame(roster_.members()[verdict.culprits(0).host_index()]);
   }
+  // The wait for a lost host's tasks has made all answers old.
+  if (lost_host) health_.Expire();
 
   std::string what_follows = decision.reason;
   if (spends_restart) {
@@ -267,10 +267,13 @@ void Lifecycle::ConsiderGrowth() {
   // If the members cannot hold the job anew, it stays as it is.
   const int new_size = placement.ok() ? CountPlacedTasks(context_.job.shape(), *placement) : 0;
   if (new_size <= size) return;
-  // The running attempt is given up only for hosts that have been found well.
+  // The running attempt is given up only for hosts that have been found well, and do not keep
+  // failing.
   Members newcomers = HostsOf(*placement, roster_);
   std::erase_if(newcomers, [&](const Member* host) { return !attempt()->TasksOn(*host).empty(); });
-  const auto is_well = [](const Member* host) { return host->fault().empty(); };
+  const auto is_well = [](const Member* host) {
+    return host->fault().empty() && HasFreeRestartLeft(*host);
+  };
   if (health_.Settle(newcomers) && std::ranges::all_of(newcomers, is_well)) {
     runner_->Stop(Growing(size, new_size));
   }

@@ -13,8 +13,6 @@
 namespace muster {
 namespace {
 
-// A job that makes each host sick in turn must still run out of restarts.
-constexpr int kMostFreeRestartsOfHost = 3;
 // A shell that has run for longer has started, whatever it fails to find afterwards.
 constexpr double kShellStartSeconds = 5;
 
@@ -68,7 +66,7 @@ void NoteWhereCommandsRan(const Attempt& attempt, const Members& hosts, Roster& 
 RestartDecision GiveWay(const Member& member, absl::string_view fault) {
   return {.restart = true,
           .reason = absl::StrCat("no restart is spent, since on ", member.name(), ", ", fault),
-          .sick = &member};
+          .gives_way = &member};
 }
 
 // Bars each host on which a command cannot start. The job goes on only if others can do the work.
@@ -96,9 +94,9 @@ std::optional<RestartDecision> LeaveSickHost(const record::Job& job, const Attem
                                              const Members& hosts, const Task* culprit,
                                              Roster& roster, HealthChecks& health) {
   const bool has_idle_host = std::ranges::any_of(roster.members(), [&](const Member& member) {
-    return member.available() && attempt.TasksOn(member).empty();
+    return member.available() && member.fault().empty() && attempt.TasksOn(member).empty();
   });
-  if (!has_idle_host && !MayChangeSize(job.shape())) return std::nullopt;
+  if (!has_idle_host && !ExpectsHost(roster) && !MayChangeSize(job.shape())) return std::nullopt;
   if (!health.Settle(hosts)) return RestartDecision{.awaits_health = true};
 
   Members suspects = culprit != nullptr ? Members{&attempt.MemberOf(*culprit)} : hosts;
@@ -112,22 +110,43 @@ std::optional<RestartDecision> LeaveSickHost(const record::Job& job, const Attem
   } else {
     std::erase_if(suspects, [](const Member* member) { return member->fault().empty(); });
   }
+  std::erase_if(suspects, [](const Member* member) { return !HasFreeRestartLeft(*member); });
   if (suspects.empty()) return std::nullopt;
+  const auto has_fault = [](const Member* member) { return !member->fault().empty(); };
+  const auto give_way = [&](const Member* member) {
+    return GiveWay(*member, has_fault(member) ? member->fault() : "a disk ran out of space");
+  };
+  // The next attempt waits for a spare whose login is still under way.
+  if (!has_idle_host && ExpectsHost(roster) && std::ranges::count_if(hosts, has_fault) <= 1) {
+    return give_way(suspects[0]);
+  }
 
   const absl::StatusOr<JobPlacement> placement = ChoosePlacement(job, roster, attempt.placement());
   if (!placement.ok()) return std::nullopt;
   const Members next_hosts = HostsOf(*placement, roster);
   if (!health.Settle(next_hosts)) return RestartDecision{.awaits_health = true};
-  const auto has_fault = [](const Member* member) { return !member->fault().empty(); };
   if (std::ranges::any_of(next_hosts, has_fault)) return std::nullopt;
   for (const Member* suspect : suspects) {
-    if (suspect->record.free_restarts() >= kMostFreeRestartsOfHost ||
-        std::ranges::count(next_hosts, suspect) > 0) {
-      continue;
-    }
-    return GiveWay(*suspect, has_fault(suspect) ? suspect->fault() : "a disk ran out of space");
+    if (std::ranges::count(next_hosts, suspect) == 0) return give_way(suspect);
   }
   return std::nullopt;
+}
+
+// Taking a host back must not cost a job the restarts that it would have had without that host. So
+// this returns a decision if the attempt has lost one such host alone, and can go on without it.
+std::optional<RestartDecision> LeaveReturnedHost(const record::Job& job, Members hosts,
+                                                 const v1::Verdict& verdict, const Roster& roster) {
+  std::erase_if(hosts, [](const Member* host) { return !host->gone(); });
+  const bool for_want_of_host =
+      verdict.cause() == v1::Verdict::HOST_LOST || verdict.cause() == v1::Verdict::STOP_REQUESTED;
+  if (!for_want_of_host || hosts.size() != 1 || !hosts[0]->record.came_back() ||
+      !HasFreeRestartLeft(*hosts[0]) || !BestCasePlacement(job, roster).ok()) {
+    return std::nullopt;
+  }
+  return RestartDecision{
+      .restart = true,
+      .reason = absl::StrCat("no restart is spent, since ", hosts[0]->name(), " was lost before"),
+      .gives_way = hosts[0]};
 }
 
 }  // namespace
@@ -146,11 +165,11 @@ RestartDecision DecideRestart(const JobContext& context, const JobProgress& prog
   if (culprit != nullptr && NeverStartsThere(attempt, *culprit)) {
     return LeaveHostsWithoutCommand(context.job, progress, attempt, *culprit, roster);
   }
-  if (std::ranges::none_of(hosts, &Member::gone)) {
-    std::optional<RestartDecision> decision =
-        LeaveSickHost(context.job, attempt, hosts, culprit, roster, health);
-    if (decision) return *std::move(decision);
-  }
+  std::optional<RestartDecision> free_restart =
+      std::ranges::any_of(hosts, &Member::gone)
+          ? LeaveReturnedHost(context.job, hosts, verdict, roster)
+          : LeaveSickHost(context.job, attempt, hosts, culprit, roster, health);
+  if (free_restart) return *std::move(free_restart);
   const v1::Policy& policy = context.job.policy();
   const std::string spent =
       absl::StrCat(progress->restarts(), " of ", policy.max_restarts(), " restarts spent");
@@ -160,6 +179,12 @@ RestartDecision DecideRestart(const JobContext& context, const JobProgress& prog
     return {false, "too few of the launcher's hosts are left"};
   }
   return {true, spent};
+}
+
+bool ExpectsHost(const Roster& roster) {
+  return roster.pending() > 0 && std::ranges::any_of(roster.members(), [](const Member& member) {
+           return member.record.state() == record::Member::EXPECTED;
+         });
 }
 
 bool AcceptsNewHosts(const JobContext& context, int attempt) {

@@ -9,12 +9,22 @@
 
 namespace muster {
 
+// Whether the member may yet cost the job an attempt for which no restart is spent. A job that
+// makes each host sick in turn must still run out of restarts.
+inline bool HasFreeRestartLeft(const Member& member) {
+  constexpr int kMostFreeRestarts = 3;
+  return member.record.free_restarts() < kMostFreeRestarts;
+}
+
+// Whether a launcher is still starting an agent, which could stand in for a sick host.
+bool ExpectsHost(const Roster& roster);
+
 struct RestartDecision {
   bool restart = false;
   // Why, or why not, in words for the attempt's last event.
   std::string reason;
-  // If this is set, the restart is not counted, because that sick member gives way.
-  const Member* sick = nullptr;
+  // If this is set, the restart is not counted, because the job leaves that member.
+  const Member* gives_way = nullptr;
   // Nothing is decided yet. Ask again when the roster or the members' health has changed.
   bool awaits_health = false;
   // What the user should read below the verdict. It may be empty.

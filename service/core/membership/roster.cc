@@ -226,6 +226,7 @@ absl::StatusOr<const Member*> Roster::Admit(const v1::RegisterRequest& request,
     record.set_registered_at(ToSeconds(context_.now()));
     if (replaced == nullptr) return;
     record.set_spare(replaced->record.spare());
+    record.set_came_back(true);
     record.set_blame(replaced->record.blame());
     record.set_has_run(replaced->record.has_run());
     record.set_free_restarts(replaced->record.free_restarts());
@@ -267,6 +268,7 @@ bool Roster::Heard(const Member& member) {
     Update(member, [](record::Member& record) {
       record.set_state(record::Member::PRESENT);
       record.set_dead(false);
+      record.set_came_back(true);
       record.clear_error();
     });
   } else {
