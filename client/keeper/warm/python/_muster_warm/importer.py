@@ -106,16 +106,18 @@ class Importer:
 
         def iterate(environment: object) -> Iterator[Any]:
             names = list(original.__iter__(environment))
+            imported.copied_environment = True
             listed.update(map(os.fsencode, names))
             return iter(names)
 
         def get_item(environment: object, key: Any) -> Any:
             name = os.fsencode(key)
-            imported.variables_read.add(name)
-            value = original.__getitem__(environment, key)
             if name in listed:
                 listed.remove(name)
-            elif name in self._late_variables or self._scratch in os.fsencode(value):
+                return original.__getitem__(environment, key)
+            imported.variables_read.add(name)
+            value = original.__getitem__(environment, key)
+            if name in self._late_variables or self._scratch in os.fsencode(value):
                 why = f"it reads {os.fsdecode(name)}, which is not ready before the restart"
                 self._refuse(imported.step.name, why)
             return value

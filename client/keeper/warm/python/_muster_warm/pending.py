@@ -26,6 +26,7 @@ class ImportedStep:
         # The variables that it read through os.environ, and the native code that it loaded.
         self.variables_read: set[bytes] = set()
         self.libraries: set[str] = set()
+        self.copied_environment = False
         # The top-level modules that it searched for.
         self.searched: set[str] = set()
         # These effects are held back until the script makes the import.
@@ -34,7 +35,11 @@ class ImportedStep:
         self.output: dict[int, bytes] = {}
 
     def may_have_read(self, variable: bytes) -> bool:
-        """Native code can read a variable unseen, but then it contains the variable's name."""
+        # A copy is mostly made for a child process. That is too little doubt to start over for,
+        # once peers may have connected and would fail.
+        if self.copied_environment and not process.has_socket():
+            return True
+        # Native code can read a variable unseen, but then it contains the variable's name.
         return variable in self.variables_read or any(
             _file_contains(library, variable + b"\0") for library in self.libraries
         )

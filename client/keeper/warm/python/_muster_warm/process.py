@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 _METADATA = (".dist-info", ".egg-info", ".pth")
+_SOCKET_WORDS = "opened a socket"
 _HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 
 # An import may depend on these parts of shared_state() without changing them.
@@ -133,13 +134,17 @@ def holdings() -> dict[object, str]:
         except OSError:
             continue  # The listing's own descriptor is closed by now.
         if target.startswith("socket:"):
-            held[fd, target] = "opened a socket"
+            held[fd, target] = _SOCKET_WORDS
         elif target.startswith("/dev/") and not target.startswith("/dev/shm/"):
             if target not in _HARMLESS_DEVICES:
                 held[fd, target] = f"opened the device {target}"
         elif target.startswith("/") and mode & stat.S_IWUSR and not target.endswith(" (deleted)"):
             held[fd, target] = f"opened {target} for writing"
     return held
+
+
+def has_socket() -> bool:
+    return _SOCKET_WORDS in holdings().values()
 
 
 def new_holding(before: dict[object, str]) -> str | None:

@@ -53,6 +53,15 @@ class Standby:
 
     def serve(self) -> None:
         """Returns when this process is the task, and may run the script."""
+        try:
+            self._follow_journal()
+            self._take_over()
+        except Exception as error:
+            if not self._waiting.streams:
+                raise
+            self._start_cold("", f"the warm start has failed with {error!r}")
+
+    def _follow_journal(self) -> None:
         rest = _SHORTEST_REST_SECONDS
         while not self._waiting.streams:
             self._followed.read()
@@ -67,7 +76,6 @@ class Standby:
             if not self._waiting.streams:
                 self._waiting.rest(rest)
             rest = min(rest * 1.25, _LONGEST_REST_SECONDS)
-        self._take_over()
 
     def _import_new_steps(self) -> bool:
         count = len(self._importer.imported)
