@@ -279,6 +279,24 @@ def test_another_command_runs_once_an_attempt_and_cold(project, sandbox, command
     assert command[0] != "bash" or (sandbox.cwd / "runs").read_text() == "0\n1\n"
 
 
+def test_under_sync_an_edit_in_the_working_directory_leaves_the_restart_warm(project, sandbox):
+    sandbox.write(".musterignore", "venv")
+    script = project.script(f"import os, lib; print(lib.AHEAD); os.chdir('{sandbox.cwd}')")
+    job = project.start_ready("--sync", "python", "train.py")
+    script.write_text("print('edited')")
+    assert project.restart(job)[0] == ["True"]
+
+
+def test_a_job_that_ends_has_ended_its_standbys_and_what_their_imports_started(project, sandbox):
+    project.install("slow", "if AHEAD: os.system('sleep 600')")
+    project.script("import slow")
+    job = project.start()
+    wait_until(lambda: "sleep" in [proc.name for proc in sandbox.processes()])
+    job.signal(signal.SIGTERM)
+    job.wait(143)
+    assert not sandbox.processes()
+
+
 def test_a_standby_that_was_killed_means_a_cold_start(project, sandbox):
     project.script("import lib; print(lib.AHEAD)")
     job = project.start_ready()

@@ -226,6 +226,8 @@ absl::Status HostResources::Release() {
   for (const Keeper& keeper : keepers) {
     if (keeper.pid == 0) continue;
     SendSignal(keeper.pid, SIGKILL, "the idle keeper is no longer needed");
+    // Its process group holds the interpreter that waits under --warm.
+    kill(-keeper.pid, SIGKILL);
     killed.push_back(keeper.pid);
   }
   keepers.clear();
@@ -237,7 +239,10 @@ absl::Status HostResources::Release() {
                          .stop_signals = HeededStopSignals(IsIgnored)};
   const absl::Status removed = RunFileWork(wait, [killed, root = wait.path, queue = file_queue_] {
     // A keeper that was removing its last task's directory may not die until that answers.
-    for (const pid_t keeper : killed) ReapChild(keeper, nullptr, 0);
+    for (const pid_t keeper : killed) {
+      ReapChild(keeper, nullptr, 0);
+      while (ReapChild(-keeper, nullptr, 0) > 0) continue;
+    }
     (*queue)->Drain();
     RemoveScratch(root);
     return absl::OkStatus();
