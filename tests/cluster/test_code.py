@@ -159,6 +159,21 @@ def test_a_spare_that_shares_the_directory_finds_the_checkpoint(cluster, muster,
     assert (sandbox.cwd / "ckpt/step").read_text() == "2\n"
 
 
+def test_a_host_that_comes_late_gets_the_snapshot_of_the_launch(make_hosts, muster, sandbox, put):
+    cluster = make_hosts(2)
+    sandbox.write("a.sh", "echo original $(cat data/shard); [ $WORLD_SIZE = 2 ] || sleep 600")
+    (sandbox.cwd / "data").symlink_to("/only/on/the/head")
+    for host in cluster:
+        put(host, {"data/shard": str(host)})
+    cluster["n2"].stop_sshd()
+    options = ["--nodes", "1:2", "--heartbeat-timeout", "3s", "--sync"]
+    job = muster.start("run", "-H", "n1,n2", *options, "sh", "a.sh")
+    job.wait_for("original n1")
+    sandbox.write("a.sh", "echo edited")
+    cluster["n2"].start_sshd()
+    assert job.wait().tasks["worker:1"] == ["original n2"]
+
+
 def test_the_launcher_uploads_each_byte_once_and_a_firewall_only_costs_more(
     make_hosts, muster, sandbox
 ):

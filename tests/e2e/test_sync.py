@@ -215,6 +215,18 @@ def test_rerun_runs_the_same_snapshot_until_it_is_removed(muster, sandbox):
     assert [*muster.state_dir.glob("runs/*"), *muster.state_dir.glob("blocks/*")] == []
 
 
+def test_a_rerun_of_a_snapshot_shows_the_commit_of_that_snapshot(muster, sandbox):
+    sandbox.write(
+        "a.sh", f"until {muster.binary} status $A | grep -q ^commit:; do sleep 0.05; done"
+    )
+    first = commit_all(sandbox)
+    muster("run", "--sync", "--env", f"A=--state-dir={muster.state_dir}", "sh", "a.sh")
+    sandbox.write("b", "")
+    commit_all(sandbox)
+    muster("rerun")
+    assert f"commit: {first[:12]}\n" in muster("status").out
+
+
 def test_a_damaged_block_is_not_run_and_spoils_no_new_snapshot(muster, sandbox):
     sandbox.write("a.sh", "echo good")
     muster("run", "--sync", "sh", "a.sh")

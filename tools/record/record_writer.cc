@@ -60,8 +60,10 @@ RecordWriter::RecordWriter(std::string state_dir, std::function<void(const std::
 
 void RecordWriter::Start(RunRecord record) {
   started_ = true;
+  const bool has_commit = !record.summary.git_commit().empty();
   record_ = std::move(record);
   writer_.Post([this] { Write(); });
+  if (has_commit) return;
   git_.Post([this] {
     const GitState git = AskGit();
     if (git.commit.empty()) return;

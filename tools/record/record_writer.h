@@ -17,7 +17,8 @@ class RecordWriter {
   // `state_dir` is the value of --state-dir, or empty. `on_error` is called from another thread.
   RecordWriter(std::string state_dir, std::function<void(const std::string& text)> on_error);
 
-  // Writes the record, and again once git has named the commit. This starts the threads.
+  // Writes the record, and again once git has named the commit, if it has none. This starts the
+  // threads.
   void Start(RunRecord record);
   // Adds a line to the summary. It does nothing before Start().
   void AddNote(const std::string& text);

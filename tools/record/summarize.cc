@@ -14,7 +14,6 @@
 #include "absl/time/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/user.h"
 
 namespace muster {
 namespace {
@@ -121,7 +120,6 @@ RunSummary SummarizeRun(const RunRecipe& recipe, const Plan& plan, const Launche
   })));
   run.set_directory(OnOneLine(recipe.directory()));
   for (const PlannedHost& host : plan.hosts) run.add_hosts(OnOneLine(host.name));
-  run.set_user(OnOneLine(OwnUserName()));
   run.set_launcher_host(OnOneLine(environment.hostname));
   return run;
 }

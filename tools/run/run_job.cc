@@ -64,7 +64,6 @@ absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy
   ASSIGN_OR_RETURN(Pipe foreground_ends, MakePipe());
   ASSIGN_OR_RETURN(Pipe supervisor_ends, MakePipe());
   std::swap(foreground_ends.write, supervisor_ends.write);
-  request.record.summary.set_job_id(job_id);
   absl::StatusOr<Prepared> prepared = PrepareRun(std::move(request), job_id);
   if (absl::IsCancelled(prepared.status())) {
     Say(prepared.status().message());

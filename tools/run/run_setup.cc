@@ -73,6 +73,8 @@ absl::StatusOr<RunSetup> RunSetup::Prepare(RunRequest request, const std::string
   setup.job.set_id(job_id);
   setup.job.set_launcher_id(RandomId());
   setup.job.set_user(OwnUserName());
+  setup.request.record.summary.set_job_id(job_id);
+  setup.request.record.summary.set_user(setup.job.user());
   if (NeedsNoAgents(setup.job)) plan.hosts.clear();
   if (plan.HasRemoteHosts()) RETURN_IF_ERROR(ChildProcesses::CheckFileLimit(plan.hosts.size()));
   if (!plan.policy().dry_run()) setup.reference.job = setup.job.id();

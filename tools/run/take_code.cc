@@ -71,8 +71,10 @@ absl::Status TakeSnapshotFor(RunRequest& request, const std::string& job_id) {
 }  // namespace
 
 absl::Status TakeCode(RunRequest& request, const std::string& job_id) {
-  if (!request.plan.launch.sync) return absl::OkStatus();
-  return Annotate(TakeSnapshotFor(request, job_id), "--sync");
+  if (request.plan.launch.sync) return Annotate(TakeSnapshotFor(request, job_id), "--sync");
+  // A rerun's new job file may lack the key.
+  request.record.recipe.clear_snapshot();
+  return absl::OkStatus();
 }
 
 }  // namespace muster

@@ -46,12 +46,20 @@ bool IgnoreFileNames(const TreePlace& place, absl::string_view path) {
 
 }  // namespace
 
+absl::Status LinkToHost(const TreePlace& place, const std::string& path) {
+  if (symlink(place.OnHost(path).c_str(), place.InTree(path).c_str()) == 0) return absl::OkStatus();
+  return ErrnoError("cannot link to ", Quoted(path));
+}
+
 absl::Status LinkHostFiles(const TreePlace& place, TreeIndex& index) {
   PathSet taken = {JoinPath("..", place.name), JoinPath("..", kTreeIndexName)};
   PathSet directories = {"", ".."};
+  std::vector<std::string> shipped_links;
   for (const TreeIndex::Part& part : index.parts()) {
     for (const TreeIndex::File& file : part.files()) {
       taken.insert(file.path());
+      // Only a link has no times.
+      if (file.modified_ns() == 0) shipped_links.push_back(file.path());
       AddParents(file.path(), directories);
     }
   }
@@ -63,17 +71,24 @@ absl::Status LinkHostFiles(const TreePlace& place, TreeIndex& index) {
           entry.name == kBytecodeDirectory) {
         continue;
       }
-      const std::string target = place.OnHost(path);
-      if (directory != ".." && IsImportable(target, entry) && !HasPathOrParent(outputs, path) &&
-          !IgnoreFileNames(place, path)) {
+      if (directory != ".." && IsImportable(place.OnHost(path), entry) &&
+          !HasPathOrParent(outputs, path) && !IgnoreFileNames(place, path)) {
         VLOG(1) << "hiding " << Quoted(path) << ", which the snapshot no longer has";
         continue;
       }
-      if (symlink(target.c_str(), place.InTree(path).c_str()) != 0) {
-        return ErrnoError("cannot link to ", Quoted(path));
-      }
+      RETURN_IF_ERROR(LinkToHost(place, path));
       index.add_links(path);
     }
+  }
+  // The launcher's data/ is often a link to where the data is on that host alone.
+  for (const std::string& path : shipped_links) {
+    if (access(place.InTree(path).c_str(), F_OK) == 0 ||
+        access(place.OnHost(path).c_str(), F_OK) != 0) {
+      continue;
+    }
+    RETURN_IF_ERROR(RemoveAll(place.InTree(path)));
+    RETURN_IF_ERROR(LinkToHost(place, path));
+    index.add_links(path);
   }
   return absl::OkStatus();
 }

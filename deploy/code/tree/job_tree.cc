@@ -12,6 +12,7 @@
 #include "base/diagnostics.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "deploy/code/tree/host_links.h"
 #include "proto/shape.h"
 
 namespace muster {
@@ -69,9 +70,7 @@ absl::Status LinkToOutputs(const TreePlace& place, const std::vector<std::string
   names.erase("..");
   for (const std::string& name : names) {
     RETURN_IF_ERROR(MakeDirectories(place.tree()));
-    if (symlink(place.OnHost(name).c_str(), place.InTree(name).c_str()) != 0) {
-      return ErrnoError("cannot link to ", Quoted(name));
-    }
+    RETURN_IF_ERROR(LinkToHost(place, name));
   }
   return absl::OkStatus();
 }

@@ -68,7 +68,10 @@ class RemoveCommand : public Command {
     const RunRecords records(locator_.state_dir_option());
     absl::StatusOr<std::string> id = locator_.Remove(job);
     // The record outlives a job that is on another server, or that another host has removed.
-    if (absl::IsNotFound(id.status()) && records.Has(job)) id = job;
+    if (absl::IsNotFound(id.status()) && records.Has(job)) {
+      Say(absl::StrCat("no server here has job ", job, ", so only its record is removed"));
+      id = job;
+    }
     if (id.ok()) RETURN_IF_ERROR(records.Remove(*id));
     return id;
   }

@@ -21,6 +21,7 @@ class RunCommand : public Command {
     rerun_of_ = earlier.record.summary.job_id();
     if (recipe.has_job_file_text()) job_.SetFileText(recipe.job_file_text());
     if (!recipe.has_snapshot()) return;
+    earlier_run_ = earlier.record.summary;
     *recipe_.mutable_snapshot() = recipe.snapshot();
     earlier_blocks_ = RunBlockDirectory(earlier.state, rerun_of_);
   }
@@ -84,6 +85,8 @@ class RunCommand : public Command {
     if (plan.job_file_text) recipe_.set_job_file_text(*plan.job_file_text);
     RunRecord record = {.summary = SummarizeRun(recipe_, plan, environment), .recipe = recipe_};
     record.summary.set_rerun_of(rerun_of_);
+    record.summary.set_git_commit(earlier_run_.git_commit());
+    record.summary.set_git_dirty(earlier_run_.git_dirty());
     return record;
   }
 
@@ -91,8 +94,10 @@ class RunCommand : public Command {
   Locator server_;
   ViewOptions view_;
   RunRecipe recipe_;
-  // These are empty unless `muster rerun` made the command.
+  // This is empty unless `muster rerun` made the command.
   std::string rerun_of_;
+  // These are also empty unless that run's snapshot is used again.
+  RunSummary earlier_run_;
   std::string earlier_blocks_;
 };
 
