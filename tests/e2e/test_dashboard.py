@@ -240,6 +240,19 @@ def test_counters_start_with_the_dashboard_and_never_fall(muster):
     )
 
 
+def test_a_silent_host_is_shown_and_its_loss_is_counted(server):
+    dashboard = Dashboard(server)
+    job = server.join("j", "-n", 1, "--heartbeat-timeout", 3, "--", *UNTIL_GO)
+    job.wait_for("up")
+    job.signal(signal.SIGSTOP)
+    view = dashboard.wait_job(lambda view: view["row"]["ended"], "j")
+    assert [task["state"] for task in view["odd_tasks"]] == ["lost"]
+    assert "lost hosts" in [fact["label"] for fact in view["facts"]]
+    assert "detecting" in [spent["kind"] for spent in view["attempts"][0]["time"]]
+    samples = dashboard.wait_metrics({"hosts_lost_total": 1})
+    assert samples['lost_seconds_total{reason="detecting"}'] > 0
+
+
 def test_a_report_holds_the_odd_tasks_of_a_large_job_and_no_secret(server, tmp_path):
     script = "seq 150; muster barrier printed; [ $RANK != 69 ] || exit 3; sleep 600"
     options = ("--name", "j", "--env", "KEY=hush", "-n", 70)
