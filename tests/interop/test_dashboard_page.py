@@ -270,9 +270,21 @@ class ImaginaryHosts:
                 offer=offer,
             )
             reports.put(api.AgentReport(register=registration))
-            self.streams.append(self.raw.stub.Control(iter(reports.get, None), **self.raw.options))
+            self.streams.append(
+                self.raw.stub.Control(self.with_heartbeats(reports), **self.raw.options)
+            )
         for stream in self.streams:
             assert any(order.wanted.placement.assignments for order in stream)
+
+    def with_heartbeats(self, reports):
+        while True:
+            try:
+                report = reports.get(timeout=4)
+            except queue.Empty:
+                report = self.api.AgentReport()
+            if report is None:
+                return
+            yield report
 
     def report(self, state_of):
         for host, reports in enumerate(self.reports):

@@ -82,10 +82,11 @@ def _growth(lab: Lab) -> Contest:
         return lab.figures(_open_page(f"job={FLEET}", ".readout", "tasks", seconds), env=server.env)
 
     contestants = {"a log of 1,000 lines a second": watch_log, "the map of 4,096 tasks": watch_map}
+    # A page that kept every line would grow by over 100 MiB. Its garbage varies by about 10.
     targets = [
-        at_most(name, f"{part}'s growth in memory", 8 * 2**20)
+        at_most(name, f"{part}'s growth in memory", limit * 2**20)
         for name in contestants
-        for part in ("page", "dashboard")
+        for part, limit in (("page", 24), ("dashboard", 8))
     ]
     return Contest(f"a page stays open for {seconds} s", {**contestants}, targets, runs=1)
 

@@ -32,6 +32,9 @@ def main() -> None:
     try:
         dashboard = Dashboard(Muster(Path("muster"), shell))
         with Browser(shell) as browser:
+            # A browser's first page also starts its processes and loads its fonts.
+            browser.open(dashboard.url)
+            browser.open("about:blank")
             print("ready", file=sys.stderr, flush=True)
             browser.open(f"{dashboard.url}#{place}")
             drawn = browser.driver.execute_async_script(AWAIT_DRAWN, selector, pattern) / 1000

@@ -54,10 +54,13 @@ function fill(lines: number, characters: number): number {
   return Math.max(lines / MOST_LINES, characters / MOST_CHARACTERS);
 }
 
+export function countLines(blocks: Block[]): number {
+  return blocks.reduce((sum, block) => sum + block.lines.length, 0);
+}
+
 function overflows(blocks: Block[]): boolean {
-  const lines = blocks.reduce((sum, block) => sum + block.lines.length, 0);
   const characters = blocks.reduce((sum, block) => sum + block.characters, 0);
-  return fill(lines, characters) > 1;
+  return fill(countLines(blocks), characters) > 1;
 }
 
 // Tells a flood from the lines that were asked for, and from a steady stream.
@@ -130,6 +133,7 @@ export class LogFeed {
   // follow. A hidden page lets go of its request, since a browser allows only six to one server.
   private async read(signal: AbortSignal): Promise<boolean> {
     const { tail, follow } = this.query;
+    const openedAt = performance.now();
     const gauge = new FloodGauge(Number(tail) * this.tasks);
     let next: LogState = {
       ...OPENING,
@@ -138,12 +142,12 @@ export class LogFeed {
     for await (const batch of readLogs(this.query, signal)) {
       while (this.paused && !document.hidden && !signal.aborted) await sleep(SHOW_EVERY_MS, signal);
       if (follow && document.hidden) return false;
-      const quiet = batch.lines.length === 0;
+      const floodIsOver = batch.lines.length === 0 || performance.now() - openedAt > FLOOD_MS;
       next = {
         ...next,
         blocks: withLines(next.blocks, batch.lines),
         unfinished: batch.unfinished,
-        phase: quiet ? "reading" : next.phase,
+        phase: floodIsOver ? "reading" : next.phase,
       };
       if (!tail && overflows(next.blocks)) {
         this.change({ ...next, error: undefined, unfinished: "", phase: "full" });

@@ -2,7 +2,15 @@
 
 import { type FormEvent, memo, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
 import type { JobRow, Report } from "./api";
-import { type Block, LogFeed, type LogState, MOST_LINES, OPENING, withLines } from "./log_feed";
+import {
+  type Block,
+  countLines,
+  LogFeed,
+  type LogState,
+  MOST_LINES,
+  OPENING,
+  withLines,
+} from "./log_feed";
 import { formatCount, Problem } from "./parts";
 import { goTo, linkTo } from "./place";
 import { LostError, type Query, report } from "./source";
@@ -22,7 +30,7 @@ function Line({ job, text }: { job: string; text: string }) {
   return (
     <div>
       <a href={isOneTask ? linkTo({ job, task: tasks }) : undefined} tabIndex={-1}>
-        [{tasks}]
+        {`[${tasks}]`}
       </a>
       {rest}
     </div>
@@ -199,7 +207,9 @@ function LiveLog({ job, place }: { job: JobRow; place: Query }) {
   }, [paused]);
 
   const activity = fromStart || ended ? "Reading…" : paused ? "Paused." : "Following.";
-  const mayGrow = tail && tail < MOST_LINES && !state.trimmed && state.blocks.length > 0;
+  // With fewer lines than its tail, the log has all that any task has printed.
+  const mayHaveMore = tail !== undefined && countLines(state.blocks) >= tail;
+  const mayGrow = mayHaveMore && tail < MOST_LINES && !state.trimmed;
   return (
     <>
       {/* The job's page says when the server is lost. */}
@@ -207,7 +217,7 @@ function LiveLog({ job, place }: { job: JobRow; place: Query }) {
       <Lines job={job.id} state={state} atEnd={atEnd && !fromStart} onAtEnd={setAtEnd} />
       <p className="log-status">
         <span className="faint">
-          {describe(state, describeLines(state, place, tail), activity)}
+          {describe(state, describeLines(state, place, mayHaveMore ? tail : undefined), activity)}
         </span>{" "}
         {mayGrow && <a href={linkTo({ ...place, tail: String(4 * tail) })}>Show more</a>}{" "}
         {!atEnd && !fromStart && (
