@@ -11,9 +11,9 @@ declare -A groups=(
   [demo]='python3'
   [test]='python3-pytest python3-pytest-timeout python3-pytest-xdist python3-grpcio
           python3-protobuf python3-pyte python3-yaml python3-jsonschema protobuf-compiler-grpc
-          procps iproute2 git python3-pip python3-setuptools python3-wheel groff-base zsh fish
+          procps iproute2 strace git python3-pip python3-setuptools python3-wheel groff-base zsh fish
           python3-dev'
-  [cluster]='nftables openssh-client openssh-server tcsh'
+  [cluster]='bindfs nftables openssh-client openssh-server tcsh'
   [interop]='munge slurmctld slurmd slurm-client openmpi-bin mpich libmpich-dev systemd openssl pdsh
              prometheus rsync'
   [browser]='chromium chromium-driver python3-selenium fonts-dejavu-core'

@@ -19,6 +19,7 @@ constexpr absl::string_view kEndOfPath("\0", 1);
 constexpr absl::string_view kEndOfPaths("\0\0", 2);
 
 [[noreturn]] void RunFileChild(FileChild::Work work, pid_t keeper, int pipe) {
+  prctl(PR_SET_NAME, "task-starter");
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != keeper) _exit(kExitGaveUp);
   // A write fails only if the keeper is dead, and then this process is about to be.

@@ -197,6 +197,8 @@ std::vector<Process> KeeperContext::KillTree(absl::string_view why) {
   while (!TreeIsGone()) {
     std::vector<Process> tree = Tree();
     KillProcesses(tree, why);
+    // A host that is out of descriptors or memory shows no tree.
+    if (tree.empty()) lifelines_.Cut();
     if (MonotonicNow() >= give_up_at) {
       for (const Process& process : tree) survivors_.insert(process.pid);
       return tree;

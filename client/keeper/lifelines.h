@@ -19,6 +19,8 @@ class Lifelines {
   // Ties the groups of these processes, other than the caller's, and forgets the groups that have
   // ended. Past 256 groups, or an eighth of the limit on open files, it ties no more.
   void Update(const std::vector<Process>& tree);
+  // Kills every group that is tied, and frees the descriptors.
+  void Cut() { lines_.clear(); }
 
  private:
   void Tie(pid_t group);

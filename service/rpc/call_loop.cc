@@ -1,5 +1,7 @@
 #include "service/rpc/call_loop.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <thread>
 #include <vector>
@@ -161,6 +163,7 @@ class GrpcLoop final : public CallLoop {
 
   // Returns when gRPC's server has shut down, and has given back every tag.
   void Run() {
+    pthread_setname_np(pthread_self(), "server-loop");
     RequestCalls();
     absl::Duration wait = absl::ZeroDuration();
     bool idle = true;

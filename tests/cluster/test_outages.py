@@ -102,8 +102,7 @@ def test_an_outage_of_nine_tenths_of_the_timeout_loses_no_host(cluster, muster, 
 def test_a_thin_link_full_of_output_loses_no_host_and_no_line(make_cluster, muster, sandbox):
     cluster = make_cluster(2)
     for host in cluster:
-        thin = ("tbf", "rate", "500kbit", "burst", "8k", "latency", "200ms")
-        host.configure("tc", "qdisc", "add", "dev", "eth0", "root", *thin)
+        host.limit_rate("500kbit")
     options = ("--heartbeat-timeout", "3s", "--reconnect-window", "4s", "--stall-timeout", "20s")
     # Random text, so that compression does not make the link wide enough.
     lines = [random.Random(number).randbytes(40).hex() for number in range(10000)]

@@ -1,9 +1,12 @@
 """Nothing that a task started outlives it, whatever is killed."""
 
+import contextlib
+import os
 import signal
 import sys
+from pathlib import Path
 
-from harness import need, wait_until
+from harness import need, procfs, wait_until
 
 DETACHED = "setsid sleep 600 & echo up; wait"
 
@@ -68,9 +71,7 @@ def test_killing_all_that_is_called_muster_leaves_no_orphan(muster, sandbox, tmp
     run = muster.start("run", "-n", 3, "--finalizer", finalizer, "sh", "-c", DETACHED)
     run.wait_for("up", count=3)
     doomed = [p for p in sandbox.processes() if "muster" in " ".join((p.name, *p.argv))]
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for proc in doomed:
-            proc.kill(number)
+    procfs.kill_together(doomed)
     wait_until(lambda: not sandbox.processes(), "the keepers to finish")
     assert (tmp_path / "ended").read_text().split() == ["stopped"] * 3
     assert not list((sandbox.root / "tmp").glob("muster-??????"))
@@ -138,3 +139,73 @@ def test_scratch_goes_when_an_idle_agent_is_killed(server, sandbox, tmp_path):
     assert list(scratch.iterdir())
     early.kill()
     wait_until(lambda: not list(scratch.iterdir()), "the scratch directory to go")
+
+
+# A wrapper's child, and a daemon that has dropped its variables. The keeper is paused before the
+# daemon starts, so it never sees that one's process group.
+ESCAPING = """
+    sleep 600 &
+    echo "keeper $PPID"
+    until [ -e escape ]; do sleep 0.05; done
+    setsid env -i HARNESS_SANDBOX="$HARNESS_SANDBOX" tail -f /dev/null >/dev/null 2>&1 &
+    wait
+"""
+
+
+def escape_and_kill_agent_and_keeper(front, sandbox):
+    pid = int(front.wait_for(r"keeper (\d+)")[1])
+    keeper = next(proc for proc in sandbox.processes() if proc.pid == pid)
+    keeper.kill(signal.SIGSTOP)
+    sandbox.write("escape", "")
+    wait_until(lambda: named(sandbox, "tail"), "the daemon")
+    procfs.kill_together([proc for proc in sandbox.processes() if proc.pid in (pid, keeper.parent)])
+
+
+def test_the_kernel_kills_the_groups_that_a_dead_keeper_had_seen(server, sandbox):
+    task = "sleep 600 & setsid sleep 600 & echo keeper $PPID; wait"
+    join = server.join("j", "-n", 1, "--", "sh", "-c", task)
+    keeper = int(join.wait_for(r"keeper (\d+)")[1])
+
+    def ends_that_signal():
+        # The keeper opens and closes other files meanwhile.
+        with contextlib.suppress(FileNotFoundError):
+            ends = [path.read_text() for path in Path(f"/proc/{keeper}/fdinfo").iterdir()]
+            return sum(int(text.split()[3], 8) & os.O_ASYNC != 0 for text in ends)
+
+    wait_until(lambda: ends_that_signal() == 4, "a lifeline to each of two groups")
+    procfs.kill_together([proc for proc in sandbox.processes() if proc.pid in (keeper, join.pid)])
+    wait_until(lambda: not named(sandbox, "sleep"), "both children to die")
+
+
+def test_the_launcher_clears_what_a_dead_agent_and_keeper_have_left(muster, sandbox):
+    run = muster.start("run", "--grace", "1s", "sh", "-c", ESCAPING)
+    escape_and_kill_agent_and_keeper(run, sandbox)
+    assert "its agent was killed" in run.wait(125).err
+    assert not named(sandbox, "tail") + named(sandbox, "sleep")
+
+
+def test_the_next_agent_clears_its_own_jobs_leftovers_and_no_others(server, muster, sandbox):
+    name = f"job-{os.urandom(4).hex()}"
+    task = ("-n", 1, "--", "sh", "-c")
+    namesake = muster.serve().join(name, *task, "echo up; exec sleep 600")
+    namesake.wait_for(r"\] up")
+    escape_and_kill_agent_and_keeper(server.join(name, *task, ESCAPING), sandbox)
+    wait_until(lambda: len(named(sandbox, "sleep")) == 1, "the wrapper's child to die")
+
+    server.join("another", *task, "true").wait(0)
+    assert named(sandbox, "tail")
+    server.join(name, *task, "true")
+    wait_until(lambda: not named(sandbox, "tail"), "the daemon to die")
+    assert named(sandbox, "sleep")
+    assert namesake.code is None
+
+
+def test_a_paused_keeper_whose_agent_is_killed_still_stops_its_task(muster, sandbox):
+    task = "echo keeper $PPID; exec sleep 600"
+    run = muster.start("run", "--finalizer", "touch finalized", "sh", "-c", task)
+    pid = int(run.wait_for(r"keeper (\d+)")[1])
+    procs = {proc.pid: proc for proc in sandbox.processes()}
+    procs[pid].kill(signal.SIGSTOP)
+    procs[procs[pid].parent].kill()
+    run.wait(125)
+    assert (sandbox.cwd / "finalized").exists()

@@ -11,6 +11,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import stat
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,6 +45,19 @@ def _enter_pid_namespace(pid: int | str) -> None:
 def _script(text: str) -> list[str]:
     """A command that sets up namespaces, says so, and holds them until its stdin closes."""
     return ["bash", "-ec", f"{text}\necho ready\nread -r || true"]
+
+
+class StallableMount:
+    """A directory that works as usual, except between hang() and heal()."""
+
+    def __init__(self, server: subprocess.Popen[bytes]) -> None:
+        self._server = server
+
+    def hang(self) -> None:
+        self._server.send_signal(signal.SIGSTOP)
+
+    def heal(self) -> None:
+        self._server.send_signal(signal.SIGCONT)
 
 
 class Host(Shell):
@@ -103,6 +117,24 @@ class Host(Shell):
         script = _script(f"exec 3<>/dev/fuse\n{shlex.join([*mount, directory])}")
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._cluster._await_ready([self._cluster.start_machinery(self, script, **pipes)])
+
+    def stallable_mount(self, directory: Path) -> StallableMount:
+        """Covers a directory, on this host alone, with a view of itself that caches nothing."""
+        options = "attr_timeout=0,entry_timeout=0,nonempty"
+        argv = ["bindfs", "-f", "-o", options, str(directory), str(directory)]
+        server = self._cluster.start_machinery(self, argv)
+
+        def mounted() -> bool:
+            assert server.poll() is None, "bindfs ended"
+            return f" {directory} fuse" in Path(f"/proc/{self.holder}/mounts").read_text()
+
+        wait_until(mounted, f"bindfs on {directory}")
+        return StallableMount(server)
+
+    def limit_rate(self, rate: str | None) -> None:
+        """Makes the host send no faster than `rate`, such as "500kbit". None lifts the limit."""
+        thin = ("tbf", "rate", rate, "burst", "8k", "latency", "200ms") if rate else ()
+        self.configure("tc", "qdisc", "add" if rate else "del", "dev", "eth0", "root", *thin)
 
     def firewall(self, inbound: str = "", outbound: str = "") -> None:
         """Replaces the host's nftables rules, such as "tcp dport 22 drop". Loopback stays open."""
@@ -194,6 +226,10 @@ class _AnnsShell(Shell):
     def __init__(self, host: Host, env: dict[str, str]) -> None:
         super().__init__(host.cwd, env, host.started)
         self._host = host
+        self.bracketed = host.bracketed
+
+    def on(self, host: Host) -> "_AnnsShell":
+        return _AnnsShell(host, self.env)
 
     def _spawn(self, argv: list[str], cwd: Path, **options: Any) -> subprocess.Popen[bytes]:
         become = ["setpriv", f"--reuid={_ANN}", f"--regid={_ANN}", "--clear-groups", "--"]
@@ -263,7 +299,7 @@ class Cluster:
         found = procfs.in_namespace("net", *(host.holder for host in hosts or self._all))
         return [proc for proc in found if proc.pid not in machinery]
 
-    def log_in_as_ann(self, *readable: Path) -> Shell:
+    def log_in_as_ann(self, *readable: Path) -> _AnnsShell:
         """Returns a shell of the ordinary user on the head. Call it once, after activate().
 
         She gets the working directory, a key for ssh, and a way to each directory in `readable`.

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness.cluster import Host
 from harness.process import ANY, TIMEOUT, Process, Terminal, wait_until
 from harness.sandbox import Changes, Shell
 
@@ -81,7 +80,7 @@ class Server(Muster):
         self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._holder.bind(("127.0.0.1", 0))
         self.port: int = self._holder.getsockname()[1]
-        host = owner.shell.bracketed if isinstance(owner.shell, Host) else "127.0.0.1"
+        host = getattr(owner.shell, "bracketed", "127.0.0.1")
         self.address = f"{host}:{self.port}"
         self.directory = owner.state_dir.with_name(f"server-{self.port}")
         self.ticket = self.directory / "ticket"

@@ -22,6 +22,13 @@ class Proc:
             os.kill(self.pid, number)
 
 
+def kill_together(procs: list[Proc]) -> None:
+    """Pauses them first, so that none can act on another's death."""
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for proc in procs:
+            proc.kill(number)
+
+
 def _read(directory: Path) -> Proc | None:
     lines = (directory / "status").read_text(errors="replace").splitlines()
     status = dict(line.split(":\t", 1) for line in lines if ":\t" in line)

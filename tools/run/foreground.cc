@@ -38,7 +38,7 @@ constexpr absl::Duration kCancelTimeout = absl::Seconds(1);
 // Once the agents have stopped without the server, its verdict is awaited for this long.
 constexpr absl::Duration kVerdictTimeout = absl::Seconds(2);
 // So many work queues are first needed while tasks run, or at the end.
-constexpr int kLateForegroundThreads = 4;
+constexpr int kLateForegroundThreads = 5;
 constexpr size_t kMostUntoldHostsNamed = 8;
 
 // It is no failure that the reader of stdout has seen enough.

@@ -18,6 +18,7 @@
 #include "base/clock.h"
 #include "base/console.h"
 #include "base/diagnostics.h"
+#include "base/file_wait.h"
 #include "base/process.h"
 #include "base/signal_reader.h"
 #include "base/spawn_attributes.h"
@@ -124,18 +125,26 @@ std::string OnEndLogPath(const StateDir& state, const std::string& job_id) {
 
 absl::StatusOr<OnEnd> OnEnd::Start(const RunRequest& request, const std::string& job_id) {
   OnEnd on_end;
-  ASSIGN_OR_RETURN(const StateDir state, StateDir::Make(request.state_dir));
-  RETURN_IF_ERROR(MakeDirectories(state.File(kOnEndDirectory)));
+  const auto make_log = [chosen = request.state_dir, job_id]() -> absl::StatusOr<StateDir> {
+    ASSIGN_OR_RETURN(StateDir state, StateDir::Make(chosen));
+    RETURN_IF_ERROR(MakeDirectories(state.File(kOnEndDirectory)));
+    RETURN_IF_ERROR(OpenFile(OnEndLogPath(state, job_id), O_WRONLY | O_CREAT).status());
+    return state;
+  };
+  ASSIGN_OR_RETURN(
+      const StateDir state,
+      RunFileWork<StateDir>(request.WaitFor(StateDir::PreferredPath(request.state_dir)), make_log));
   on_end.log_path_ = OnEndLogPath(state, job_id);
-  // The output goes to a file, so that no closed terminal or slow reader can hinder the command.
-  ASSIGN_OR_RETURN(const Fd log, OpenFile(on_end.log_path_, O_WRONLY | O_CREAT | O_APPEND));
-  ASSIGN_OR_RETURN(on_end.log_, OpenFile(on_end.log_path_, O_RDONLY));
   ASSIGN_OR_RETURN(Pipe pipe, MakePipe());
   on_end.pid_ = fork();
   if (on_end.pid_ < 0) return ErrnoError("cannot start the process for --on-end");
   if (on_end.pid_ == 0) {
     setsid();
     dup2(pipe.read.get(), STDIN_FILENO);
+    // The output goes to a file, so that no closed terminal or slow reader can hinder the command.
+    // Only this process holds it open, since even closing a file waits for a mount that hangs.
+    Fd log = OpenFile(on_end.log_path_, O_WRONLY | O_APPEND).value_or(Fd());
+    if (!log.valid()) log.Reset(open("/dev/null", O_WRONLY));
     dup2(log.get(), STDOUT_FILENO);
     dup2(log.get(), STDERR_FILENO);
     closefrom(STDERR_FILENO + 1);
@@ -150,12 +159,21 @@ void OnEnd::RunAndShow(const v1::Verdict& verdict) {
                         "cannot pass the verdict to --on-end"));
   verdict_pipe_.Reset();
   UnblockSignals(HeededStopSignals(IsIgnored));
+  const absl::StatusOr<Fd> log =
+      RunFileWork<Fd>({.path = log_path_, .timeout = kHungAfter},
+                      [path = log_path_] { return OpenFile(path, O_RDONLY); });
+  // The file is gone if the command has ended already, and printed nothing.
+  if (absl::IsNotFound(log.status())) return;
+  if (!log.ok()) {
+    Say(absl::StrCat("the output of --on-end is not shown: ", log.status().message()));
+    return;
+  }
   absl::Time notice_at = MonotonicNow() + kOnEndNoticeDelay;
   bool all_shown = true;
   for (bool ended = false; !ended;) {
     absl::SleepFor(kOnEndPollInterval);
     ended = waitpid(pid_, nullptr, WNOHANG) != 0;
-    const absl::StatusOr<std::string> output = ReadAll(log_.get(), 64 * kMiB);
+    const absl::StatusOr<std::string> output = ReadAll(log->get(), 64 * kMiB);
     all_shown &= output.ok() && WriteAll(STDERR_FILENO, *output).ok();
     if (ended || MonotonicNow() < notice_at) continue;
     notice_at = absl::InfiniteFuture();

@@ -33,7 +33,6 @@ class OnEnd {
   pid_t pid_ = 0;
   Fd verdict_pipe_;
   std::string log_path_;
-  Fd log_;
 };
 
 // Returns the file in the launcher's state directory that has the command's output. It is there

@@ -18,7 +18,6 @@
 #include "client/own_verdict.h"
 #include "client/signal_policy.h"
 #include "proto/limits.h"
-#include "proto/policy.h"
 #include "tools/run/foreground.h"
 #include "tools/run/on_end.h"
 #include "tools/run/supervisor.h"
@@ -44,18 +43,22 @@ struct Prepared {
 };
 
 absl::StatusOr<Prepared> PrepareRun(RunRequest request, const std::string& job_id) {
-  const FileWait wait = {
-      .path = request.ticket_path.empty() ? StateDir::PreferredPath(request.state_dir)
-                                          : request.ticket_path,
-      .timeout = absl::Seconds(WithDefaults(request.plan.policy()).register_timeout_s()),
-      .on_hang = Say,
-      .stop_signals = HeededStopSignals(IsIgnored)};
+  const FileWait wait =
+      request.WaitFor(request.ticket_path.empty() ? StateDir::PreferredPath(request.state_dir)
+                                                  : request.ticket_path);
   const auto shared = std::make_shared<RunRequest>(std::move(request));
   return RunFileWork<Prepared>(wait, [shared, job_id]() -> absl::StatusOr<Prepared> {
     ASSIGN_OR_RETURN(Fd diagnostics, OpenSupervisorDiagnostics(*shared, job_id));
     ASSIGN_OR_RETURN(RunSetup setup, RunSetup::Prepare(std::move(*shared), job_id));
     return Prepared{std::move(setup), std::move(diagnostics)};
   });
+}
+
+// Returns the error, or the exit status if a signal has ended a wait for a file system.
+absl::StatusOr<int> FailBeforeLaunch(const absl::Status& error) {
+  if (!absl::IsCancelled(error)) return error;
+  Say(error.message());
+  return kExitSignalBase + AwaitSignal(HeededStopSignals(IsIgnored), absl::ZeroDuration());
 }
 
 // Sets `seen_end` as Foreground::seen_end() does.
@@ -65,11 +68,7 @@ absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy
   ASSIGN_OR_RETURN(Pipe supervisor_ends, MakePipe());
   std::swap(foreground_ends.write, supervisor_ends.write);
   absl::StatusOr<Prepared> prepared = PrepareRun(std::move(request), job_id);
-  if (absl::IsCancelled(prepared.status())) {
-    Say(prepared.status().message());
-    return kExitSignalBase + AwaitSignal(HeededStopSignals(IsIgnored), absl::ZeroDuration());
-  }
-  RETURN_IF_ERROR(prepared.status());
+  if (!prepared.ok()) return FailBeforeLaunch(prepared.status());
   auto& [setup, diagnostics] = *prepared;
 
   const pid_t supervisor = fork();
@@ -104,7 +103,9 @@ absl::StatusOr<int> RunJob(RunRequest request) {
   signal(SIGPIPE, SIG_IGN);
   std::optional<OnEnd> on_end;
   if (!request.plan.launch.on_end.empty() && !request.plan.policy().dry_run()) {
-    ASSIGN_OR_RETURN(on_end, OnEnd::Start(request, job_id));
+    absl::StatusOr<OnEnd> started = OnEnd::Start(request, job_id);
+    if (!started.ok()) return FailBeforeLaunch(started.status());
+    on_end = *std::move(started);
   }
   std::optional<v1::Verdict> seen_end;
   absl::StatusOr<int> result = LaunchAndShow(std::move(request), policy, job_id, seen_end);

@@ -7,11 +7,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/console.h"
 #include "base/random_id.h"
+#include "base/signal_reader.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/user.h"
+#include "client/signal_policy.h"
 #include "deploy/launch/session/child_processes.h"
+#include "proto/policy.h"
 #include "proto/shape.h"
 #include "service/storage/state_dir.h"
 #include "tools/run/server_memory.h"
@@ -63,6 +67,13 @@ absl::Status EmbedServer(RunSetup& setup) {
 std::string RunRequest::LocatorWords() const {
   if (!ticket_path.empty()) return "--ticket " + ShellQuote(ticket_path);
   return state_dir.empty() ? "" : "--state-dir " + ShellQuote(state_dir);
+}
+
+FileWait RunRequest::WaitFor(std::string path) const {
+  return {.path = std::move(path),
+          .timeout = absl::Seconds(WithDefaults(plan.policy()).register_timeout_s()),
+          .on_hang = Say,
+          .stop_signals = HeededStopSignals(IsIgnored)};
 }
 
 absl::StatusOr<RunSetup> RunSetup::Prepare(RunRequest request, const std::string& job_id) {

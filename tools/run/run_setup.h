@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/file_wait.h"
 #include "client/client.h"
 #include "client/logs/renderer.h"
 #include "client/report/verdict.h"
@@ -20,6 +21,8 @@ namespace muster {
 struct RunRequest {
   // Returns the options with which another command finds the job, quoted for a shell.
   std::string LocatorWords() const;
+  // Returns how to wait for a file system before the job has begun.
+  FileWait WaitFor(std::string path) const;
 
   Plan plan;
   // The ticket file of a standing server. If it is empty, the supervisor embeds a server.

@@ -20,7 +20,7 @@ namespace {
 // An agent that was asked to stop waits this long at most for a slow reader of its output.
 constexpr absl::Duration kConsoleTimeout = absl::Seconds(5);
 // So many of the agent's work queues may first be needed after a task has begun.
-constexpr int kLateAgentThreads = 8;
+constexpr int kLateAgentThreads = 11;
 
 v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources& host,
                                      int witness_port) {
