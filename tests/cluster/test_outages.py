@@ -3,10 +3,12 @@
 MUSTER_OUTAGE=120 cuts the launcher off for that many seconds, under the default time-outs.
 """
 
+import contextlib
 import os
 import random
 import re
 import time
+from pathlib import Path
 
 import pytest
 
@@ -60,8 +62,9 @@ class Job:
 
 def frozen(host):
     def stopped(proc):
-        with open(f"/proc/{proc.pid}/stat") as stat:
-            return stat.read().rpartition(") ")[2].startswith("T")
+        # The stepper's own forks come and go.
+        with contextlib.suppress(OSError):
+            return Path(f"/proc/{proc.pid}/stat").read_text().rpartition(") ")[2].startswith("T")
 
     return any(proc.name == "stepper" and stopped(proc) for proc in host.processes())
 
@@ -220,3 +223,16 @@ def test_tasks_step_on_while_the_launcher_is_cut_off(cluster, muster, sandbox, s
     job.finish()
     job.check_whole_log(3 - spares)
     assert not job.notes("stopped")
+
+
+def test_a_tasks_own_calls_wait_for_the_launcher_and_a_finalizers_do_not(cluster, muster, sandbox):
+    task = 'echo up; until [ -e go ]; do sleep 0.05; done; touch calling; "$MUSTER_BIN" barrier b'
+    finalizer = ("--finalizer", "printenv MUSTER_RECONNECT_WINDOW")
+    run = muster.start("run", "-H", "n1,n2", *QUICK, *finalizer, "sh", "-c", task)
+    run.wait_for(r"\] up", 2)
+    cluster.head.firewall("meta l4proto tcp reject with icmpx host-unreachable")
+    sandbox.write("go", "")
+    run.wait_for("the server's own network may be down")
+    assert (sandbox.cwd / "calling").exists()
+    cluster.head.firewall()
+    assert run.wait().tasks == {"worker:0": ["up", "0"], "worker:1": ["up", "0"]}

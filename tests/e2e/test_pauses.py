@@ -31,6 +31,18 @@ def test_a_whole_job_is_paused_for_longer_than_every_timeout(muster, sandbox, st
     run.wait()
 
 
+def test_a_pause_does_not_count_as_time_spent_waiting_at_a_barrier(muster, sandbox):
+    task = f'if [ $RANK = 0 ]; then {PRINTER}; fi; echo waiting; "$MUSTER_BIN" barrier b'
+    limits = ("--heartbeat-timeout", 2, "--hang-timeout", 5)
+    run = muster.start("run", "-n", 2, *limits, "sh", "-c", task)
+    run.wait_for(r"\] waiting")
+    run.wait_for(r"\] step", 8)
+    pause(sandbox.processes(), 6)
+    run.wait_for(r"\] step", run.out.count("] step") + 8)
+    sandbox.write("over", "")
+    assert "no progress" not in run.wait().err
+
+
 @pytest.mark.parametrize("fault", ["paused", "killed"])
 def test_a_server_that_is_away_is_not_taken_for_a_stall(server, sandbox, fault):
     join = server.join("j", "-n", 1, "--stall-timeout", 2, "sh", "-c", PRINTER)

@@ -17,6 +17,7 @@
 #include "proto/policy.h"
 #include "proto/shape.h"
 #include "proto/tasks.h"
+#include "proto/ticket.h"
 
 namespace muster {
 namespace {
@@ -37,8 +38,15 @@ absl::Status FillCommands(const Program& program, const TaskContext& context, Ta
   return fill(program.finalizer(), TextKind::kShell, spec.mutable_finalizer());
 }
 
+// Whether the server lives and dies with the job, on another host. A tunnel's socket has no path.
+bool HasRemoteEmbeddedServer(const TaskContext& context) {
+  const absl::StatusOr<Ticket> ticket = ParseTicket(context.plan.ticket());
+  return !context.job.durable() && ticket.ok() && !absl::StartsWith(ticket->address, "unix:");
+}
+
 Variables MusterVariables(const TaskContext& context, const TaskSpec& spec) {
-  const double window_s = context.job.durable() ? context.job.window_s() : 0;
+  const bool server_may_return = context.job.durable() || HasRemoteEmbeddedServer(context);
+  const double window_s = server_may_return ? context.job.window_s() : 0;
   return {{"MUSTER_JOB", context.job.job_id()},
           {"MUSTER_JOB_NAME", context.job.job_name()},
           {"MUSTER_ATTEMPT", absl::StrCat(context.wanted.attempt())},
@@ -94,6 +102,11 @@ absl::StatusOr<PreparedTask> PrepareAttempt(const TaskContext& context) {
   spec.set_finalizer_timeout_s(context.plan.finalizer_timeout_s());
 
   spec.set_heed_sigterm(!context.plan.signal_map().contains(SIGTERM));
+
+  // When such a server is gone, the agent stops the command. Nothing would end a finalizer's wait.
+  if (!spec.finalizer().empty() && HasRemoteEmbeddedServer(context)) {
+    spec.mutable_finalizer()->insert(0, "MUSTER_RECONNECT_WINDOW=0; ");
+  }
 
   Variables own = MusterVariables(context, spec);
   if (context.assignment.has_rank()) {

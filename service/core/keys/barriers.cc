@@ -202,7 +202,7 @@ void Barriers::Abort(const absl::Status& why) {
 absl::Time Barriers::WaitingSince() const {
   absl::Time since = absl::InfiniteFuture();
   for (const auto& [name, round] : rounds_) since = std::min(since, round.opened_at);
-  return since;
+  return std::max(since, context_.timers.resumed_at());
 }
 
 absl::Time Barriers::WaitingSince(const v1::TaskId& task) const {
@@ -210,7 +210,7 @@ absl::Time Barriers::WaitingSince(const v1::TaskId& task) const {
   for (const auto& [name, round] : rounds_) {
     if (round.arrivals.contains(TaskName(task))) since = std::min(since, round.opened_at);
   }
-  return since;
+  return std::max(since, context_.timers.resumed_at());
 }
 
 void Barriers::CheckInvariants() const {

@@ -31,7 +31,7 @@ class Barriers {
 
   // These return since when any task, or this one, has waited at a barrier of all workers. They
   // return absl::InfiniteFuture() if it does not. The job gets a step when such a round opens or
-  // closes.
+  // closes. A wait begins anew after a pause of the server.
   absl::Time WaitingSince() const;
   absl::Time WaitingSince(const v1::TaskId& task) const;
 

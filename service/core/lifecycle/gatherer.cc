@@ -62,7 +62,14 @@ Gatherer::Gatherer(JobContext& context, Roster& roster, HealthChecks& health, Jo
 }
 
 void Gatherer::ArmDeadline(double timeout_s) {
-  deadline_.Set(context_.timers.After(timeout_s), [this] {
+  deadline_.Set(context_.timers.After(timeout_s), [this, paused = context_.timers.time_paused()] {
+    // Nobody could register while the server was paused.
+    if (context_.timers.time_paused() > paused) {
+      const absl::Duration lost = context_.timers.time_paused() - paused;
+      ArmDeadline(
+          std::min(absl::ToDoubleSeconds(lost), context_.job.policy().register_timeout_s()));
+      return;
+    }
     // The deadline is armed a second time only for a last proposal.
     reservation_timed_out_ = proposal_.has_value() || timed_out_;
     timed_out_ = true;

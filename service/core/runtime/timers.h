@@ -1,6 +1,7 @@
 // The core's time, which is whatever the shell last said.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -16,7 +17,18 @@ class Timers {
   explicit Timers(absl::Time now) : now_(now) {}
 
   absl::Time now() const { return now_; }
-  void set_now(absl::Time now) { now_ = now; }
+  void set_now(absl::Time now) {
+    const absl::Duration lateness = now - std::max(Next(), now_);
+    if (lateness > kShortestPause) {
+      time_paused_ += lateness;
+      resumed_at_ = now;
+    }
+    now_ = now;
+  }
+  // A timer that is far overdue shows that the server was paused. These return the sum of such
+  // pauses, and when the last one ended.
+  absl::Duration time_paused() const { return time_paused_; }
+  absl::Time resumed_at() const { return resumed_at_; }
   // Returns when a request's time-out ends. A time-out of 0 never does, and a negative one has.
   absl::Time After(double timeout_s) const {
     if (timeout_s == 0) return absl::InfiniteFuture();
@@ -36,7 +48,11 @@ class Timers {
   // The count keeps timers of one instant in the order in which they were set.
   using Key = std::pair<absl::Time, uint64_t>;
 
+  static constexpr absl::Duration kShortestPause = absl::Seconds(1);
+
   absl::Time now_;
+  absl::Duration time_paused_;
+  absl::Time resumed_at_ = absl::InfinitePast();
   uint64_t count_ = 0;
   std::map<Key, std::function<void()>> due_;
 };
