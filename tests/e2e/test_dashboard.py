@@ -211,6 +211,9 @@ def test_a_read_only_ticket_is_enough_and_a_restart_of_the_server_loses_nothing(
     dashboard.wait_metrics({"up": 1, "log_bytes_total": printed, "stored_log_bytes": printed})
     server("broadcast", "go")
     job.wait(0)
+    server.restart()
+    ended = dashboard.wait_job(lambda view: view["row"]["ended"], "j")
+    assert ended["usage"]["start_at"] == before["start_at"]
 
 
 def test_counters_start_with_the_dashboard_and_never_fall(muster):
