@@ -84,9 +84,10 @@ TASK = """
 JOB = ("-n", 2, "--per-host", 2, "--max-restarts", 1, "--init", "true", "--finalizer", "true")
 
 
-def test_in_a_run(traced, muster, sandbox):
+@pytest.mark.parametrize("option", ["--warm", "--sync"])
+def test_in_a_run(traced, muster, sandbox, option):
     sandbox.write("task.sh", TASK)
-    extras = ("--health-check", "true", "--on-end", "true", "--warm", "--cwd", sandbox.cwd)
+    extras = ("--health-check", "true", "--on-end", "true", option)
     run = traced("run", *JOB, *extras, "sh", "task.sh")
     run.wait_for(r"\] up", 2)
     muster("stacks")
