@@ -65,7 +65,7 @@ class RerunCommand : public Command {
         .options = {{"JOB", "", "A job's name or id (the latest that was started here)",
                      Store(job_, ParseJob)}},
         .examples = {{"Repeat the latest job", "muster rerun"},
-                     {"The same on other hosts", "muster rerun resnet -H 'gpu[17-32]'"}}};
+                     {"The same with two tasks", "muster rerun resnet -n 2"}}};
     for (Option& option : checker_->Describe().options) {
       // A path is meant from here, and the job starts elsewhere.
       const bool is_path = option.value_name == "FILE" || option.value_name == "DIR";
