@@ -23,11 +23,12 @@ constexpr int kCutAnythingAbove = 15;
 constexpr int64_t kMostReserved = 512 * kMiB;
 // A client's window seldom grows beyond this, and TLS copies no more than a window.
 constexpr int64_t kMostReservedForWrite = 32 * kMiB;
-// By then a transfer has taken what it will take, or is slow. A write fills its window at once.
-constexpr std::array<absl::Duration, 2> kReservationTime = {absl::Seconds(3),
-                                                            absl::Milliseconds(250)};
+// By then a transfer has taken most of what it will take, or is slow. It keeps a quarter of its
+// reservation, since its window may still grow.
+constexpr std::array<absl::Duration, 2> kReservationTime = {absl::Seconds(3), absl::Seconds(1)};
 // A transfer has stalled if its connection moves less than kLargeMessageBytes in this time.
 constexpr absl::Duration kStallTime = absl::Seconds(3);
+constexpr absl::Duration kLastingTime = absl::Milliseconds(500);
 constexpr absl::Duration kPollWhileBlocked = absl::Milliseconds(50);
 constexpr absl::Duration kTrimInterval = absl::Milliseconds(100);
 // Requests are taken to arrive no faster than this, in bytes a second.
@@ -60,7 +61,9 @@ void Pacer::SetWeight(const GrpcCall& call, int64_t bytes) {
 
 absl::Status Pacer::CheckQuota(const GrpcCall& call) const {
   if (used_ <= Mark(budget_, kBeginTransfersBelow)) return absl::OkStatus();
-  const int64_t quota = budget_.total / (used_ > Mark(budget_, kCutAnythingAbove) ? 64 : 8);
+  int64_t quota = budget_.total / 4;
+  if (lasting_use_ > Mark(budget_, kBeginTransfersBelow)) quota = budget_.total / 8;
+  if (lasting_use_ > Mark(budget_, kCutAnythingAbove)) quota = budget_.total / 64;
   if (owner_weights_.at(call.owner()) <= quota) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
       "the server is short of memory, and this caller's open calls take more than their limit of ",
@@ -87,7 +90,7 @@ absl::Status Pacer::CheckRequest(const GrpcCall& call, int64_t bytes, int64_t en
 }
 
 absl::Status Pacer::CheckRoomForJob() const {
-  if (used_ <= Mark(budget_, kRefuseJobsAbove)) return absl::OkStatus();
+  if (lasting_use_ <= Mark(budget_, kRefuseJobsAbove)) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
       "the server uses ", HumanBytes(used_), " and has no room for more jobs or agents; ",
       "remove ended ones with 'muster rm', or try later; ", budget_.Advice()));
@@ -144,6 +147,17 @@ void Pacer::Measure(int64_t mark, absl::Time now) {
   next_trim_ = MonotonicNow() + kTrimInterval;
 }
 
+void Pacer::NoteLastingUse(absl::Time now) {
+  int64_t at_rest = used_;
+  for (const auto& [key, transfer] : transfers_) at_rest -= transfer.reserved;
+  lasting_use_ = std::min(lasting_use_, at_rest);
+  least_use_in_period_ = std::min(least_use_in_period_, at_rest);
+  if (now < period_ends_at_) return;
+  lasting_use_ = least_use_in_period_;
+  least_use_in_period_ = at_rest;
+  period_ends_at_ = now + kLastingTime;
+}
+
 bool Pacer::BeginTransfers(absl::Time now) {
   const int64_t mark = Mark(budget_, kBeginTransfersBelow);
   const bool reads_wait = pressure_.disk_is_behind || pressure_.cache_is_full;
@@ -152,7 +166,8 @@ bool Pacer::BeginTransfers(absl::Time now) {
   };
   int64_t reserved = 0;
   for (const auto& [key, transfer] : transfers_) {
-    if (now < transfer.began_at + kReservationTime[key.second]) reserved += transfer.reserved;
+    const bool lapsed = now >= transfer.began_at + kReservationTime[key.second];
+    reserved += lapsed ? transfer.reserved / 4 : transfer.reserved;
   }
   while (may_go(kRead) || may_go(kWrite)) {
     const Direction other = next_direction_ == kRead ? kWrite : kRead;
@@ -224,7 +239,7 @@ void Pacer::CutStalledTransfers(absl::Time now) {
 // Each step cuts the first of these that there are: first requests, uploads, and replies.
 void Pacer::StopGrowth(absl::Time now) {
   const int64_t mark = Mark(budget_, kCutReadsAbove);
-  Measure(mark, now);
+  Measure(Mark(budget_, kBeginTransfersBelow), now);
   if (used_ <= mark) used_after_cut_ = 0;
   if (used_ <= std::max(mark, used_after_cut_ + budget_.total / 64)) return;
   used_after_cut_ = used_;
@@ -260,6 +275,7 @@ absl::Duration Pacer::Step(MemoryPressure pressure) {
   const absl::Time now = MonotonicNow();
   if (now >= next_measurement_) {
     StopGrowth(now);
+    NoteLastingUse(now);
     const auto room = static_cast<double>(Mark(budget_, kCutReadsAbove) - used_);
     next_measurement_ = now + std::max(absl::Seconds(room / kFastestGrowth), kShortestPoll);
   }

@@ -24,7 +24,7 @@ class GrpcCall;
 // peer's window takes. Neither can be counted from outside, so the pacer measures the process:
 //
 // - A large message waits until there is room for it. Owners take turns, as do the two directions.
-//   The room is reserved only for a while, so a peer that is slow holds no more than it really
+//   The room is reserved in full only for a while, so a peer that is slow holds little more than it
 //   uses.
 // - While others wait, a transfer that does not move is cut.
 // - If memory grows all the same, as by requests that were not announced, transfers are cut.
@@ -74,6 +74,7 @@ class Pacer {
   absl::Status CheckQuota(const GrpcCall& call) const;
   // Renews used_. If that is above `mark`, it first gives the heap's free pages back.
   void Measure(int64_t mark, absl::Time now);
+  void NoteLastingUse(absl::Time now);
   // Begins the transfers for which there is room. Returns false if one is left that has none.
   bool BeginTransfers(absl::Time now);
   void CutStalledTransfers(absl::Time now);
@@ -88,6 +89,11 @@ class Pacer {
 
   // The process's anonymous memory, in bytes.
   int64_t used_ = 0;
+  // The least that has lately been in use apart from transfers. Refusals go by this, so that a
+  // burst of large messages fails no call.
+  int64_t lasting_use_ = 0;
+  int64_t least_use_in_period_ = 0;
+  absl::Time period_ends_at_ = absl::InfinitePast();
   // What was in use after the last cut. Only growth beyond it leads to another.
   int64_t used_after_cut_ = 0;
   absl::Time next_measurement_ = absl::InfinitePast();
