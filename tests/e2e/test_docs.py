@@ -133,6 +133,8 @@ def test_a_command_for_tasks(server, call):
 def test_a_command_for_operators(server, sandbox, call):
     for name in ("t", "watch.ticket"):
         shutil.copy(server.ticket, sandbox.cwd / name)
+    if "--revoke" in call:
+        server("ticket", "-o", call[-1])
     live = call[0] in ("stacks", "stop", "signal")
     script = "trap '' USR1 USR2; echo up" + ("; exec sleep 600" if live else "")
     job = start_job(server, call, "-n", 4, "sh", "-c", script)
