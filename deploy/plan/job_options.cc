@@ -28,7 +28,8 @@ std::vector<Option> JobOptions::WithSharedOptions(std::vector<Option> own) {
   return own;
 }
 
-absl::StatusOr<JobSettings> JobOptions::MergeFileAndFlags() const {
+absl::StatusOr<JobSettings> JobOptions::MergeFileAndFlags(
+    const std::vector<std::string>& words) const {
   JobSettings job;
   if (file_text_) {
     RETURN_IF_ERROR(ParseJobFile(*file_text_, Printable(file_), job));
@@ -45,10 +46,10 @@ absl::StatusOr<JobSettings> JobOptions::MergeFileAndFlags() const {
     RETURN_IF_ERROR(std::ranges::find(table, key, &Option::Key)->set(value));
   }
   job.flags = flags_.task;
-  if (!file_.empty() && AreOnlyArguments(command_)) {
-    RETURN_IF_ERROR(AppendArguments(command_, job));
-  } else if (!command_.empty()) {
-    job.task.command = job.flags.command = TaskCommand{.argv = command_};
+  if (!file_.empty() && AreOnlyArguments(words)) {
+    RETURN_IF_ERROR(AppendArguments(words, job));
+  } else if (!words.empty()) {
+    job.task.command = job.flags.command = TaskCommand{.argv = words};
   }
   RETURN_IF_ERROR(DropEmptyRoles(job));
   return job;
@@ -70,7 +71,7 @@ std::vector<Option> JobOptions::HostOptions(const std::vector<std::string>& othe
 
 absl::StatusOr<Plan> JobOptions::MakePlan(const LauncherEnv& environment,
                                           bool needs_command) const {
-  ASSIGN_OR_RETURN(JobSettings job, MergeFileAndFlags());
+  ASSIGN_OR_RETURN(JobSettings job, MergeFileAndFlags(command_));
   if (job.name.empty()) job.name = DefaultJobName(file_, command_);
   ASSIGN_OR_RETURN(Plan plan, PlanRun(std::move(job), environment, needs_command));
   RETURN_IF_ERROR(CheckNestedLaunchers(plan, environment));
@@ -78,7 +79,7 @@ absl::StatusOr<Plan> JobOptions::MakePlan(const LauncherEnv& environment,
 }
 
 absl::StatusOr<HostsPlan> JobOptions::MakeHostsPlan(const LauncherEnv& environment) const {
-  ASSIGN_OR_RETURN(const JobSettings whole, MergeFileAndFlags());
+  ASSIGN_OR_RETURN(const JobSettings whole, MergeFileAndFlags(/*words=*/{}));
   JobSettings job = {
       .task = {.init = whole.task.init, .env = whole.task.env, .cwd = whole.task.cwd},
       .per_host = 1,
@@ -94,7 +95,7 @@ absl::StatusOr<HostsPlan> JobOptions::MakeHostsPlan(const LauncherEnv& environme
 }
 
 absl::StatusOr<AgentPlan> JobOptions::MakeJoinPlan(const LauncherEnv& environment) const {
-  ASSIGN_OR_RETURN(const JobSettings job, MergeFileAndFlags());
+  ASSIGN_OR_RETURN(const JobSettings job, MergeFileAndFlags(command_));
   ASSIGN_OR_RETURN(AgentPlan plan, PlanJoin(job, environment));
   RETURN_IF_ERROR(CheckNestedLaunchers(plan, environment));
   return plan;

@@ -55,7 +55,8 @@ class JobOptions {
 
  private:
   std::vector<Option> WithSharedOptions(std::vector<Option> own);
-  absl::StatusOr<JobSettings> MergeFileAndFlags() const;
+  // `words` are a command, arguments for the file's command, or empty.
+  absl::StatusOr<JobSettings> MergeFileAndFlags(const std::vector<std::string>& words) const;
 
   std::string file_;
   std::optional<std::string> file_text_;

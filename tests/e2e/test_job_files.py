@@ -106,6 +106,10 @@ def test_a_role_with_a_count_of_0_has_no_task_and_no_addresses(muster):
         "printf '%s\\n' first",
         "|\n  printf '%s\\n' \\\n    first\n",
         "true && printf '%s\\n' first \"$@\" | cat",
+        "[env, bash, -ec, 'printf \"%s\\n\" first']",
+        '[sh, -c, \'true; printf "%s\\n" first "$@"\']',
+        '[sh, -c, \'printf "%s\\n" $0 "$@"\', first]',
+        'sh -c \'printf "%s\\n" $0 "$@"\' first "$@"',
     ],
 )
 @pytest.mark.parametrize("words", [["--lr", "$(echo no) 'x'"], ["data=/mnt/a b", "+model/size=7b"]])
@@ -116,7 +120,7 @@ def test_arguments_after_the_options_go_to_the_file_s_command(muster, sandbox, c
 
 def test_arguments_go_only_where_they_surely_belong(muster, sandbox):
     roles = (
-        "roles:\n  worker: {command: [sh, -c, 'echo $(muster wait k) $0']}\n"
+        "roles:\n  worker: {command: [sh, -c, 'echo $(muster wait k)']}\n"
         "  ps: {command: [sh, -c, 'muster broadcast k $0; exec sleep 600']}"
     )
     job = sandbox.write("job.yaml", roles)
@@ -124,5 +128,9 @@ def test_arguments_go_only_where_they_surely_belong(muster, sandbox):
     sandbox.write("job.yaml", "command: echo train | tee log")
     assert 'write "$@"' in muster("run", "-f", job, "--", "--x", code=2).err
     assert muster("run", "-f", job, "echo", "a=1").tasks == {"worker:0": ["a=1"]}
+    assert "cannot run" in muster("run", "-f", job, "echo --lr=1", code=127).err
+    for command in ("sh -c 'echo a'", "sh -c 'echo \"$@\"' sh", "[sh, -c, 'echo $0', a]"):
+        sandbox.write("job.yaml", f"command: {command}")
+        assert "would not reach" in muster("run", "-f", job, "--", "--x", code=2).err
     sandbox.write("job.yaml", "n: 1")
     assert "no command" in muster("run", "-f", job, "--", "--x", code=2).err
