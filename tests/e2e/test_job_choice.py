@@ -67,6 +67,16 @@ def test_the_start_of_an_id_means_its_job_unless_a_job_has_that_name(jobs):
     jobs("status", job[:7], code=125)
 
 
+def test_a_short_name_that_no_job_has_does_not_harm_the_job_whose_id_starts_so(jobs):
+    job = jobs.launch("train", "sleep", 999)
+    assert jobs.status(job[:2])["id"] == job
+    assert f"if you mean {job} (train)" in jobs("stop", job[:2], code=2).err
+    assert live(jobs) == {job}
+    jobs("stop", job[:3])
+    assert f"if you mean {job} (train)" in jobs("rm", job[:2], code=125).err
+    assert jobs.status(job)["id"] == job
+
+
 def test_an_ambiguous_start_of_an_id_is_refused_with_a_list(muster):
     by_digit = {}
     while all(len(ids) < 2 for ids in by_digit.values()):

@@ -32,13 +32,19 @@ bool MayBeIdPrefix(const std::string& word) {
 }
 
 absl::StatusOr<std::string> CompleteJobId(const std::vector<v1::JobStatus>& jobs,
-                                          const std::string& prefix) {
+                                          const std::string& prefix, JobUse use) {
   std::string id;
   std::vector<std::string> titles;
   for (auto job = jobs.rbegin(); job != jobs.rend(); ++job) {
     if (!job->id().starts_with(prefix)) continue;
     id = job->id();
     titles.push_back(absl::StrCat(id, " (", job->name(), ")"));
+  }
+  // A sweep's jobs may be named 1, 2 and 3. One that is gone must not cost another job its life.
+  constexpr size_t kShortestSafePrefix = 3;
+  if (titles.size() == 1 && use != JobUse::kView && prefix.size() < kShortestSafePrefix) {
+    return InvalidArgument("no job is named ", prefix, "; if you mean ", titles[0],
+                           ", give at least ", kShortestSafePrefix, " characters of its id");
   }
   if (titles.size() <= 1) return id;
   return InvalidArgument("the ids of ", titles.size(), " jobs start with ", prefix, ": ",

@@ -33,8 +33,8 @@ absl::StatusOr<std::string> ChooseLiveJob(const std::vector<v1::JobStatus>& live
 // Whether a word that is no job's name or id could be the start of an id.
 bool MayBeIdPrefix(const std::string& word);
 // Returns the one id among `jobs` that starts with `prefix`, or nothing if none does. It fails,
-// listing them, if several do.
+// listing them, if several do, and also if the prefix is too short for that `use`.
 absl::StatusOr<std::string> CompleteJobId(const std::vector<v1::JobStatus>& jobs,
-                                          const std::string& prefix);
+                                          const std::string& prefix, JobUse use);
 
 }  // namespace muster

@@ -91,7 +91,7 @@ std::string Locator::ShellWords() const {
 }
 
 template <typename Act>
-auto Locator::WithWholeId(const std::string& job, Act act) const -> decltype(act(job)) {
+auto Locator::WithWholeId(const std::string& job, JobUse use, Act act) const -> decltype(act(job)) {
   auto answer = act(job);
   // To a ticket for one job, any other word is forbidden.
   const bool unknown =
@@ -100,7 +100,7 @@ auto Locator::WithWholeId(const std::string& job, Act act) const -> decltype(act
   ASSIGN_OR_RETURN(const std::vector<v1::JobStatus> jobs, List());
   // The word may have named a job, and been refused for another reason.
   if (std::ranges::count(jobs, job, &v1::JobStatus::name) > 0) return answer;
-  ASSIGN_OR_RETURN(const std::string id, CompleteJobId(jobs, job));
+  ASSIGN_OR_RETURN(const std::string id, CompleteJobId(jobs, job, use));
   if (id.empty()) return answer;
   return act(id);
 }
@@ -114,7 +114,7 @@ absl::StatusOr<LocatedJob> Locator::Find(const std::string& job, JobUse use) con
   const auto find = [&](const std::string& word) {
     return path.empty() ? FindLocally(state_dir_, word, use) : FindByTicket(path, word, use);
   };
-  ASSIGN_OR_RETURN(LocatedJob found, WithWholeId(wanted, find));
+  ASSIGN_OR_RETURN(LocatedJob found, WithWholeId(wanted, use, find));
   Caller caller = found.client.caller();
   VLOG(1) << "found job " << caller.job << (found.file_server ? " in its files" : " on a server");
   if (int attempt = 0; caller.job == own && absl::SimpleAtoi(GetEnv("MUSTER_ATTEMPT"), &attempt)) {
@@ -163,7 +163,7 @@ absl::StatusOr<std::string> Locator::Remove(const std::string& job) const {
     RETURN_IF_ERROR(found.client.Remove());
     return found.client.caller().job;
   };
-  ASSIGN_OR_RETURN(std::string id, WithWholeId(job, remove));
+  ASSIGN_OR_RETURN(std::string id, WithWholeId(job, JobUse::kRemove, remove));
   const std::string output = OnEndOutput(id);
   PLOG_IF(WARNING, !output.empty() && unlink(output.c_str()) != 0) << "cannot remove " << output;
   return id;

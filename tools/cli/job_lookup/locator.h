@@ -74,7 +74,7 @@ class Locator {
  private:
   // Returns act(job). If there is no such job, it tries again with the id that starts so.
   template <typename Act>
-  auto WithWholeId(const std::string& job, Act act) const -> decltype(act(job));
+  auto WithWholeId(const std::string& job, JobUse use, Act act) const -> decltype(act(job));
 
   std::string ticket_;
   std::string state_dir_;
