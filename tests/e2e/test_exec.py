@@ -1,5 +1,6 @@
 """`muster exec`, on hosts that are only names: the remote shell is a local one."""
 
+import contextlib
 import json
 import os
 import signal
@@ -81,6 +82,8 @@ def test_a_job_file_gives_all_its_hosts_and_its_surroundings(muster, sandbox, ho
     job = "{hosts: [a, b, c], n: 1, gpus: 1, cwd: sub, env: {A: 1}, init: export B=2, command: no}"
     run = muster(*hosts("")[:-2], "-f", sandbox.write("job.yaml", job), "echo $A $B *")
     assert run.lines == [f"[{host}] 1 2 file" for host in "abc"]
+    sandbox.write("job.yaml", "hosts: [a]")
+    assert muster(*hosts("")[:-2], "-f", "job.yaml", "A=1 printenv A").lines == ["[a] 1"]
 
 
 def test_a_paused_reader_holds_the_command_back_and_loses_nothing(muster, sandbox, hosts):
@@ -97,6 +100,18 @@ def test_a_paused_reader_holds_the_command_back_and_loses_nothing(muster, sandbo
 def test_a_time_out_stops_only_the_slow_hosts(muster, hosts):
     run = muster(*hosts("a,b"), "--timeout", 2, "[ $MUSTER_HOST = a ] || sleep 600", code=124)
     assert "  exit 0: a\n  timed out: b\n" in run.err
+
+
+def test_a_time_out_also_ends_the_wait_for_a_frozen_host(muster, sandbox, hosts):
+    run = muster.start(*hosts("a"), "--timeout", 3, "echo up; sleep 600")
+    run.wait_for("up")
+    (agent,) = (proc for proc in sandbox.processes() if proc.name == "muster-agent")
+    os.kill(agent.pid, signal.SIGSTOP)
+    run.wait_for("timed out: a: the host does not answer")
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(agent.pid, signal.SIGCONT)
+    run.wait(124)
+    wait_until(lambda: not sandbox.processes())
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])

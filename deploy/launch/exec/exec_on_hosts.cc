@@ -43,7 +43,8 @@ class HostsCommand {
       : settings_(std::move(settings)),
         signals_(loop_, policy_.HeededSignals(IsIgnored), [this](int signal) { OnSignal(signal); }),
         renderer_(settings_.render),
-        unreported_bytes_(settings_.plan.hosts.size()) {
+        unreported_bytes_(settings_.plan.hosts.size()),
+        overdue_timers_(settings_.plan.hosts.size()) {
     outcomes_.reserve(settings_.plan.hosts.size());
     for (const PlannedHost& host : settings_.plan.hosts) outcomes_.push_back({.host = host.name});
   }
@@ -57,6 +58,11 @@ class HostsCommand {
                             .on_end = std::bind_front(&HostsCommand::OnEnd, this),
                             .on_notice = std::bind_front(&HostsCommand::ShowNotice, this)}));
     sessions_->AwaitLogins(settings_.login_timeout);
+    // A host may also hang between its login and its agent's start.
+    if (CommandTimeout() != absl::InfiniteDuration()) {
+      sessions_->AwaitAll([this](int host) { return outcomes_[host].asked; },
+                          settings_.login_timeout + CommandTimeout());
+    }
     loop_.RunUntil([this] { return finished_hosts_ == std::ssize(outcomes_); });
     writer_.Post([this, outcomes = outcomes_] {
       loop_.Post([this, status = ShowSummary(outcomes)] { output_status_ = status; });
@@ -72,10 +78,27 @@ class HostsCommand {
   }
 
  private:
+  absl::Duration CommandTimeout() const {
+    const double timeout_s = settings_.request.timeout_s();
+    return timeout_s > 0 ? absl::Seconds(timeout_s) : absl::InfiniteDuration();
+  }
+
   void OnHello(int host, LaunchRequest& request) {
     outcomes_[host].asked = true;
     *request.mutable_exec() = settings_.request;
     request.mutable_plan()->mutable_policy()->set_grace_s(absl::ToDoubleSeconds(kExecGrace));
+    overdue_timers_[host] =
+        loop_.After(CommandTimeout() + 2 * kExecGrace, [this, host] { OnOverdue(host); });
+  }
+
+  // The host keeps to the time-out by itself, unless it is frozen, cut off or stuck on a mount.
+  void OnOverdue(int host) {
+    if (sessions_->session(host).stage() == Session::Stage::kOver) return;
+    ExecReport::End& end = outcomes_[host].end.emplace();
+    end.set_timed_out(true);
+    end.mutable_exit()->set_detail("the host does not answer, so the command may still run");
+    sessions_->session(host).Cancel();
+    FinishHost(host);
   }
 
   void OnMessage(int host, AgentMessage message) {
@@ -203,9 +226,10 @@ class HostsCommand {
   SignalWatch signals_;
   Renderer renderer_;
   std::unique_ptr<HostSessions> sessions_;
-  // These two have an entry for each host. The second counts bytes that were shown.
+  // These three have an entry for each host. The second counts bytes that were shown.
   std::vector<ExecOutcome> outcomes_;
   std::vector<int64_t> unreported_bytes_;
+  std::vector<EventLoop::Subscription> overdue_timers_;
   int finished_hosts_ = 0;
   // The signal for which the commands were stopped, or 0.
   int stop_signal_ = 0;
