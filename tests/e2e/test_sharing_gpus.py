@@ -97,6 +97,20 @@ def test_it_waits_for_another_program_past_the_time_for_registering(server, sand
     assert len(job.wait().tasks) == 1
 
 
+@pytest.mark.parametrize("wants", ["--gpus 1", "--per-host gpu"])
+def test_the_wait_outlasts_a_failure_of_nvidia_smi(muster, sandbox, wants):
+    fake_gpus(sandbox, 1, busy={0: 4711})
+    job = muster.start("run", *wants.split(), *WAIT, *MASK)
+    muster.wait_status(lambda status: status["waits_for_resources"])
+    program = sandbox.cwd / "nvidia/bin/nvidia-smi"
+    working = program.read_text()
+    sandbox.write("next", "#!/bin/sh\necho Unknown Error; exit 255").replace(program)
+    muster.wait_status(lambda status: "unknown state" in status["waiting_for"])
+    change_gpu(sandbox, 0, pid=None)
+    sandbox.write("next", working).replace(program)
+    assert len(job.wait().tasks) == 1
+
+
 def test_the_wait_ends_at_its_limit_or_at_ctrl_c(muster, sandbox):
     fake_gpus(sandbox, 1, busy={0: 4711})
     assert "--wait-free 1h" in muster("run", "--gpus", 1, "true", code=125).err

@@ -67,7 +67,8 @@ std::vector<std::string> Devices::UuidsOf(const v1::Assignment& task) const {
   for (const Gpu& gpu : gpus_) {
     if (std::ranges::count(task.devices(), gpu.device.id()) > 0) uuids.push_back(gpu.uuid);
   }
-  if (uuids.empty() && holds_all_gpus_ && task.has_rank() && task.local_rank() < count()) {
+  const bool has_all = holds_all_gpus_ || all_gpus_or_none;
+  if (uuids.empty() && has_all && task.has_rank() && task.local_rank() < count()) {
     uuids.push_back(gpus_[task.local_rank()].uuid);
   }
   return uuids;

@@ -211,7 +211,11 @@ Gatherer::Outcome Gatherer::TryToPlace(absl::Time last_arrival) {
   }
   const std::string partly_busy = DescribePartlyBusyHosts(roster_);
   misfit_ = partly_busy.empty() ? placement.status() : absl::ResourceExhaustedError(partly_busy);
-  if (WaitsForFree(job.policy()) && FitsOnceFree(job, roster_)) return WaitForResources();
+  // Over hours of waiting, nvidia-smi may well fail once, and all GPUs are then unusable.
+  if (WaitsForFree(job.policy()) &&
+      FitsOnceFree(job, roster_, /*faults_may_pass=*/resource_wait_.begun())) {
+    return WaitForResources();
+  }
   const bool all_here = shape.max_nodes() > 0 && roster_.available() >= shape.max_nodes() &&
                         roster_.pending() == 0 && previous_.empty();
   if (MoreMayCome() && !all_here) return {};

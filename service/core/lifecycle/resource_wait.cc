@@ -44,7 +44,7 @@ bool ResourceWait::MayTry() {
   return !back_off_.pending();
 }
 
-bool FitsOnceFree(const record::Job& job, const Roster& roster) {
+bool FitsOnceFree(const record::Job& job, const Roster& roster, bool faults_may_pass) {
   std::vector<v1::Offer> offers;
   bool any_busy = false;
   for (const Member* member : AvailableInOrder(roster, {})) {
@@ -52,7 +52,7 @@ bool FitsOnceFree(const record::Job& job, const Roster& roster) {
     any_busy |= !inventory.busy_cpus().empty();
     inventory.mutable_cpus()->MergeFrom(inventory.busy_cpus());
     for (v1::Device& device : *inventory.mutable_devices()) {
-      if (device.unusable() || device.busy().empty()) continue;
+      if (device.busy().empty() || (device.unusable() && !faults_may_pass)) continue;
       any_busy = true;
       device.clear_busy();
     }

@@ -40,8 +40,9 @@ class ResourceWait {
   Timer back_off_{context_.timers};
 };
 
-// Whether others use some of the available members, and the job would fit if they did not.
-bool FitsOnceFree(const record::Job& job, const Roster& roster);
+// Whether others use some of the available members, and the job would fit if they did not. With
+// `faults_may_pass`, a device that is unusable counts as one that others use.
+bool FitsOnceFree(const record::Job& job, const Roster& roster, bool faults_may_pass = false);
 
 // Says which devices keep out the members that take all or none, or nothing if there is none such.
 std::string DescribePartlyBusyHosts(const Roster& roster);
