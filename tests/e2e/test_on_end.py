@@ -92,6 +92,59 @@ def test_it_runs_after_a_launch_that_made_no_job_but_not_after_a_dry_run(muster,
     assert ends(sandbox) == ["j failed 2"]
 
 
+def test_it_runs_after_a_snapshot_has_failed_or_was_interrupted(muster, sandbox):
+    sandbox.write("large", "x" * 4096)
+    command = ("run", "--name", "j", "--on-end", NOTE, "--sync")
+    code = muster(*command, "--sync-limit", "1KiB", "true", code=None).code
+    assert code != 0 and ends(sandbox) == [f"j failed {code}"]
+    (sandbox.cwd / "ends").unlink()
+    sandbox.write("slow/bin/git", f"#!/bin/sh\ntouch {sandbox.cwd}/asked; exec sleep 600")
+    sandbox.activate(sandbox.cwd / "slow")
+    run = muster.start(*command, "true")
+    wait_until((sandbox.cwd / "asked").exists)
+    os.killpg(run.pid, signal.SIGINT)
+    assert ends(sandbox) == ["j failed 125"]
+
+
+def test_it_gets_the_verdict_of_a_job_that_is_removed_at_once(jobs, sandbox):
+    script = "until [ -e go ]; do sleep 0.05; done"
+    job = jobs(*jobs.run, "--detach", "--on-end", NOTE, "sh", "-c", script).out.strip()
+    (waiter,) = (proc for proc in sandbox.processes() if proc.name == "muster-on-end")
+    os.kill(waiter.pid, signal.SIGSTOP)
+    sandbox.write("go", "")
+    wait_until(lambda: all(proc.name != "muster-run" for proc in sandbox.processes()))
+    jobs("rm", job)
+    os.kill(waiter.pid, signal.SIGCONT)
+    assert ends(sandbox) == ["j succeeded 0"]
+
+
+def test_a_muster_command_in_it_finds_the_job_from_another_directory(muster):
+    hook = "cd / && muster logs"
+    assert "] hi" in muster("run", "--state-dir", "state", "--on-end", hook, "echo", "hi").err
+
+
+@pytest.mark.parametrize("command", ["status --wait", "stop"])
+def test_a_snapshot_s_outputs_are_in_place_when_the_wait_is_over(jobs, sandbox, command):
+    # So many files take a while to move.
+    script = "seq 3000 | sed s/^/out./ | xargs touch; echo up; exec sleep 600"
+    job = jobs(*jobs.run, "--sync", "--detach", "sh", "-c", script).out.strip()
+    wait_until(lambda: jobs("logs", job).out)
+    waiter = jobs.start(*command.split(), job)
+    if command != "stop":
+        jobs("stop", "--no-wait", job)
+    waiter.wait(0 if command == "stop" else 143)
+    assert len(list(sandbox.cwd.glob("out.*"))) == 3000
+
+
+def test_stop_does_not_wait_for_a_launcher_that_is_suspended(muster):
+    run = muster.start("run", "--sync", *LONG)
+    run.wait_for("up")
+    run.signal(signal.SIGSTOP)
+    assert "outputs" not in muster("stop").err
+    run.signal(signal.SIGCONT)
+    run.wait(143)
+
+
 def test_the_verdict_stays_text_and_the_command_s_failure_is_only_told(muster, sandbox):
     error = "ValueError: $(touch hacked) `touch hacked` \"; touch hacked; ' {rank} %s"
     script = ("sh", "-c", 'echo "$0" >&2; exit 7', error)

@@ -8,6 +8,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -60,9 +61,14 @@ void SetOnEndJobVariables(const RunRequest& request, const std::string& job_id) 
        {"MUSTER_RESULT", "MUSTER_EXIT_CODE", "MUSTER_VERDICT", "MUSTER_ATTEMPT", "MUSTER_TICKET"}) {
     unsetenv(stale);
   }
-  // With these, a `muster` command in it finds the job.
-  if (!request.ticket_path.empty()) setenv("MUSTER_TICKET", request.ticket_path.c_str(), 1);
-  if (!request.state_dir.empty()) setenv("MUSTER_STATE_DIR", request.state_dir.c_str(), 1);
+  // With these, a `muster` command in it finds the job, also after a `cd`.
+  const auto set_path = [](const char* name, const std::string& path) {
+    std::error_code error;
+    const std::filesystem::path whole = std::filesystem::absolute(path, error);
+    if (!path.empty()) setenv(name, error ? path.c_str() : whole.c_str(), 1);
+  };
+  set_path("MUSTER_TICKET", request.ticket_path);
+  set_path("MUSTER_STATE_DIR", request.state_dir);
 }
 
 std::vector<std::string> OnEndEnvironment(const v1::Verdict& verdict,
@@ -107,8 +113,10 @@ absl::Status RunOnEndCommand(const std::string& command,
   const std::string sent = ReadAll(STDIN_FILENO, 64 * kMiB).value_or("");
   if (sent.empty() || !verdict.ParseFromString(sent)) {
     const absl::StatusOr<v1::Verdict> found = LookUpVerdict(request, state, job_id);
-    verdict =
-        found.value_or(OwnVerdict(v1::Verdict::SERVER_LOST, kExitGaveUp, found.status().message()));
+    const absl::string_view why = absl::IsNotFound(found.status())
+                                      ? "'muster run' was ended before it had made the job"
+                                      : found.status().message();
+    verdict = found.value_or(OwnVerdict(v1::Verdict::SERVER_LOST, kExitGaveUp, why));
   }
   const absl::Status status = RunOnEndCommand(
       request.plan.launch.on_end, OnEndEnvironment(verdict, {job_id, request.LocatorWords()}));
@@ -154,9 +162,13 @@ absl::StatusOr<OnEnd> OnEnd::Start(const RunRequest& request, const std::string&
   return on_end;
 }
 
-void OnEnd::RunAndShow(const v1::Verdict& verdict) {
+void OnEnd::SendVerdict(const v1::Verdict& verdict) const {
   LOG_IF_ERROR(Annotate(WriteAll(verdict_pipe_.get(), verdict.SerializeAsString()),
                         "cannot pass the verdict to --on-end"));
+}
+
+void OnEnd::RunAndShow(const v1::Verdict& verdict) {
+  SendVerdict(verdict);
   verdict_pipe_.Reset();
   UnblockSignals(HeededStopSignals(IsIgnored));
   const absl::StatusOr<Fd> log =

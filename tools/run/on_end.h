@@ -16,15 +16,19 @@ namespace muster {
 //
 // That process has a session of its own, and reads a pipe whose writing end belongs to the
 // foreground process and to the supervisor. It runs the command when both have let go of the pipe.
-// So the command runs exactly once, whichever of them detaches or is killed. If the foreground
-// process has not sent the verdict, the process looks it up.
+// So the command runs exactly once, whichever of them detaches or is killed. The one that sees
+// the job end sends the verdict. Only if neither has is it looked up, since by then the job may
+// have been removed.
 class OnEnd {
  public:
   // Call it before the supervisor is forked, with one thread and the stop signals blocked.
   static absl::StatusOr<OnEnd> Start(const RunRequest& request, const std::string& job_id);
 
-  // The foreground process calls this if it has seen the job end. It copies the command's output to
-  // stderr, and returns when the command has ended. A stop signal now kills the caller alone.
+  // It may be called from any thread, but only once.
+  void SendVerdict(const v1::Verdict& verdict) const;
+  // The foreground process calls this instead, if it has seen the job end. It copies the command's
+  // output to stderr, and returns when the command has ended. A stop signal now kills the caller
+  // alone.
   void RunAndShow(const v1::Verdict& verdict);
 
  private:

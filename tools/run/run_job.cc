@@ -63,7 +63,12 @@ absl::StatusOr<int> FailBeforeLaunch(const absl::Status& error) {
 
 // Sets `seen_end` as Foreground::seen_end() does.
 absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy,
-                                  const std::string& job_id, std::optional<v1::Verdict>& seen_end) {
+                                  const std::string& job_id, const OnEnd* on_end,
+                                  std::optional<v1::Verdict>& seen_end) {
+  // Any signal ends this step at once, even on a hung mount.
+  UnblockSignals(policy.HeededSignals(IsIgnored));
+  RETURN_IF_ERROR(TakeCode(request, job_id));
+  BlockSignals(policy.HeededSignals(IsIgnored));
   ASSIGN_OR_RETURN(Pipe foreground_ends, MakePipe());
   ASSIGN_OR_RETURN(Pipe supervisor_ends, MakePipe());
   std::swap(foreground_ends.write, supervisor_ends.write);
@@ -75,7 +80,7 @@ absl::StatusOr<int> LaunchAndShow(RunRequest request, const SignalPolicy& policy
   if (supervisor < 0) return ErrnoError("cannot start the job's supervisor");
   if (supervisor == 0) {
     foreground_ends = {};
-    Supervise(setup, std::move(supervisor_ends), std::move(diagnostics));
+    Supervise(setup, std::move(supervisor_ends), std::move(diagnostics), on_end);
   }
   VLOG(1) << "the supervisor of job " << job_id << " is pid " << supervisor;
   supervisor_ends = {};
@@ -95,8 +100,6 @@ absl::StatusOr<int> RunJob(RunRequest request) {
   SetDiagnosticsSource("run");
   signal(SIGCHLD, SIG_DFL);
   const std::string job_id = RandomId(/*bytes=*/6);
-  // No signal is blocked yet, so any ends this at once, even on a hung mount.
-  RETURN_IF_ERROR(TakeCode(request, job_id));
   const auto& mapping = request.plan.common.signal_map();
   const SignalPolicy policy({mapping.begin(), mapping.end()});
   BlockSignals(policy.HeededSignals(IsIgnored));
@@ -108,7 +111,8 @@ absl::StatusOr<int> RunJob(RunRequest request) {
     on_end = *std::move(started);
   }
   std::optional<v1::Verdict> seen_end;
-  absl::StatusOr<int> result = LaunchAndShow(std::move(request), policy, job_id, seen_end);
+  absl::StatusOr<int> result =
+      LaunchAndShow(std::move(request), policy, job_id, on_end ? &*on_end : nullptr, seen_end);
   if (!result.ok()) {
     seen_end = OwnVerdict(v1::Verdict::LAUNCH_FAILED, ExitCodeOfError(result.status()),
                           result.status().message());

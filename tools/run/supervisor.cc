@@ -20,6 +20,7 @@
 #include "base/signals.h"
 #include "base/status.h"
 #include "base/work_queue.h"
+#include "client/own_verdict.h"
 #include "deploy/launch/launcher.h"
 #include "proto/limits.h"
 #include "proto/shape.h"
@@ -27,6 +28,7 @@
 #include "tools/record/record_writer.h"
 #include "tools/run/job_stopper.h"
 #include "tools/run/message_pipe.h"
+#include "tools/run/outputs_lock.h"
 #include "tools/run/supervisor.pb.h"
 
 namespace muster {
@@ -77,8 +79,9 @@ void CloseCallersDescriptors() {
 // Its queues may be blocked on a lost server, so the process exits without destroying it.
 class RunSupervisor {
  public:
-  RunSupervisor(RunSetup& setup, Pipe pipe)
+  RunSupervisor(RunSetup& setup, Pipe pipe, const OnEnd* on_end)
       : setup_(setup),
+        on_end_(on_end),
         pipe_(loop_, std::move(pipe), std::bind_front(&RunSupervisor::OnMessage, this)),
         launcher_(loop_, setup.request.plan, setup.job.id(), setup.access,
                   {.on_failure = std::bind_front(&RunSupervisor::ReportHost, this),
@@ -93,6 +96,7 @@ class RunSupervisor {
       loop_.RunUntil([this] { return job_created_ || pipe_.peer_gone(); });
       if (!job_created_) return 0;
     }
+    if (setup_.request.plan.launch.sync) outputs_lock_ = TakeOutputsLock(setup_.job.id());
     launcher_.Start();
     CloseCallersDescriptors();
     if (!setup_.job.policy().dry_run()) record_.Start(setup_.request.record);
@@ -115,12 +119,15 @@ class RunSupervisor {
     ReserveThreads(kLateSupervisorThreads);
     loop_.RunUntil([this] {
       ReportIfAgentsStopped();
+      // A foreground process that is suspended does not tell of the job's end.
+      if (outputs_lock_.valid() && launcher_.AllGone()) outputs_lock_.Reset();
       return cause_ || pipe_.peer_gone();
     });
     if (!cause_) AwaitEndAlone();
     VLOG(1) << "the job has ended; waiting for the agents to exit";
     AwaitAgents();
     record_.Finish();
+    outputs_lock_.Reset();
     // The foreground process may still be reading output from the server.
     loop_.RunUntil([this] { return pipe_.peer_gone(); });
     if (state_watch_ && !state_watch_->ShutDownServer(kLongestStateHang)) {
@@ -203,8 +210,11 @@ class RunSupervisor {
     job_watcher_.Post([this, client = client()] {
       const absl::StatusOr<v1::JobStatus> job = client.AwaitEnd();
       LOG_IF_ERROR(Annotate(job.status(), "cannot watch the job"));
-      const auto cause = job.ok() ? job->verdict().cause() : v1::Verdict::SERVER_LOST;
-      loop_.Post([this, cause] { cause_ = cause; });
+      const v1::Verdict verdict =
+          job.ok() ? job->verdict()
+                   : OwnVerdict(v1::Verdict::SERVER_LOST, kExitGaveUp, job.status().message());
+      if (on_end_ != nullptr) on_end_->SendVerdict(verdict);
+      loop_.Post([this, cause = verdict.cause()] { cause_ = cause; });
     });
     loop_.RunUntil([this] { return cause_ || (agents_told_ && launcher_.AllGone()); });
   }
@@ -271,6 +281,8 @@ class RunSupervisor {
   }
 
   RunSetup& setup_;
+  const OnEnd* const on_end_;
+  Fd outputs_lock_;
   EventLoop loop_;
   MessagePipe<ForegroundMessage, SupervisorMessage> pipe_;
   std::optional<SignalWatch> signals_;
@@ -296,9 +308,9 @@ class RunSupervisor {
 
 }  // namespace
 
-void Supervise(RunSetup& setup, Pipe pipe, Fd diagnostics) {
+void Supervise(RunSetup& setup, Pipe pipe, Fd diagnostics, const OnEnd* on_end) {
   LeaveCallersSession(std::move(diagnostics));
-  RunSupervisor supervisor(setup, std::move(pipe));
+  RunSupervisor supervisor(setup, std::move(pipe), on_end);
   _exit(supervisor.Run());
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/time/time.h"
 #include "base/file.h"
+#include "tools/run/on_end.h"
 #include "tools/run/run_setup.h"
 
 namespace muster {
@@ -14,6 +15,7 @@ inline constexpr absl::Duration kLongestStateHang = absl::Minutes(1);
 
 // Call it in a fresh fork, with the signals that SignalPolicy heeds blocked. `pipe` leads to the
 // foreground process. `diagnostics` becomes the stderr of the supervisor and of the local agents.
-[[noreturn]] void Supervise(RunSetup& setup, Pipe pipe, Fd diagnostics);
+// `on_end` may be null. It is told the verdict if the foreground process has gone before the end.
+[[noreturn]] void Supervise(RunSetup& setup, Pipe pipe, Fd diagnostics, const OnEnd* on_end);
 
 }  // namespace muster

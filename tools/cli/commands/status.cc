@@ -18,6 +18,7 @@
 #include "proto/json.h"
 #include "tools/cli/commands/job_command.h"
 #include "tools/record/run_records.h"
+#include "tools/run/outputs_lock.h"
 
 namespace muster {
 namespace {
@@ -113,6 +114,7 @@ class StatusCommand : public JobCommand {
       if (watch_ && last && (!on_screen || json_ || timeline_ || devices_)) {
         PrintVerdict(status.verdict(), locator_.Reference(job.client));
       }
+      if (last && wait_) AwaitOutputs(status.id());
       if (last) return wait_ ? status.verdict().exit_code() : 0;
       absl::SleepFor(interval_);
     }

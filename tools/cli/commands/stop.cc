@@ -9,6 +9,7 @@
 #include "client/own_verdict.h"
 #include "client/report/status.h"
 #include "tools/cli/commands/job_command.h"
+#include "tools/run/outputs_lock.h"
 
 namespace muster {
 namespace {
@@ -76,6 +77,7 @@ class StopCommand : public JobCommand {
     ASSIGN_OR_RETURN(
         const v1::JobStatus after,
         locator_.CallOrReadEnded(job, [](const Client& client) { return client.AwaitEnd(); }));
+    AwaitOutputs(after.id());
     if (jobs_.size() > 1) Say(JobTitle(after) + " has ended");
     PrintVerdict(after.verdict(), locator_.Reference(job.client));
     return absl::OkStatus();
