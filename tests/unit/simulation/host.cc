@@ -31,10 +31,11 @@ Host::Host(World& world, int number, int slots) : world_(world), number_(number)
   agent_.emplace(world.plan, std::move(request), "server:1", now());
 }
 
-// The host has one GPU more than it has slots.
+// The host has one GPU more than it has slots, unless the job can wait for the rival's.
 v1::Inventory Host::Inventory(bool with_rival) const {
   v1::Inventory inventory;
-  for (size_t i = 0; i < ports_.size(); ++i) {
+  const size_t count = ports_.size() - (world_.job.policy().wait_free_s() > 0 ? 1 : 0);
+  for (size_t i = 0; i < count; ++i) {
     v1::Device& device = *inventory.add_devices();
     device.set_type("gpu");
     device.set_id(absl::StrCat(i));

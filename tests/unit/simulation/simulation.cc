@@ -91,8 +91,11 @@ class Simulation {
     } else {
       workers.set_count(nodes * slots_);
     }
-    if (world_.Chance(0.3))
+    if (world_.Chance(0.3)) {
       job.mutable_shape()->mutable_roles(0)->mutable_resources()->set_devices(1);
+      // A takeover has a deadline, which a wait for a GPU would miss.
+      if (!moves && world_.Chance(0.5)) policy.set_wait_free_s(600);
+    }
 
     AgentPlan& plan = world_.plan;
     *plan.mutable_shape() = job.shape();
