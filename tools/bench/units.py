@@ -8,6 +8,8 @@ _COUNTS = ("broken lines", "false alarms", "processes", "reconnects", "tasks")
 def show(figure: str, value: float) -> str:
     if figure in _COUNTS:
         return f"{value:,.0f}"
+    if figure.startswith("percent"):
+        return f"{value:.0f}%"
     units = _BYTES if "memory" in figure else _SECONDS
     unit, size = next((pair for pair in units if value >= pair[1]), units[-1])
     scaled = value / size

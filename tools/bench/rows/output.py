@@ -11,6 +11,7 @@ from contest import Contest, Sample, WrongResultError, at_most, expect, faster, 
 from harness import wait_until
 from lab import TIMEOUT, Lab, Row
 from launchers import LAUNCHERS, Job, where
+from training_log import training_log
 
 # 83 bytes with its newline.
 LINE = "x" * 82
@@ -133,6 +134,34 @@ def _loud(lab: Lab) -> Contest:
     return Contest(title, {**contestants}, [within(most, 1.3, fewest)], runs=3)
 
 
+def _thin_link(lab: Lab) -> Contest:
+    logs = [training_log(rank, lab.size(1 << 20, 1 << 14)) for rank in range(8)]
+    for rank, log in enumerate(logs):
+        (lab.sandbox.cwd / f"log-{rank}").write_bytes(log)
+    printed = sum(map(len, logs))
+    # grep writes each line by itself, as a logger does.
+    command = f"exec grep --line-buffered '' {lab.sandbox.cwd}/log-${{PMI_RANK:-$RANK}}"
+    job = Job([lab.sandbox.write("replay", f"#!/bin/sh\n{command}\n")], len(logs), prefixed=True)
+    lab.cluster[lab.hosts[0]].limit_rate("20mbit")
+
+    def measure(launcher: str) -> Sample:
+        sample = {"time": lab.time(LAUNCHERS[launcher](lab, job)).seconds}
+        shown = re.sub(PREFIXES[launcher], b"", lab.output.read_bytes())
+        expect("bytes", len(shown), printed)
+        if launcher == "Muster":
+            stored = sum(file.stat().st_size for file in lab.muster.state_dir.glob("jobs/*/log*"))
+            sample["percent of the bytes on disk"] = 100 * stored / printed
+            lab.forget_jobs()
+        return sample
+
+    return Contest(
+        f"8 tasks print {printed / 2**20:.1f} MiB of training logs over a 20 Mbit/s link",
+        {name: partial(measure, name) for name in ("Muster", "Hydra")},
+        [faster("Muster", 3, "Hydra"), at_most("Muster", "percent of the bytes on disk", 25)],
+        budget=9,
+    )
+
+
 ROWS = {
     "flood": Row(
         "8 local tasks print 500,000 lines each",
@@ -141,6 +170,7 @@ ROWS = {
     "flood-ssh": Row(
         "the same on 8 ssh hosts", partial(_flood, ["Hydra", "pdsh", "clush"]), hosts=8
     ),
+    "thin-link": Row("training logs over a 20 Mbit/s link, and on disk", _thin_link, hosts=1),
     "line-lengths": Row("very short and very long lines", _line_lengths),
     "loud": Row("one loud task among thousands of quiet ones", _loud),
 }
