@@ -127,6 +127,13 @@ def make_cluster(request, muster, sandbox):
         yield make
 
 
+@pytest.fixture(autouse=True)
+def _cluster_for_named_hosts(request):
+    """A test marked `names_hosts` runs on a cluster's head, which has no route out."""
+    if request.node.get_closest_marker("names_hosts"):
+        request.getfixturevalue("make_cluster")(0)
+
+
 @pytest.fixture
 def cluster(make_cluster):
     return make_cluster(3)

@@ -36,9 +36,10 @@ suite() {
 # Debian's own Python has Debian's packages. Most tests wait more than they compute.
 pytest=(/usr/bin/python3 -B -m pytest -q --durations=5)
 suite unit ctest --test-dir "$MUSTER_BUILD" --output-on-failure --no-tests=error -j "$(nproc)"
-suite e2e "${pytest[@]}" -n 4 tests/e2e
+suite e2e "${pytest[@]}" -n 4 tests/e2e -m 'not names_hosts'
 if $all; then
   ((EUID == 0)) || pytest=(sudo --preserve-env "HOME=$HOME" "${pytest[@]}")
+  suite named-hosts "${pytest[@]}" -n 4 tests/e2e -m names_hosts
   suite cluster "${pytest[@]}" -n 4 tests/cluster
   suite interop "${pytest[@]}" -n 4 tests/interop
   suite verdict "${pytest[@]}" -n 4 tests/verdicts

@@ -90,8 +90,9 @@ HUGE_FILES = {
 
 
 @pytest.mark.parametrize("kind", HUGE_FILES)
-def test_a_file_that_expands_hugely_is_refused_with_the_limit(sandbox, kind):
+@pytest.mark.names_hosts
+def test_a_file_that_expands_hugely_is_refused_with_the_limit(muster, sandbox, kind):
     # No list has enough hosts for so many spares, so none is contacted even if a limit fails.
     sandbox.write("job.yaml", HUGE_FILES[kind] + "spares: 1048576\ncommand: 'true'\n")
-    done = sandbox.run("sh", "-c", "ulimit -v 1000000; exec muster run -f job.yaml", code=2)
+    done = muster.shell.run("sh", "-c", "ulimit -v 1000000; exec muster run -f job.yaml", code=2)
     assert "the limit is" in done.err

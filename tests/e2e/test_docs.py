@@ -12,6 +12,7 @@ import pytest
 from harness import REPOSITORY
 from harness.dashboard import Dashboard
 from harness.gpus import fake_gpus
+from harness.muster import names_hosts
 
 FILES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
 PAGES = {str(path.relative_to(REPOSITORY)): path.read_text() for path in sorted(FILES)}
@@ -51,7 +52,11 @@ def documented_calls(*commands):
 
 def each_call(*commands):
     COVERED.update(commands)
-    return pytest.mark.parametrize("call", documented_calls(*commands), ids=" ".join)
+    calls = [
+        pytest.param(call, marks=[pytest.mark.names_hosts] if names_hosts(call) else [])
+        for call in documented_calls(*commands)
+    ]
+    return pytest.mark.parametrize("call", calls, ids=" ".join)
 
 
 @pytest.fixture
@@ -81,7 +86,7 @@ def test_a_launch(muster, project, call):
     call = [word.replace("$lr", "1e-3") for word in call]
     if {"gpu", "--gpus"} & set(call):
         muster(*on_this_host(call))
-    elif {"-H", "--hostfile", "--detach"} & set(call):
+    elif names_hosts(call) or "--detach" in call:
         assert "worker:0" in muster("run", "--dry-run", *call[1:]).out
     else:
         muster(*call)
@@ -90,7 +95,7 @@ def test_a_launch(muster, project, call):
 @each_call("rerun")
 def test_a_rerun(muster, project, call):
     muster("run", "--name", "resnet", "echo", "again")
-    assert "again" in muster(*call).out
+    assert "again" in muster(*on_this_host(call)).out
 
 
 @each_call("join")

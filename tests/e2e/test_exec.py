@@ -10,6 +10,8 @@ import pytest
 
 from harness import wait_until
 
+pytestmark = pytest.mark.names_hosts
+
 # The host named "down" refuses, and the one named "mute" never answers.
 REMOTE_SHELL = """\
 #!/bin/sh

@@ -1,6 +1,5 @@
 """Which job a name, or no name, means when there are several."""
 
-import socket
 import time
 
 import pytest
@@ -116,6 +115,7 @@ def test_a_name_may_hold_settings(server, sandbox):
         assert "cannot name a job" in server("run", f"--name={wrong}", "true", code=2).err
 
 
+@pytest.mark.names_hosts
 def test_jobs_shows_who_started_each_job_where_and_when(server):
     shell = "sh -c 'exec /bin/sh'"
     hosts = ("--ssh-command", shell, "-H", "n[1-3]")
@@ -126,4 +126,4 @@ def test_jobs_shows_who_started_each_job_where_and_when(server):
     _, first, second = server("jobs", env={"TZ": "Asia/Tokyo"}).out.splitlines()
     assert first.split()[3:5] == ["ann", "n[1-3]"] and began in first
     assert first.endswith("  true")
-    assert second.split()[3:5] == ["bob", socket.gethostname()]
+    assert second.split()[3:5] == ["bob", "head"]

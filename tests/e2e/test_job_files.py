@@ -63,10 +63,16 @@ def test_a_mistake_is_one_line_and_nothing_runs(muster, sandbox, tmp_path):
     refused = muster("run", "-f", "job.yaml", code=2)
     assert refused.err.strip() in MANUAL.replace("job.yaml:5", "job.yaml:2")
     assert "absent.yaml" in muster("run", "-f", "absent.yaml", code=2).err
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.names_hosts
+def test_a_missing_host_file_is_named_and_nothing_runs(muster, tmp_path):
     assert "absent" in muster("run", "--hostfile", "absent", "touch", "ran", code=2).err
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.names_hosts
 def test_a_host_file_saved_on_windows_gives_the_users_order(muster, tmp_path):
     text = "\ufeff# mine\r\nann@n9 port=2201\tslots=2\r\n\r\nn10:1\r\nn[02-03] slots=1 # old"
     (tmp_path / "hosts").write_bytes(text.encode())
@@ -80,6 +86,7 @@ def test_a_host_file_saved_on_windows_gives_the_users_order(muster, tmp_path):
 
 
 @pytest.mark.parametrize("example", re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL))
+@pytest.mark.names_hosts
 def test_the_manuals_examples_fit_the_schema_and_can_be_planned(muster, sandbox, example):
     jsonschema.validate(yaml.safe_load(example), SCHEMA)
     fake_gpus(sandbox, 8)

@@ -33,7 +33,9 @@ def ends(sandbox):
         ("-n 3 true", "succeeded", 0),
         ("-n 3 --max-restarts 2 false", "failed", 1),
         ("--detach pyton", "failed", 127),
-        ("--ssh-command false -H elsewhere true", "failed", 125),
+        pytest.param(
+            "--ssh-command false -H elsewhere true", "failed", 125, marks=pytest.mark.names_hosts
+        ),
     ],
 )
 def test_it_has_run_once_when_run_returns(jobs, sandbox, options, result, code):

@@ -115,6 +115,7 @@ def test_floods_among_many_quiet_tasks_arrive_whole(muster):
     assert all(lines == numbers for lines in printed.values())
 
 
+@pytest.mark.names_hosts
 def test_the_prefix_may_name_the_host(muster):
     hosts = ("--ssh-command", "sh -c 'exec /bin/sh'", "-H", "n1:2,n2")
     run = muster("run", *hosts, "--prefix", "host", "echo", "hi")

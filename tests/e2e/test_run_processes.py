@@ -56,6 +56,7 @@ def test_a_detached_job_outlives_its_terminal_and_can_be_stopped(muster, sandbox
     assert "SIGHUP" not in muster.status()["verdict"]["summary"]
 
 
+@pytest.mark.names_hosts
 def test_detach_reports_a_job_that_could_not_start(muster):
     job = muster("run", "--detach", "-H", "far", "--ssh-command", "false", "true", code=125)
     assert job.out == ""
@@ -130,6 +131,7 @@ def test_a_one_host_job_listens_only_on_a_private_socket(muster, sandbox):
     assert stat.S_IMODE(muster.state_dir.stat().st_mode) == 0o700
 
 
+@pytest.mark.names_hosts
 def test_a_dry_run_shows_the_allocation_without_ssh_and_leaves_no_job(muster):
     plan = muster("run", "--dry-run", "-H", "a:2,b:1", "--ssh-command", "false", "touch", "ran")
     rows = [row.split() for row in plan.out.splitlines()[1:]]

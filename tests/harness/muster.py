@@ -3,12 +3,17 @@
 import json
 import re
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from harness.process import ANY, TIMEOUT, Process, Terminal, wait_until
-from harness.sandbox import Changes, Shell
+from harness.sandbox import Changes, Sandbox, Shell
+
+
+def names_hosts(args: Sequence[object]) -> bool:
+    """Returns whether a `muster` command with these arguments may log in to hosts."""
+    return bool({"-H", "--hostfile"} & set(map(str, args))) and args[0] != "complete"
 
 
 class Muster:
@@ -31,13 +36,13 @@ class Muster:
         return Muster(self.binary, self.shell, self.env | changes)
 
     def __call__(self, *args: object, env: Changes | None = None, **options: Any) -> Process:
-        return self.shell.run(self.binary, *args, env={**self.env, **(env or {})}, **options)
+        return self.shell.run(*self._command(args), env={**self.env, **(env or {})}, **options)
 
     def start(self, *args: object, env: Changes | None = None, **options: Any) -> Process:
-        return self.shell.start(self.binary, *args, env={**self.env, **(env or {})}, **options)
+        return self.shell.start(*self._command(args), env={**self.env, **(env or {})}, **options)
 
     def terminal(self, *args: object, env: Changes | None = None, **options: Any) -> Terminal:
-        return self.shell.terminal(self.binary, *args, env={**self.env, **(env or {})}, **options)
+        return self.shell.terminal(*self._command(args), env={**self.env, **(env or {})}, **options)
 
     def join(self, job: str, *args: object, **options: Any) -> Process:
         return self.start("join", "--job", job, *args, **options)
@@ -69,6 +74,11 @@ class Muster:
         if up:
             server.up()
         return server
+
+    def _command(self, args: Sequence[object]) -> list[object]:
+        in_cluster = not isinstance(self.shell, Sandbox)
+        assert in_cluster or not names_hosts(args), "name hosts only inside a test cluster"
+        return [self.binary, *args]
 
 
 class Server(Muster):
