@@ -177,8 +177,12 @@ class TaskLife {
       announce(spec_.error_file());
       return ReadFile(spec_.error_file(), kMiB).value_or("");
     };
-    const absl::Time deadline = MonotonicNow() + kHungAfter;
-    return RunInChild(read, [&] { return deadline; }).value_or("");
+    // The time counts from the first call, so that AwaitChild() names a hang before it gives up.
+    absl::Time deadline = absl::InfiniteFuture();
+    const auto give_up_at = [&] {
+      return deadline = std::min(deadline, MonotonicNow() + kHungAfter);
+    };
+    return RunInChild(read, give_up_at).value_or("");
   }
 
   // Returns the result of work on files, once its process has been reaped. See AwaitChild().

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/clock.h"
 #include "base/diagnostics.h"
+#include "base/file_wait.h"
 #include "base/status.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -16,6 +18,7 @@ namespace {
 
 // After this the agent goes on, and it is the task's start that reports a hung directory.
 constexpr absl::Duration kReadScriptsTimeout = absl::Seconds(3);
+constexpr absl::Duration kDirectoryProbeInterval = absl::Milliseconds(100);
 constexpr absl::Duration kLastReportTimeout = absl::Milliseconds(500);
 // Outputs that take longer to move are left to the next job in the directory.
 constexpr absl::Duration kMoveOutputsTimeout = absl::Minutes(1);
@@ -39,7 +42,7 @@ absl::Status AgentCode::Prepare(const std::string& own_host) {
   if (plan_.policy().dry_run()) return absl::OkStatus();
   if (code_.has_snapshot()) {
     thread_.Post([this, own_host] { launcher_.FinishWork(EnterTree(own_host)); });
-    const absl::Status entered = launcher_.AwaitWork(absl::InfiniteDuration());
+    const absl::Status entered = AwaitFiles(code_.directory(), absl::InfiniteDuration());
     if (absl::IsCancelled(entered)) return entered;
     RETURN_IF_ERROR(
         Annotate(entered, "cannot put the snapshot into " + Printable(code_.directory())));
@@ -52,6 +55,21 @@ absl::Status AgentCode::Prepare(const std::string& own_host) {
   return must_wait ? launcher_.Await(CodeMessage::kScriptsAccepted).status() : absl::OkStatus();
 }
 
+absl::Status AgentCode::AwaitFiles(const std::string& directory, absl::Duration timeout) {
+  const absl::Time deadline = MonotonicNow() + timeout;
+  FileSystemProbe probe(directory);
+  for (bool told = false;;) {
+    absl::Status status = launcher_.AwaitWork(kDirectoryProbeInterval);
+    // A timeout that the work itself has met comes with a message.
+    const bool under_way = absl::IsDeadlineExceeded(status) && status.message().empty();
+    if (!under_way || MonotonicNow() >= deadline) return status;
+    const absl::Duration silence = probe.Poll();
+    if (told || silence < kHungAfter) continue;
+    told = true;
+    Note(DescribeHang(directory, silence));
+  }
+}
+
 absl::StatusOr<Scripts> AgentCode::ReadScripts() {
   thread_.Post([this] {
     // A job without --sync must find the checkpoint of a killed job that had it.
@@ -61,7 +79,8 @@ absl::StatusOr<Scripts> AgentCode::ReadScripts() {
     scripts_ = FindScripts(plan_);
     launcher_.FinishWork(absl::OkStatus());
   });
-  const absl::Status read = launcher_.AwaitWork(kReadScriptsTimeout);
+  const std::string cwd = plan_.programs().empty() ? "" : plan_.programs(0).cwd();
+  const absl::Status read = AwaitFiles(cwd.empty() ? "." : cwd, kReadScriptsTimeout);
   if (read.ok()) return scripts_;
   if (!absl::IsDeadlineExceeded(read)) return read;
   if (code_.compare_scripts()) {

@@ -42,6 +42,8 @@ class AgentCode {
   void ReportChangedScripts(int attempt) const;
   void Note(const std::string& text) const;
 
+  // Waits for the work on the thread, and names the directory if that hangs.
+  absl::Status AwaitFiles(const std::string& directory, absl::Duration timeout);
   // Returns the scripts, or none if the working directory does not answer.
   absl::StatusOr<Scripts> ReadScripts();
 

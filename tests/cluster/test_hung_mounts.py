@@ -38,9 +38,12 @@ def test_a_task_that_hangs_as_it_starts_obeys_a_signal(mount, muster, place):
         "init": ("--cwd", mount.path, "--init", "true", "true"),
     }
     run = muster.start("run", "--grace", "10m", *words[place])
-    run.wait_for(mount.named)
+    run.wait_for(rf"\] muster: on head, {mount.named}")
     run.signal(signal.SIGTERM)
     run.wait(143)
+    # The agent came upon the directory first, as it looked for the job's scripts.
+    if place != "program":
+        run.wait_for(rf"^muster: .*{mount.named}")
 
 
 def test_a_finalizer_whose_directory_hangs_times_out(mount, muster):
@@ -59,6 +62,7 @@ def test_a_temporary_directory_that_hangs_leaves_the_tasks_own_status(mount, mus
     run.wait_for(r"\] up", 2)
     mount.hang()
     mount.finish_tasks()
+    run.wait_for(rf"\] muster: on head, {mount.named}")
     run.wait(3).wait_for(f"a scratch directory is left on head: {mount.named}")
 
 
