@@ -28,9 +28,10 @@ TEST(ParseProcess, IsNotMisledByTheName) {
 TEST(Descendants, FindsAGrandchildEitherWay) {
   Pipe ready = MakePipe().value();
   // The pipe passes as stdin, and its end says that the grandchild is there.
-  const pid_t shell = Spawn({"sh", "-c", "setsid sleep 60 & exec sleep 60 0>&-"},
-                            {.env = "PATH=/usr/bin:/bin"}, ready.write.get())
-                          .value();
+  const FileChild child = Spawn({"sh", "-c", "setsid sleep 60 & exec sleep 60 0>&-"},
+                                {.env = "PATH=/usr/bin:/bin"}, ready.write.get())
+                              .value();
+  const pid_t shell = child.pid();
   ready.write.Reset();
   ASSERT_TRUE(ReadAll(ready.read.get(), 1).ok());
   const std::vector<Process> tree = Descendants(getpid());
