@@ -19,8 +19,9 @@ constexpr int kCutReadsAbove = 13;
 constexpr int kRefuseJobsAbove = 14;
 constexpr int kCutAnythingAbove = 15;
 
-// More than this in transit would gain no speed, and would only delay small calls.
-constexpr int64_t kMostReserved = 512 * kMiB;
+// The loop's thread does the encryption. To begin more than this at once would gain no speed, and
+// would delay heartbeats.
+constexpr int64_t kMostBegunAtOnce = 96 * kMiB;
 // A client's window seldom grows beyond this, and TLS copies no more than a window.
 constexpr int64_t kMostReservedForWrite = 32 * kMiB;
 // By then a transfer has taken most of what it will take, or is slow. It keeps a quarter of its
@@ -165,9 +166,11 @@ bool Pacer::BeginTransfers(absl::Time now) {
     return !waiting_[direction].empty() && (direction == kWrite || !reads_wait);
   };
   int64_t reserved = 0;
+  int64_t begun = 0;
   for (const auto& [key, transfer] : transfers_) {
     const bool lapsed = now >= transfer.began_at + kReservationTime[key.second];
     reserved += lapsed ? transfer.reserved / 4 : transfer.reserved;
+    if (!lapsed) begun += transfer.reserved;
   }
   while (may_go(kRead) || may_go(kWrite)) {
     const Direction other = next_direction_ == kRead ? kWrite : kRead;
@@ -180,8 +183,9 @@ bool Pacer::BeginTransfers(absl::Time now) {
     const int64_t bytes = waiting_bytes_.at(key);
     if (transfers_.empty()) next_trim_ = absl::InfinitePast();
     Measure(mark - reserved - bytes, now);
-    const bool fits = used_ + reserved + bytes <= mark && reserved + bytes <= kMostReserved;
+    const bool fits = used_ + reserved + bytes <= mark;
     if (!fits && !transfers_.empty()) return false;
+    if (begun > 0 && begun + bytes > kMostBegunAtOnce) break;
     next_direction_ = other;
     // Nothing is in transit, so waiting would free nothing. A request is in memory twice at first.
     const bool too_large = !fits && key.second == kRead && used_ + 2 * bytes > budget_.total;
@@ -198,6 +202,7 @@ bool Pacer::BeginTransfers(absl::Time now) {
     }
     transfers_[key] = {.reserved = bytes, .began_at = now};
     reserved += bytes;
+    begun += bytes;
     if (key.second == kRead) {
       call.BeginRead();
     } else {
@@ -282,9 +287,9 @@ absl::Duration Pacer::Step(MemoryPressure pressure) {
   const bool blocked = !waiting_bytes_.empty() && !BeginTransfers(now);
   // Bytes that arrive inside gRPC are no event, and neither is a transfer that stands still.
   const absl::Duration wait = calls_.empty() ? absl::InfiniteDuration() : next_measurement_ - now;
-  if (!blocked && !pressure.answers_wait) return wait;
-  CutStalledTransfers(now);
-  return std::min(wait, kPollWhileBlocked);
+  const bool starved = blocked || pressure.answers_wait;
+  if (starved) CutStalledTransfers(now);
+  return starved || !waiting_bytes_.empty() ? std::min(wait, kPollWhileBlocked) : wait;
 }
 
 }  // namespace muster
