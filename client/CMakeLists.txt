@@ -6,7 +6,7 @@ target_link_libraries(muster_agent_plan PUBLIC muster_messages)
 muster_messages(keeper_messages ${PROJECT_SOURCE_DIR} client/keeper/keeper.proto)
 target_link_libraries(muster_keeper_messages PUBLIC muster_messages)
 
-muster_library(keeper keeper muster_keeper_messages muster_proto)
+muster_library(keeper keeper muster_keeper_messages muster_proto muster_watch)
 include(keeper/warm/embed.cmake)
 muster_library(inspect inspect muster_messages muster_base deps::elfutils)
 muster_library(viewer logs muster_client muster_compression muster_report)

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -17,6 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/keeper/kernel_files.h"
+#include "client/watch/known_frames.h"
 
 namespace muster {
 namespace {
@@ -103,6 +105,11 @@ class SignalFacts {
   bool WasSpawnedByMultiprocessing() const {
     return absl::c_linear_search(PythonWords(), "--multiprocessing-fork");
   }
+  // Whether it is a Python that runs its parent's script, by a fork or through multiprocessing.
+  bool RunsScriptOf(const SignalFacts& parent) const {
+    const std::vector<std::string> words = PythonWords();
+    return WasSpawnedByMultiprocessing() || (!words.empty() && words == parent.PythonWords());
+  }
 
  private:
   bool InMask(absl::string_view name, int signal) const {
@@ -136,16 +143,34 @@ class RecipientSearch {
   SignalRecipients From(const Process& command) && {
     commands_input_ = ProcLink(command.pid, "fd/0");
     Visit(command, /*only_program=*/"");
-    // In `python train.py | python filter.py`, the second is a filter. In `cat data | python
-    // train.py` it is the only program that handles the signal.
-    const auto reads_pipe = [this](const SignalRecipients::Program& program) {
-      return absl::c_linear_search(found_.servants, program.pid);
-    };
-    if (!absl::c_all_of(found_.programs, reads_pipe)) std::erase_if(found_.programs, reads_pipe);
+    for (const SignalRecipients::Program& program : found_.programs) NoteOutputs(program.pid);
+    const std::set<pid_t> filters = FindFilters();
+    std::erase_if(found_.programs,
+                  [&](const auto& program) { return filters.contains(program.pid); });
     return std::move(found_);
   }
 
  private:
+  void NoteOutputs(pid_t pid) {
+    outputs_.insert(ProcLink(pid, "fd/1"));
+    outputs_.insert(ProcLink(pid, "fd/2"));
+  }
+
+  // Returns the processes through which a program's output flows. In `cat data | python train.py |
+  // python filter.py`, only the last is one.
+  std::set<pid_t> FindFilters() {
+    std::set<pid_t> filters;
+    for (bool grew = true; grew;) {
+      grew = false;
+      for (const auto& [pid, input] : piped_inputs_) {
+        if (!outputs_.contains(input) || !filters.insert(pid).second) continue;
+        NoteOutputs(pid);
+        grew = true;
+      }
+    }
+    return filters;
+  }
+
   // These return whether they have found a program. Unless `only_program` is empty, no other
   // executable counts as one.
   bool Visit(const Process& process, const std::string& only_program) {
@@ -153,13 +178,15 @@ class RecipientSearch {
     const std::string input = ProcLink(process.pid, "fd/0");
     if (absl::StartsWith(input, "pipe:") && input != commands_input_) {
       found_.servants.push_back(process.pid);
+      piped_inputs_[process.pid] = input;
     }
     const SignalFacts facts(process);
     if (facts.IsShell()) return VisitShell(process, facts, only_program);
     if (children_.contains(process.pid) && facts.IsForwardingWrapper()) {
-      const bool found = VisitEach(ChildrenOf(process), only_program);
-      if (found) found_.servants.push_back(process.pid);
-      return found;
+      if (!VisitEach(ChildrenOf(process), only_program)) return false;
+      found_.servants.push_back(process.pid);
+      NoteOutputs(process.pid);
+      return true;
     }
     return VisitProgram(process, facts, only_program);
   }
@@ -207,9 +234,15 @@ class RecipientSearch {
     found_.programs.push_back({process.pid, signal});
     // Every Python handles SIGINT. One that has called torch.multiprocessing.spawn() does so by
     // waiting for its children, as if a terminal had interrupted them too.
-    if (signal == SIGINT && !facts.Handles(SIGTERM)) {
-      for (const Process* child : ChildrenOf(process)) {
-        if (SignalFacts(*child).WasSpawnedByMultiprocessing()) Visit(*child, facts.program());
+    const bool expects_terminal = signal == SIGINT && !facts.Handles(SIGTERM);
+    for (const Process* child : ChildrenOf(process)) {
+      const SignalFacts child_facts(*child);
+      // A script that sets its handler and then starts its ranks has the same handler as they do,
+      // which forwards nothing.
+      const bool is_rank = child_facts.RunsScriptOf(facts) && HasJoinedPeers(child->pid) &&
+                           !HasJoinedPeers(process.pid);
+      if (is_rank || (expects_terminal && child_facts.WasSpawnedByMultiprocessing())) {
+        Visit(*child, facts.program());
       }
     }
     return true;
@@ -223,7 +256,11 @@ class RecipientSearch {
   const int signal_;
   const SignalPurpose purpose_;
   std::map<pid_t, std::vector<const Process*>> children_;
+  // These hold the targets of links in /proc/PID/fd. The outputs are those of the programs, and of
+  // the processes that pass them on.
   std::string commands_input_;
+  std::map<pid_t, std::string> piped_inputs_;
+  std::set<std::string> outputs_;
   SignalRecipients found_;
 };
 

@@ -73,8 +73,22 @@ def test_the_trainer_alone_gets_the_stop_and_no_next_command_runs(train, tmp_pat
     assert finish(train(script, shell=shell), tmp_path) == SAVED
 
 
-def test_ctrl_c_spares_a_filter_in_python(train, tmp_path):
-    job = train("python3 trainer.py | python3 -c 'import sys; sys.stdout.writelines(sys.stdin)'")
+@pytest.mark.parametrize("pipeline", ["python3 trainer.py", "yes | python3 trainer.py | cat"])
+def test_ctrl_c_spares_a_filter_in_python(train, tmp_path, pipeline):
+    job = train(pipeline + " | python3 -c 'import sys; sys.stdout.writelines(sys.stdin)'")
+    assert finish(job, tmp_path, signal.SIGINT) == ["ready", "got SIGINT", "saved"]
+
+
+def test_a_trainer_that_reads_a_pipe_is_not_taken_for_a_filter(train, sandbox, tmp_path):
+    monitor = "import signal; signal.signal(15, lambda *_: exit()); print('up'); signal.pause()"
+    sandbox.write("monitor.py", monitor)
+    job = train("python3 monitor.py & yes | python3 trainer.py")
+    job.wait_for(r"\] up")
+    assert [line for line in finish(job, tmp_path) if line != "up"] == SAVED
+
+
+def test_a_trap_keeps_bash_from_going_on_after_ctrl_c(train, tmp_path):
+    job = train("trap exit INT; python3 trainer.py; echo next")
     assert finish(job, tmp_path, signal.SIGINT) == ["ready", "got SIGINT", "saved"]
 
 

@@ -73,6 +73,31 @@ def test_where_slurm_signals_every_process_it_can_be_told_not_to(make_cluster, e
     assert_all_saved(tmp_path, slurm.output(job), ranks=1)
 
 
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_ranks_get_the_signal_though_the_script_that_spawned_them_handles_it(
+    muster, sandbox, torch_env, tmp_path, method
+):
+    copy_programs(sandbox)
+    spawner = f"""
+        import os, runpy, signal, torch.multiprocessing
+
+        signal.signal(signal.SIGTERM, lambda *_: None)
+
+        def train(rank):
+            os.environ.update(RANK=str(rank), WORLD_SIZE="2")
+            torch.multiprocessing.set_start_method("fork", force=True)
+            runpy.run_path("saves_on_sigterm.py")
+
+        if __name__ == "__main__":
+            torch.multiprocessing.start_processes(train, nprocs=2, start_method="{method}")
+        """
+    sandbox.write("spawner.py", spawner)
+    job = muster.start("run", "python", "spawner.py")
+    job.wait_for("training", 2)
+    job.signal(signal.SIGTERM)
+    assert_all_saved(tmp_path, job.wait(143).out, ranks=2)
+
+
 def test_a_nested_torchrun_is_passed_over(muster, sandbox, torch_env, tmp_path):
     copy_programs(sandbox)
     job = muster.start("run", "torchrun", "--standalone", "--nproc-per-node=2", TRAIN.split()[1])
