@@ -193,6 +193,22 @@ def test_a_script_that_sets_another_value_starts_again_cold(project, sandbox, re
     assert "cold start, because the script has changed SEED for reader" in job.err
 
 
+@pytest.mark.parametrize(
+    ("value", "printed"), [("os.environ['MUSTER_ATTEMPT']", "1 False"), ("'same'", "same True")]
+)
+def test_a_module_that_is_imported_from_its_package_is_checked_too(project, value, printed):
+    project.install("package/__init__")
+    project.install("package/reader", "SEEN = os.environ['SEED']")
+    project.script(f"""
+        import os, package
+        os.environ["SEED"] = {value}
+        from package import reader
+        os.environ["SEED"] = "later"
+        print(reader.SEEN, reader.AHEAD)
+        """)
+    assert project.restart(project.start_ready())[0] == [printed]
+
+
 def test_native_code_is_taken_to_read_the_variables_that_it_names(project):
     project.script("""
         import lib, os
@@ -217,6 +233,8 @@ def test_native_code_is_taken_to_read_the_variables_that_it_names(project):
         ("import random; random.seed(1)", "import random; random.random()", "state of random"),
         ("import logging; logging.basicConfig()", "import logging; logging.info(1)", "root logger"),
         ("import sys; sys.modules['csv'] = sys", "import csv", "csv, which the script has"),
+        ("lib.load = lambda: 1", "from lib import load", "had patched lib.load"),
+        ("lib.Model = type('Own', (), {})", "from lib import Model", "had patched lib.Model"),
         ("import os; os.chdir('venv')", "os.chdir('..')", "changed the working directory"),
     ],
 )
@@ -376,17 +394,62 @@ def test_no_standby_outlives_its_job(project, muster, sandbox, victim):
 
 
 @pytest.mark.parametrize(
-    ("member", "kept"),
+    "holder",
     [
-        ("log = open('kept', 'w'); log.write('x')", "x"),
-        ("def __del__(_, o=open): o('kept', 'w')", ""),
+        "log = open('kept', 'w'); log.write('x')",
+        "class Own:\n    def __del__(_, save=lib.save): save()\nown = Own()",
+        "writer = lib.Writer()",
+        "import io; text = io.TextIOWrapper(lib.Upload()); text.write('x')",
+        "def rows(save=lib.save):\n    try: yield\n    finally: save()\nr = rows(); next(r)",
     ],
 )
-def test_a_failed_script_still_finalizes_what_it_holds_in_a_cycle(muster, sandbox, member, kept):
-    script = f"class Trainer:\n    {member}\ntrainer = Trainer()\ntrainer.me = trainer\n1 / 0"
-    sandbox.write("train.py", "import os\nif os.getenv('MUSTER_ATTEMPT') == '1': exit()\n" + script)
-    muster("run", "--warm", "--max-restarts", 1, "python3", "train.py")
-    assert (sandbox.cwd / "kept").read_text() == kept
+def test_a_failed_script_still_finalizes_what_it_holds(project, muster, sandbox, holder):
+    library = """
+        import io
+
+        def save(open=open):
+            with open("kept", "wb") as file: file.write(b"x")
+
+        class Writer:
+            def __del__(_, save=save): save()
+
+        class Upload(io.RawIOBase):
+            def writable(_): return True
+            def close(_, save=save): save()
+        """
+    project.install("lib", library)
+    head = "import os, lib\nif os.getenv('MUSTER_ATTEMPT') == '1': exit()\n"
+    # The function and the script's variables form a cycle.
+    sandbox.write("train.py", f"{head}{holder}\ndef train(): 1 / 0\ntrain()")
+    muster("run", "--warm", "--max-restarts", 1, "python", "train.py")
+    assert (sandbox.cwd / "kept").read_text() == "x"
+
+
+def test_a_failed_script_skips_its_last_collections_if_nothing_needs_them(muster, sandbox):
+    script = """
+        import gc
+        gc.set_threshold(0)
+        type("Garbage", (), {})
+        gc.set_debug(gc.DEBUG_COLLECTABLE)
+        1 / 0
+        """
+    sandbox.write("train.py", script)
+    run = ("run", "--max-restarts", 1)
+    assert "collectable" in muster(*run, "python3", "train.py", code=1).err
+    assert "collectable" not in muster(*run, "--warm", "python3", "train.py", code=1).err
+
+
+def test_a_resize_means_a_cold_start(project, server, sandbox):
+    project.install("size", "WORLD = os.environ['WORLD_SIZE']")
+    script = "import signal, size; print('of', size.WORLD); size.WORLD == '1' and signal.pause()"
+    sandbox.write("train.py", script)
+    options = ("-n", "1-2", "--warm", "--max-restarts", 1, "python", "train.py")
+    first = server.join("j", *options)
+    first.wait_for("of 1")
+    await_standbys(sandbox.processes, 1)
+    server.join("j", *options).wait()
+    assert first.wait().tasks["worker:0"] == ["of 1", "of 2"]
+    assert re.search("cold start, because variables have changed: .*WORLD_SIZE", first.err)
 
 
 def test_warm_without_restarts_says_so(muster):

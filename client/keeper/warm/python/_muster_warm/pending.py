@@ -79,6 +79,7 @@ class PendingImports:
         self._first_variables = dict(os.environb)
         self._classes: dict[ImportedStep, tuple[object, type]] = {}
         for imported in steps:
+            recorder.awaited.update(imported.step.variables.items())
             self._watch(imported)
 
     def _watch(self, imported: ImportedStep) -> None:
@@ -91,7 +92,7 @@ class PendingImports:
             # `from package import module` reads nothing of the module, so its first use counts too.
             # Code that looks at every module reads only the likes of __file__.
             if name == "__spec__" or not name.startswith("__"):
-                self._reach(imported, check=name == "__spec__")
+                self._reach(imported, importing=name == "__spec__")
             return original.__getattribute__(module, name)
 
         members = {"__getattribute__": getattribute, "__slots__": ()}
@@ -101,7 +102,7 @@ class PendingImports:
             return  # An extension's own type of module cannot be replaced. A later step checks it.
         self._classes[imported] = (module, original)
 
-    def _reach(self, imported: ImportedStep, check: bool) -> None:
+    def _reach(self, imported: ImportedStep, importing: bool) -> None:
         if imported not in self._steps:
             return
         # The script has passed the earlier steps too: `import a.b` comes to a.b before a.
@@ -112,12 +113,12 @@ class PendingImports:
                 module, original = self._classes.pop(each)
                 object.__setattr__(module, "__class__", original)
         in_task = os.getpid() == self._pid
-        if check and in_task:
-            self._check(reached)
+        if in_task:
+            self._check(reached, importing)
         for each in reached:
             self._release(each, prints=in_task)
 
-    def _check(self, reached: list[ImportedStep]) -> None:
+    def _check(self, reached: list[ImportedStep], importing: bool) -> None:
         last = reached[-1].step
         expected, actual = last.variables, dict(self._recorder.variables)
         # The earlier steps have yet to set these over the script's values.
@@ -129,6 +130,12 @@ class PendingImports:
             != actual.get(name, self._first_variables.get(name))
         ]
         new_directories = [entry for entry in sys.path if entry not in last.path]
+        if not importing:
+            # The import is past, and the script may have made other changes since. But it must have
+            # made those that the module has met.
+            awaited = self._recorder.awaited
+            differing = [name for name in differing if (name, expected.get(name)) in awaited]
+            new_directories = []
         for each in reached:
             module = each.step.name
             for name in differing:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 _METADATA = (".dist-info", ".egg-info", ".pth")
 _SOCKET_WORDS = "opened a socket"
+_WRITING_WORDS = "for writing"
 _HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 
 # An import may depend on these parts of shared_state() without changing them.
@@ -139,12 +140,16 @@ def holdings() -> dict[object, str]:
             if target not in _HARMLESS_DEVICES:
                 held[fd, target] = f"opened the device {target}"
         elif target.startswith("/") and mode & stat.S_IWUSR and not target.endswith(" (deleted)"):
-            held[fd, target] = f"opened {target} for writing"
+            held[fd, target] = f"opened {target} {_WRITING_WORDS}"
     return held
 
 
 def has_socket() -> bool:
     return _SOCKET_WORDS in holdings().values()
+
+
+def has_file_for_writing() -> bool:
+    return any(words.endswith(_WRITING_WORDS) for words in holdings().values())
 
 
 def new_holding(before: dict[object, str]) -> str | None:
@@ -184,14 +189,16 @@ def changed_state(before: dict[str, object], after: dict[str, object]) -> set[st
     return {part for part, value in before.items() if after.get(part) != value}
 
 
+def namespace(module: object) -> dict[str, Any]:
+    """This goes round the module's own attribute lookup, which may import or be watched."""
+    is_module = issubclass(type(module), type(sys))
+    return object.__getattribute__(module, "__dict__") if is_module else {}
+
+
 def _installed_module(name: str, attribute: str) -> Any:
-    # This goes round the module's own attribute lookup, which may import or be watched.
-    module = sys.modules.get(name)
-    if not isinstance(module, type(sys)):
-        return None
-    namespace = object.__getattribute__(module, "__dict__")
-    usable = attribute in namespace and is_installed(namespace.get("__file__") or "")
-    return _Namespace(namespace) if usable else None
+    attributes = namespace(sys.modules.get(name))
+    usable = attribute in attributes and is_installed(attributes.get("__file__") or "")
+    return _Namespace(attributes) if usable else None
 
 
 class _Namespace:

@@ -1,7 +1,8 @@
 """Shortens the exit of a script that has failed, for which the restart waits.
 
 With PyTorch loaded, Python's last collections of garbage take longer than all the rest of a warm
-restart. They matter only for objects in reference cycles that have a finalizer.
+restart. They matter only for objects that have a finalizer and are held by a reference cycle, as
+a script's global variables are.
 """
 
 from __future__ import annotations
@@ -12,6 +13,18 @@ import gc
 import sys
 
 from . import process
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_GENERATOR = type(each for each in "")
+# The finalizers of these modules only give back what the end of the process gives back too.
+_HARMLESS_MODULES = (
+    "multiprocessing.connection",
+    "torch.multiprocessing.reductions",
+    "torch.utils.data.dataloader",
+)
 
 
 def prepare_quick_exit() -> None:
@@ -24,19 +37,35 @@ def _skip_last_collections() -> None:
     if not hasattr(sys, "last_value"):
         return
     objects = gc.get_objects()
-    classes = set(map(type, objects))
-    if any(map(_has_own_finalizer, classes)):
+    finalized = {each for each in set(map(type, objects)) if _has_finalizer(each)}
+    if process.has_file_for_writing():
         return
-    file_classes = {each for each in classes if issubclass(each, _io.FileIO)}
-    for file in [each for each in objects if type(each) in file_classes]:
-        if not file.closed and file.writable() and file.fileno() > 2:
-            return
-    gc.freeze()
+    if all(_may_stay(each) for each in objects if type(each) in finalized):
+        gc.freeze()
 
 
-def _has_own_finalizer(class_: type) -> bool:
-    for base in class_.__mro__:
-        if code := getattr(vars(base).get("__del__"), "__code__", None):
-            file = code.co_filename
-            return not (file.startswith("<frozen ") or process.is_installed(file))
-    return False
+def _has_finalizer(class_: type) -> bool:
+    return any("__del__" in vars(base) for base in class_.__mro__)
+
+
+def _may_stay(finalized: Any) -> bool:
+    """Whether it is known that nothing is lost if this object's finalizer does not run."""
+    class_ = type(finalized)
+    if class_ is _GENERATOR:
+        # Its finalizer would run the `finally` blocks that it is in.
+        return not finalized.gi_frame or process.is_installed(finalized.gi_code.co_filename)
+    if class_.__module__ == "_io":
+        return _holds_no_output(finalized)
+    return str(class_.__module__).startswith(_HARMLESS_MODULES)
+
+
+def _holds_no_output(stream: Any) -> bool:
+    """Python flushes sys.stdout and sys.stderr without a collection."""
+    if isinstance(stream, (_io.BytesIO, _io.StringIO, _io.FileIO)):
+        return True
+    if any(stream in (each, getattr(each, "buffer", None)) for each in (sys.stdout, sys.stderr)):
+        return True
+    try:
+        return bool(stream.closed or not stream.writable())
+    except Exception:
+        return False  # It is detached, or wraps an object of any kind.

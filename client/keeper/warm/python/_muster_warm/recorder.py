@@ -8,6 +8,7 @@ import sys
 
 from . import process
 from .journal import Journal, Step
+from .patches import find_patch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,12 +40,16 @@ class Recorder:
         self.journal = journal
         # What the script has set, and no import has set since.
         self.variables: Variables = {}
+        # The script has yet to make these assignments, which the imports made ahead have met.
+        self.awaited: set[tuple[bytes, bytes | None]] = set()
         self._owner = (os.getpid(), _thread.get_ident())
         # The main thread is searching for a module, or is inside an installed one.
         self._busy = False
         self._stopped = False
         self._touched: set[str] = set()
         self._own_modules: set[str] = set()
+        # The names of the user's modules.
+        self._users = {"__main__"}
         # These two are as the last step left them.
         self._state: dict[str, object] = {}
         self._modules: set[str] = set()
@@ -77,6 +82,7 @@ class Recorder:
             self.variables.pop(name, None)
         else:
             self.variables[name] = value
+            self.awaited.discard((name, value))
 
     def _is_owner(self) -> bool:
         return (os.getpid(), _thread.get_ident()) == self._owner
@@ -97,6 +103,7 @@ class Recorder:
         if spec is None or not spec.has_location or not spec.origin:
             return spec
         if not process.is_installed(spec.origin):
+            self._users.add(name)
             self._attempt(self._note_own_file, spec.origin)
         elif getattr(spec.loader, "path", None) == spec.origin:
             # Such a loader serves this module alone. Many modules are searched for and never run.
@@ -131,6 +138,8 @@ class Recorder:
             spec = getattr(sys.modules.get(added), "__dict__", {}).get("__spec__")
             if getattr(spec, "name", None) != added:
                 self._own_modules.add(added)
+        if patched := find_patch(self._users):
+            self.journal.add_refusal(name, f"the script had patched {patched}")
         path = [entry for entry in sys.path if isinstance(entry, str)]
         step = Step(name, dict(self.variables), path, self._touched, self._own_modules)
         return step, process.holdings()
