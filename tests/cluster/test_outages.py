@@ -3,16 +3,15 @@
 MUSTER_OUTAGE=120 cuts the launcher off for that many seconds, under the default time-outs.
 """
 
-import contextlib
 import os
 import random
 import re
 import time
-from pathlib import Path
 
 import pytest
 
 from harness import wait_until
+from harness.procfs import is_stopped
 
 # Every task notes each step in one shared file, and prints it.
 STEPPER = """
@@ -61,12 +60,7 @@ class Job:
 
 
 def frozen(host):
-    def stopped(proc):
-        # The stepper's own forks come and go.
-        with contextlib.suppress(OSError):
-            return Path(f"/proc/{proc.pid}/stat").read_text().rpartition(") ")[2].startswith("T")
-
-    return any(proc.name == "stepper" and stopped(proc) for proc in host.processes())
+    return any(proc.name == "stepper" and is_stopped(proc.pid) for proc in host.processes())
 
 
 def part(group, others):

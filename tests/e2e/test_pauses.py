@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness import wait_until
+from harness.procfs import is_stopped
 
 PRINTER = "echo up; until [ -e over ]; do echo step; sleep 0.1; done"
 
@@ -79,6 +80,42 @@ def test_a_host_that_wakes_after_a_takeover_saves_no_checkpoint(server, sandbox)
     spare.wait()
     first.wait()
     assert not (sandbox.cwd / "stopped.0").exists()
+
+
+@pytest.mark.parametrize("ending", ["renewal", "window", "signal", "agent's death"])
+def test_a_frozen_task_is_thawed_or_else_killed_with_no_stop_signal(server, sandbox, ending):
+    task = """
+        trap 'touch stopped; exit' TERM
+        setsid sleep 1000 & apart=$!
+        sleep 1000 & paused=$!
+        kill -STOP $paused
+        echo "pids $$ $apart $paused"
+        wait $apart
+    """
+    window = 8 if ending == "window" else "1h"
+    options = ("-n", 1, "--max-restarts", 1, "--heartbeat-timeout", 2, "--grace", 1)
+    options += ("--reconnect-window", window, "--finalizer", "touch finalized", "sh", "-c", task)
+    host = server.join("j", *options)
+    host.wait_for(r"\] pids")
+    shell, apart, paused = pids = [int(word) for word in host.out.split()[-3:]]
+    witness = server.join("j", *options)
+    heard_at = server.wait_status(lambda status: len(status["hosts"]) == 2)["now_at"]
+    server.wait_status(lambda status: status["hosts"][0]["last_heard_at"] > heard_at + 0.5)
+    server.kill()
+    witness.signal(signal.SIGKILL)
+    wait_until(lambda: is_stopped(shell) and is_stopped(apart), "the whole tree to freeze")
+
+    if ending == "renewal":
+        server.up()
+        wait_until(lambda: not is_stopped(shell) and not is_stopped(apart), "the tree to thaw")
+        assert is_stopped(paused)
+        server("stop", "j")
+    elif ending != "window":
+        host.signal(signal.SIGTERM if ending == "signal" else signal.SIGKILL)
+    wait_until(lambda: (sandbox.cwd / "finalized").exists(), "the finalizer")
+    wait_until(lambda: host.popen.poll() is not None, "the agent's exit")
+    assert not {proc.pid for proc in sandbox.processes()} & set(pids)
+    assert (sandbox.cwd / "stopped").exists() == (ending == "renewal")
 
 
 @pytest.mark.parametrize("fault", ["removed", "database moved"])

@@ -22,6 +22,13 @@ class Proc:
             os.kill(self.pid, number)
 
 
+def is_stopped(pid: int) -> bool:
+    """Whether a signal has stopped the process. One that has ended is not stopped."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("T")
+    return False
+
+
 def kill_together(procs: list[Proc]) -> None:
     """Pauses them first, so that none can act on another's death."""
     for number in (signal.SIGSTOP, signal.SIGKILL):
