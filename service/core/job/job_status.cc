@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "proto/node_list.h"
 #include "service/core/watch/stragglers.h"
 
 namespace muster {
@@ -34,21 +32,6 @@ v1::HostStatus::State StateOf(const Member& member, const Attempt* attempt) {
                  ? v1::HostStatus::SPARE
                  : v1::HostStatus::ACTIVE;
   }
-}
-
-// Every brief status has this, so its cost and its length are bounded.
-std::string HostListOf(const Roster& roster) {
-  constexpr size_t kMostHosts = 1024;
-  constexpr size_t kLongestList = 256;
-  std::vector<std::string> names;
-  absl::flat_hash_set<absl::string_view> seen;
-  for (size_t i = 0; i < std::min(roster.members().size(), kMostHosts); ++i) {
-    const std::string& name = roster.members()[i].offer().name();
-    if (!name.empty() && seen.insert(name).second) names.push_back(name);
-  }
-  const std::string list = FormatNodeList(names);
-  const bool whole = list.size() <= kLongestList && roster.members().size() <= kMostHosts;
-  return Printable(list.substr(0, kLongestList)) + (whole ? "" : "...");
 }
 
 void MarkStragglers(v1::JobStatus& status) {
@@ -88,7 +71,7 @@ v1::JobStatus BriefStatus(const JobContext& context, const LiveJob& live, const 
   status.set_name(job.name());
   status.set_run_id(job.run_id());
   status.set_user(job.user());
-  status.set_host_list(HostListOf(live.roster));
+  status.set_host_list(live.roster.HostList());
   *status.mutable_shape() = job.shape();
   *status.mutable_policy() = job.policy();
   status.set_created_at(job.created_at());

@@ -7,6 +7,7 @@
 #include "base/diagnostics.h"
 #include "base/units.h"
 #include "proto/liveness.h"
+#include "service/core/membership/host_summary.h"
 
 namespace muster {
 namespace {
@@ -84,6 +85,7 @@ void Roster::Counts::Add(const Member& member, int sign) {
 }
 
 absl::Status Roster::Restore(const JobRows& rows) {
+  host_list_.reset();
   for (int number = 0;; ++number) {
     const std::string row = absl::StrCat(kMemberRows, number);
     if (!rows.contains(row)) return absl::OkStatus();
@@ -132,6 +134,7 @@ void Roster::Index(const Member& member) {
 }
 
 void Roster::Expect(const v1::ExpectedHost& host) {
+  host_list_.reset();
   Update(AddMember(), [&](record::Member& record) {
     record.set_spare(host.spare());
     v1::Offer& offer = *record.mutable_request()->mutable_offer();
@@ -139,6 +142,16 @@ void Roster::Expect(const v1::ExpectedHost& host) {
     offer.set_node_rank(record.number());
     for (int i = 0; i < host.slots(); ++i) offer.add_slots();
   });
+}
+
+const std::string& Roster::HostList() const {
+  if (!host_list_.has_value()) {
+    std::vector<absl::string_view> names;
+    names.reserve(members_.size());
+    for (const Member& member : members_) names.emplace_back(member.offer().name());
+    host_list_ = SummarizeHosts(names);
+  }
+  return *host_list_;
 }
 
 const Member* Roster::Find(const std::string& agent_id) const {
@@ -231,6 +244,7 @@ absl::StatusOr<const Member*> Roster::Admit(const v1::RegisterRequest& request,
     record.set_has_run(replaced->record.has_run());
     record.set_free_restarts(replaced->record.free_restarts());
   });
+  host_list_.reset();
   Index(member);
   Heard(member);
   HoldOrders(member);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -104,6 +105,8 @@ class Roster {
   // Returns the latest member on the launcher's host of that rank, which must exist.
   const Member& LatestOnHost(int node_rank) const;
   const std::deque<Member>& members() const { return members_; }
+  // Returns SummarizeHosts() of all members. That takes time only after one has been added.
+  const std::string& HostList() const;
   int available() const { return counts_.available; }
   int64_t available_slots() const { return counts_.available_slots; }
   // The number of expected hosts, other than spares, that have neither registered nor failed.
@@ -168,6 +171,8 @@ class Roster {
   // For each claim, such as "worker:3" or "node rank 2", the members that have made it.
   absl::flat_hash_map<std::string, std::vector<int>> claims_;
   Counts counts_;
+  // It is unset if a member's name has been set since HostList() was last called.
+  mutable std::optional<std::string> host_list_;
   std::vector<const Member*> timed_out_;
   std::vector<std::string> notices_;
 

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "client/report/status.h"
 #include "client/report/table.h"
+#include "deploy/plan/host_pattern.h"
 #include "tools/record/run_records.h"
 
 namespace muster {
@@ -29,12 +30,25 @@ dashboard::Look LookOfJob(const v1::JobStatus& job) {
   }
 }
 
-// The record has each host's own name, which a list such as "gpu[01-16]" does not show.
+// Returns each name in a list such as "gpu[01-16],login".
+std::string SpellOutHosts(absl::string_view list) {
+  constexpr int kMostNamesOfAPattern = 1024;
+  std::string names;
+  for (const absl::string_view pattern : SplitOutsideBrackets(list, ",")) {
+    // The end of a list that was cut short is no pattern.
+    const auto hosts = ExpandHostPattern(pattern, kMostNamesOfAPattern);
+    if (hosts.ok()) absl::StrAppend(&names, absl::StrJoin(*hosts, " "), " ");
+  }
+  return names;
+}
+
+// The record also has the hosts that a long list leaves out.
 bool HasWords(const dashboard::JobRow& row, const RunSummary& run,
               const std::vector<std::string>& words) {
+  if (words.empty()) return true;
   const std::string text = absl::AsciiStrToLower(
       absl::StrJoin({row.id(), row.name(), row.state(), row.user(), row.hosts(), run.command(),
-                     row.note(), absl::StrJoin(run.hosts(), " ")},
+                     row.note(), SpellOutHosts(row.hosts()), absl::StrJoin(run.hosts(), " ")},
                     " "));
   return std::ranges::all_of(
       words, [&](const std::string& word) { return absl::StrContains(text, word); });
