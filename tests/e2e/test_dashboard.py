@@ -10,6 +10,7 @@ import pytest
 from harness import ANY, wait_until
 from harness.dashboard import Dashboard
 from harness.gpus import change_gpu, fake_gpus
+from harness.raw import Raw
 
 UNTIL_GO = ("sh", "-c", "echo up $$; muster wait go")
 FAILS_ONCE = ("--max-restarts", 1, "sh", "-c", "echo hello; [ $MUSTER_ATTEMPT = 1 ]")
@@ -17,6 +18,10 @@ FAILS_ONCE = ("--max-restarts", 1, "sh", "-c", "echo hello; [ $MUSTER_ATTEMPT = 
 
 def unpainted(text):
     return re.sub(r"\x1b\[[\d;]*m", "", text)
+
+
+def data_of_report(html):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', html, re.S)[1])
 
 
 def test_a_request_without_the_token_or_with_another_host_gets_nothing(muster):
@@ -263,13 +268,45 @@ def test_a_report_holds_the_odd_tasks_of_a_large_job_and_no_secret(server, tmp_p
     assert "wrote the report on job j" in server("report", "-o", "report.html").err
     html = (tmp_path / "report.html").read_text()
     assert "hush" not in html and server.ticket.read_text().split()[2] not in html
-    report = json.loads(re.search(r'type="application/json">(.*?)</script>', html, re.S)[1])
+    report = data_of_report(html)
     assert "worker:69" in report["job"]["headline"]
     assert (len(report["tasks"]), len(report["job"]["map"]["task_kinds"])) == (64, 70)
-    own = [line for line in report["log_lines"] if line.startswith("[worker:69]")]
-    assert own == [f"[worker:69] {number}" for number in range(51, 151)]
+    for task in ("[worker:0]", "[worker:68]", "[worker:69]"):
+        own = [line for line in report["log_lines"] if line.startswith(task)]
+        assert own == [f"{task} {number}" for number in range(51, 151)]
 
     assert server("report", "j", "-o", "-").out.startswith("<!doctype html>")
     server("report")
     assert (tmp_path / f"muster-{report['job']['row']['id']}.html").exists()
     assert "missing/r.html" in server("report", "-o", "missing/r.html", code=125).err
+
+
+def test_long_lines_of_its_peers_do_not_push_the_task_at_fault_out_of_a_report(muster):
+    script = """[ $RANK = 0 ] && echo why; muster barrier said
+        [ $RANK = 0 ] || seq -f %04000g 100; muster barrier printed
+        [ $RANK = 0 ] && exit 3; sleep 600"""
+    muster("run", "-n", 13, "sh", "-c", script, code=3)
+    report = data_of_report(muster("report", "-o", "-").out)
+    assert {"[worker:0] why", f"[worker:12] {100:04000}"} <= set(report["log_lines"])
+    assert sum(map(len, report["log_lines"])) <= 4 << 20
+    assert "(up to 315.1 KiB)" in report["log_caption"]
+
+
+def test_hosts_are_listed_in_order_and_are_found_by_name(server, api):
+    raw = Raw(api, server.ticket)
+    shape = {"roles": [{"name": "worker", "count": 5}]}
+    dashboard = Dashboard(server)
+    calls = []
+    for name, listed in [
+        ("n10", "n10"),
+        ("login", "login,n10"),
+        ("n9", "login,n[9-10]"),
+        ("n9", "login,n[9-10]"),
+        ("n11", "login,n[9-11]"),
+    ]:
+        offer = {"name": name, "slots": [{"port": 1}]}
+        calls.append(
+            raw.start("Register", job="j", agent_id=str(len(calls)), shape=shape, offer=offer)
+        )
+        dashboard.wait_job(lambda view, listed=listed: view["row"]["hosts"] == listed, "j")
+    assert [dashboard.get("jobs", search=host)["matching"] for host in ("n10", "n12")] == [1, 0]

@@ -58,10 +58,14 @@ def check_layouts(browser, name):
         browser.set_screen(width, 900, scheme)
         fits = "document.documentElement.scrollWidth <= innerWidth"
         wait_until(lambda fits=fits: browser.evaluate(fits), f"{name} to fit {width} pixels")
+        # A job's log is open at its end, and that end is in the window.
+        in_sight = """[...document.querySelectorAll("main > .log .block:last-of-type")].every(
+            last => last.getBoundingClientRect().bottom <= innerHeight)"""
+        wait_until(lambda test=in_sight: browser.evaluate(test), f"the end of {name}")
         backgrounds.add(browser.evaluate("getComputedStyle(document.body).backgroundColor"))
         if directory := os.environ.get("MUSTER_SCREENSHOTS"):
             height = browser.evaluate("document.documentElement.scrollHeight")
-            if not browser.texts(".log"):
+            if not browser.texts("main > .log"):
                 browser.set_screen(width, height, scheme)
             browser.driver.save_screenshot(str(Path(directory, f"{name}-{scheme}-{width}.png")))
     browser.set_screen(1200, 900)
@@ -109,6 +113,8 @@ def test_the_page_follows_a_job_through_a_hang_a_restart_and_a_failure(
     browser.wait_text(LINES, r"^\[worker:2\] rank 2 is ready")
     assert not any("worker:1" in line for line in browser.texts(LINES))
     check_layouts(browser, "4-task")
+    # Each of the two views has read the stacks once, however often the page has been drawn.
+    assert dashboard.metrics()['call_duration_seconds_count{method="GetStacks"}'] == 2
 
     browser.click("Logs")
     browser.wait_text(LINES, "rank 0 is ready")
@@ -156,6 +162,7 @@ def test_the_page_follows_a_job_through_a_hang_a_restart_and_a_failure(
     check_layouts(browser, "4-report")
     browser.click("worker:2")
     browser.wait_text(LINES, "ValueError: worse batch")
+    check_layouts(browser, "4-report-task")
 
 
 def test_users_text_stays_text(muster, sandbox, browser):
@@ -260,7 +267,8 @@ class ImaginaryHosts:
         self.slots = slots
         self.reports = [queue.SimpleQueue() for _ in range(hosts)]
         self.streams = []
-        for host, reports in enumerate(self.reports):
+        # Hosts register in any order.
+        for host, reports in reversed(list(enumerate(self.reports))):
             offer = {"name": f"gpu{host:03}", "node_rank": host, "slots": [{"port": 1}] * slots}
             registration = api.RegisterRequest(
                 job="large",
@@ -301,12 +309,12 @@ class ImaginaryHosts:
         list(self.raw.stub.UploadLogs(iter([request]), **self.raw.options))
 
     def close(self):
-        for reports, stream in zip(self.reports, self.streams, strict=True):
+        for reports, stream in zip(reversed(self.reports), self.streams, strict=True):
             reports.put(None)
             stream.cancel()
 
 
-def test_the_odd_ones_stand_out_among_4096_tasks(request, server, api, browser):
+def test_the_odd_ones_stand_out_among_4096_tasks(request, server, api, browser, tmp_path):
     hosts = ImaginaryHosts(api, server.ticket, 512, 8)
     request.addfinalizer(hosts.close)
 
@@ -319,7 +327,12 @@ def test_the_odd_ones_stand_out_among_4096_tasks(request, server, api, browser):
     hosts.print(lambda rank: "step 1\n" + ("NCCL WARN slow link\n" if rank == 77 else "step 2\n"))
     dashboard = Dashboard(server)
     browser.open(dashboard.url)
-    browser.wait_text("tbody tr", "large.*4,096")
+    browser.wait_text("tbody tr", r"large.*gpu\[000-511\]4,096")
+    # This job has no record, so only its list of hosts can match.
+    assert [dashboard.get("jobs", search=host)["matching"] for host in ("gpu312", "gpu512")] == [
+        1,
+        0,
+    ]
     check_layouts(browser, "4096-jobs")
     browser.click("large")
     browser.wait_text(".odd tr", "^worker:1234gpu154.*idle$")
@@ -328,6 +341,8 @@ def test_the_odd_ones_stand_out_among_4096_tasks(request, server, api, browser):
     browser.wait_text("figcaption", "^Memory at most 24 GiB")
     check_layouts(browser, "4096-odd")
     browser.click("Logs")
+    browser.wait_text(LINES, r"^\[worker:4095\] step 2$")
+    check_layouts(browser, "4096-unfolded")
     browser.click("Fold", "label")
     browser.wait_text(LINES, r"^\[worker:0-76,78-4095\] step 2$")
     check_layouts(browser, "4096-logs")
@@ -362,3 +377,17 @@ def test_the_odd_ones_stand_out_among_4096_tasks(request, server, api, browser):
     browser.wait_text("h2", "^worker:2500$")
     browser.wait_text("pre", "ValueError: bad")
     check_layouts(browser, "4096-task")
+
+    # The report has the last lines even of a task that is neither odd nor among the first.
+    server("report", "-o", tmp_path / "report.html")
+    report = (tmp_path / "report.html").as_uri()
+    browser.open(report)
+    browser.wait_text(".legend", "4,095 stopped")
+    check_layouts(browser, "4096-report")
+    browser.click("Logs")
+    browser.wait_text("main", "the last 4 lines of each task")
+    check_layouts(browser, "4096-report-logs")
+    browser.open(f"{report}#job=large&task=worker:77")
+    wanted = ["[worker:77] step 1", "[worker:77] NCCL WARN slow link"]
+    wait_until(lambda: browser.texts(LINES) == wanted, "the task's lines")
+    check_layouts(browser, "4096-report-task")

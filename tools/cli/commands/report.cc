@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <csignal>
-#include <deque>
+#include <list>
+#include <map>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "base/console.h"
 #include "base/text.h"
@@ -22,10 +24,54 @@
 namespace muster {
 namespace {
 
+// So many tasks have their facts, their stack and kReportedLinesOfATask lines in the report.
 constexpr size_t kMostReportedTasks = 64;
 constexpr int kReportedLinesOfATask = 100;
-// Progress bars and long lines make a tail larger than its number of lines suggests.
+// The other tasks share this many lines.
+constexpr int kReportedLinesOfOthers = 20000;
+// Each of the two groups shares this many bytes. Progress bars and long lines make a tail larger
+// than its number of lines suggests.
 constexpr size_t kMostReportedLogBytes = 4 << 20;
+
+// Returns the task of a line such as "[worker:0] text", or nothing for a line of Muster's own.
+std::string TaskOfLine(absl::string_view line) {
+  return absl::ConsumePrefix(&line, "[") ? std::string(line.substr(0, line.find(']'))) : "";
+}
+
+// Keeps the last lines of each task, up to a size. A task that prints much pushes out only its own,
+// and so not those of the task at fault, which mostly end first.
+class LogEnds {
+ public:
+  explicit LogEnds(size_t tasks) : bytes_of_a_task_(kMostReportedLogBytes / tasks) {}
+
+  void Add(const std::string& line) {
+    TaskEnd& end = ends_[TaskOfLine(line)];
+    end.lines.push_back(lines_.insert(lines_.end(), line));
+    for (end.bytes += line.size(); end.bytes > bytes_of_a_task_; end.lines.pop_front()) {
+      end.bytes -= end.lines.front()->size();
+      lines_.erase(end.lines.front());
+      cut_ = true;
+    }
+  }
+  // They are in the order in which they were added.
+  const std::list<std::string>& lines() const { return lines_; }
+  // Returns such as "the last 100 lines".
+  std::string Describe(int tail) const {
+    return absl::StrCat("the last ", tail == 1 ? "line" : absl::StrCat(tail, " lines"),
+                        cut_ ? absl::StrCat(" (up to ", HumanBytes(bytes_of_a_task_), ")") : "");
+  }
+
+ private:
+  struct TaskEnd {
+    std::list<std::list<std::string>::iterator> lines;
+    size_t bytes = 0;
+  };
+
+  const size_t bytes_of_a_task_;
+  std::list<std::string> lines_;
+  std::map<std::string, TaskEnd> ends_;
+  bool cut_ = false;
+};
 
 class ReportCommand : public JobCommand {
  public:
@@ -91,31 +137,42 @@ class ReportCommand : public JobCommand {
     return report;
   }
 
+  // The lines of `tasks` come last, where the page opens the log.
   absl::Status AddLogEnds(const v1::JobStatus& job, const std::vector<std::string>& tasks,
                           dashboard::Report& report) const {
-    ASSIGN_OR_RETURN(const ViewOptions view,
-                     ParseLogParameters({{"task", absl::StrJoin(tasks, ",")},
-                                         {"tail", absl::StrCat(kReportedLinesOfATask)}}));
-    std::deque<std::string> lines;
-    size_t bytes = 0;
-    bool cut = false;
-    RETURN_IF_ERROR(ReadLogLines(locator_, job.id(), view, [&](const dashboard::LogBatch& batch) {
-      for (const std::string& line : batch.lines()) bytes += lines.emplace_back(line).size();
-      for (; bytes > kMostReportedLogBytes; lines.pop_front()) {
-        bytes -= lines.front().size();
-        cut = true;
-      }
-      return true;
-    }));
-    for (std::string& line : lines) report.add_log_lines(std::move(line));
-    const std::string which =
-        std::ssize(tasks) == job.tasks_size()
-            ? "each task"
-            : absl::StrCat(tasks.size(), " of ", job.tasks_size(), " tasks, the odd ones first");
+    const int others = job.tasks_size() - static_cast<int>(tasks.size());
+    std::string caption = "This has ";
+    if (others > 0 && others <= kReportedLinesOfOthers) {
+      const int tail = std::min(kReportedLinesOfOthers / others, kReportedLinesOfATask);
+      LogEnds ends(others);
+      RETURN_IF_ERROR(ReadTails(job, /*tasks=*/{}, tail, [&](const std::string& line) {
+        if (report.tasks().count(TaskOfLine(line)) == 0) ends.Add(line);
+      }));
+      for (const std::string& line : ends.lines()) report.add_log_lines(line);
+      absl::StrAppend(&caption, ends.Describe(tail), " of each task, and at the end ");
+    }
+    // A job that is still gathering has no tasks.
+    LogEnds ends(std::max<size_t>(tasks.size(), 1));
+    RETURN_IF_ERROR(ReadTails(job, tasks, kReportedLinesOfATask,
+                              [&](const std::string& line) { ends.Add(line); }));
+    for (const std::string& line : ends.lines()) report.add_log_lines(line);
     report.set_log_caption(absl::StrCat(
-        "The last ", kReportedLinesOfATask, " lines of ", which,
-        cut ? absl::StrCat(", cut to the last ", HumanBytes(kMostReportedLogBytes)) : "", "."));
+        caption, ends.Describe(kReportedLinesOfATask), " of ",
+        others == 0 ? "each task."
+                    : absl::StrCat(tasks.size(), " tasks, with the odd ones chosen first.")));
     return absl::OkStatus();
+  }
+
+  // No tasks means all.
+  absl::Status ReadTails(const v1::JobStatus& job, const std::vector<std::string>& tasks, int tail,
+                         absl::FunctionRef<void(const std::string& line)> take) const {
+    ASSIGN_OR_RETURN(
+        const ViewOptions view,
+        ParseLogParameters({{"task", absl::StrJoin(tasks, ",")}, {"tail", absl::StrCat(tail)}}));
+    return ReadLogLines(locator_, job.id(), view, [&](const dashboard::LogBatch& batch) {
+      for (const std::string& line : batch.lines()) take(line);
+      return true;
+    });
   }
 
   std::string output_;

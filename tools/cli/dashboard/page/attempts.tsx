@@ -70,7 +70,7 @@ export function Attempts({ view }: { view: JobView }) {
           <Attempt key={attempt.number} attempt={attempt} from={from} span={to - from} />
         ))}
       </ol>
-      <details>
+      <details className="host-timeline">
         <summary className="faint">Each host in the latest attempt</summary>
         <Painted text={view.host_timeline} />
       </details>

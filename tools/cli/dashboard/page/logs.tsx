@@ -62,12 +62,13 @@ function Lines(props: {
   // Blocks that are out of sight have only an estimated height, so the end also moves as they are
   // drawn. The observer makes its first call at once.
   useLayoutEffect(() => {
-    if (!atEnd || !content.current) return;
+    if (!atEnd || !content.current || !pane.current) return;
     const observer = new ResizeObserver(() => {
       pane.current?.scrollTo({ top: pane.current.scrollHeight });
       lastTop.current = pane.current?.scrollTop ?? 0;
     });
     observer.observe(content.current);
+    observer.observe(pane.current);
     return () => observer.disconnect();
   });
   return (
@@ -125,7 +126,7 @@ function Filters({ place }: { place: Query }) {
     <form className="filters" ref={form} onSubmit={apply}>
       <label className="grow">
         Search
-        <input type="search" name="grep" placeholder="A regular expression, such as (?i)error" />
+        <input type="search" name="grep" placeholder="A regex, such as (?i)error" />
       </label>
       {!place.task && text("tasks", "Tasks", "worker:0-3", 11)}
       {!place.task && text("host", "Hosts", "n1,n2", 8)}

@@ -67,12 +67,21 @@ const TONES: Record<string, string> = {
   "1;31": "bad",
 };
 
-// Shows what a command would print on a terminal. Escape sequences in users' text were spelled out
-// by the server, so the only real ones are its own colours.
-export function Painted({ text }: { text: string }) {
-  const [plain, ...runs] = text.replace(/^\n+|\n+$/g, "").split("\x1b[");
+// A deeper indent would leave no room in a narrow window.
+const MOST_INDENT = 12;
+
+// What does not fit the window goes on to the right of where the line's text began.
+function PaintedLine({ line }: { line: string }) {
+  const [plain, ...runs] = line.split("\x1b[");
+  const text = plain + runs.map((run) => run.slice(run.indexOf("m") + 1)).join("");
+  const indent = Math.min(text.search(/[^ |]|$/), MOST_INDENT) + 2;
+  // A long path would otherwise move down as a whole, and leave its first line empty.
+  const wordBreak = /\S{30}/.test(text) ? "break-all" : "normal";
   return (
-    <pre tabIndex={0}>
+    <span
+      className="line"
+      style={{ paddingLeft: `${indent}ch`, textIndent: `-${indent}ch`, wordBreak }}
+    >
       {plain}
       {runs.map((run, place) => {
         const end = run.indexOf("m");
@@ -82,6 +91,20 @@ export function Painted({ text }: { text: string }) {
           </span>
         );
       })}
+      {"\n"}
+    </span>
+  );
+}
+
+// Shows what a command would print on a terminal. Escape sequences in users' text were spelled out
+// by the server, so the only real ones are its own colours.
+export function Painted({ text }: { text: string }) {
+  const lines = text.replace(/^\n+|\n+$/g, "").split("\n");
+  return (
+    <pre tabIndex={0}>
+      {lines.map((line, place) => (
+        <PaintedLine key={place} line={line} />
+      ))}
     </pre>
   );
 }

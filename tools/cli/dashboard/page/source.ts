@@ -40,7 +40,7 @@ async function get<T>(name: string, query: Query, signal: AbortSignal): Promise<
 
 function reported<T>(byTask: Record<string, T>, task: string): T {
   const found = Object.entries(byTask).find(([name]) => name === task);
-  if (!found) throw new Error(`This report does not include ${task}.`);
+  if (!found) throw new Error(`This report has no facts and no stack of ${task}.`);
   return found[1];
 }
 
