@@ -23,6 +23,11 @@ constexpr absl::Duration kActivityInterval = absl::Milliseconds(250);
 // How long a process gets to end once it has been killed.
 constexpr absl::Duration kKillTimeout = absl::Seconds(5);
 
+bool PlanMayRestart(const Plan& plan) {
+  const bool has_spares = std::ranges::any_of(plan.hosts, &PlannedHost::spare);
+  return MayRestart(plan.shape(), plan.policy(), has_spares);
+}
+
 }  // namespace
 
 Launcher::Launcher(EventLoop& loop, const Plan& plan, std::string job_id, ServerAccess access,
@@ -175,8 +180,7 @@ void Launcher::OnRemoteEnd(int node_rank, const Session::End& end) {
   RemoteAgent& agent = remote_.at(node_rank);
   // An agent that has lost its tunnel can never reach the server again. But its tasks may still
   // run, so a job that may restart has to wait for the server's own timeout.
-  const bool has_spares = std::ranges::any_of(plan_.hosts, &PlannedHost::spare);
-  const bool cut_off = agent.tunnel && !MayRestart(plan_.shape(), plan_.policy(), has_spares);
+  const bool cut_off = agent.tunnel && !PlanMayRestart(plan_);
   agent.tunnel.reset();
   if (end.stage < Session::Stage::kRunning) agent.relogins.LoginFailed(end.error);
   if (end.error.empty()) agent.relogins.AgentLeft();
@@ -215,12 +219,7 @@ void Launcher::ReportActivity() {
 }
 
 bool Launcher::MayTakeHostsBack() const {
-  // Slurm ends a job that loses a node, or takes the node out of it.
-  if (remote_.empty() || plan_.launch.use_srun || plan_.policy().dry_run()) return false;
-  // On a standing server, a restart waits for the hosts that it lacks.
-  const bool waits = !access_.embedded && HasRestartLeft(plan_.policy(), 0);
-  return waits || MayChangeSize(plan_.shape()) ||
-         std::ranges::any_of(plan_.hosts, &PlannedHost::spare);
+  return !remote_.empty() && !plan_.policy().dry_run() && PlanMayRestart(plan_);
 }
 
 void Launcher::HostIsLost(int node_rank, int login) {

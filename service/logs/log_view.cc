@@ -29,6 +29,8 @@ absl::StatusOr<LogView> LogView::Open(JobLog& log, bool with_memory) {
   if (absl::IsResourceExhausted(file.status())) {
     return absl::UnavailableError(file.status().message());
   }
+  // Someone has deleted the file under a running job, whose newest output is then in memory.
+  if (absl::IsNotFound(file.status())) return view;
   RETURN_IF_ERROR(file.status());
   view.file_ = *std::move(file);
   return view;
@@ -66,10 +68,10 @@ bool LogView::ReadStoredData(LogRecord& record) {
 }
 
 bool LogView::ReadHeadFrom(int64_t& position, LogRecord& record) {
-  while (file_ && position < snapshot_.file_end) {
+  while (position < snapshot_.file_end) {
     if (ReadHead(position, record)) return true;
     Warn(position);
-    const int64_t next = file_->FindRecordAfter(position);
+    const int64_t next = file_ ? file_->FindRecordAfter(position) : position;
     position = next > position ? std::min(next, snapshot_.file_end) : snapshot_.file_end;
   }
   return false;
@@ -84,8 +86,10 @@ bool LogView::budget_exhausted() const { return spent_ >= kBudgetPerTurn; }
 
 void LogView::Warn(int64_t position) {
   constexpr size_t kMaxWarnings = 16;
-  std::string warning = absl::StrCat(Printable(log_->path()), " is damaged at byte ", position,
-                                     "; the output stored there is skipped");
+  std::string warning =
+      absl::StrCat(Printable(log_->path()),
+                   file_ ? absl::StrCat(" is damaged at byte ", position) : " was deleted",
+                   "; the output stored there is skipped");
   if (warnings_.size() < kMaxWarnings &&
       std::find(warnings_.begin(), warnings_.end(), warning) == warnings_.end()) {
     warnings_.push_back(std::move(warning));

@@ -61,6 +61,12 @@ absl::Status CoreDriver::Recover() {
   absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(path);
   if (absl::IsDataLoss(database.status())) return damaged(database.status());
   ASSIGN_OR_RETURN(database_, std::move(database));
+  for (const std::string& id : MarkedRemovals(state_)) {
+    // `muster rm` has removed the job's files. If this fails, the mark stays for the next start.
+    absl::Status removed = database_->RemoveJob(id);
+    if (removed.ok()) removed = RemoveStoredJob(state_, id);
+    LOG_IF_ERROR(removed);
+  }
   // Reading may have taken long, and the time that agents have to return counts from now.
   core_.Advance(Now());
   const absl::Status restored = core_.Restore(*database_);
@@ -76,8 +82,7 @@ absl::Status CoreDriver::Recover() {
   return absl::OkStatus();
 }
 
-// The last server may have died between a commit and the files that follow from it, and `muster rm`
-// may have removed jobs since.
+// The last server may have died between a commit and the files that follow from it.
 void CoreDriver::ReconcileJobFiles() {
   for (const std::string& id : StoredJobIds(state_)) {
     const std::optional<v1::JobStatus> job = core_.Status(id, /*brief=*/true);
@@ -91,15 +96,6 @@ void CoreDriver::ReconcileJobFiles() {
     }
     const absl::StatusOr<StoredJob> stored = ReadStoredJob(state_, id, /*brief=*/true);
     if (!stored.ok() || stored->status.phase() != v1::JobStatus::ENDED) RestoreStatusFile(id);
-  }
-  for (const std::string& id : MarkedRemovals(state_)) {
-    v1::RemoveJobRequest request;
-    request.set_job(id);
-    if (core_.Status(id, /*brief=*/true).has_value()) {
-      core_.Handle({.id = next_own_call_--}, request);
-    } else {
-      RemoveJobFiles(id);
-    }
   }
 }
 

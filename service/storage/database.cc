@@ -210,6 +210,11 @@ absl::Status Database::Commit(const std::vector<Write>& writes) {
   return absl::OkStatus();
 }
 
+absl::Status Database::RemoveJob(const std::string& id) {
+  job_ids_.erase(id);
+  return Commit({Write{Write::kErasePrefix, {id + "/", ""}}});
+}
+
 absl::Status Database::Transact(const std::function<absl::Status()>& work) {
   absl::Status status = Execute("BEGIN");
   if (status.ok()) status = work();

@@ -37,6 +37,8 @@ class Database final : public StoredRows {
   // Applies all writes or none, and returns once they would survive a power cut. After
   // a failure, such as a full disk, it may be called again.
   absl::Status Commit(const std::vector<Write>& writes);
+  // Commits the erasure of all the job's rows. JobIds() leaves the job out even if that fails.
+  absl::Status RemoveJob(const std::string& id);
 
  private:
   struct Closer {

@@ -192,7 +192,7 @@ def test_frozen_tasks_are_thawed_if_their_attempt_is_still_on(cluster, muster, s
 
 
 def test_a_job_that_cannot_move_keeps_its_grace(cluster, muster, sandbox):
-    job = Job(muster, sandbox, False, "-H", "n1,n2", "--max-restarts", 1, *QUICK, tasks=2)
+    job = Job(muster, sandbox, False, "-H", "n1,n2", *QUICK, tasks=2)
     cluster["n2"].partition()
     assert "lost host n2" in job.run.wait(125).err
     wait_until(lambda: "0 n2" in job.notes("stopped"), "the stop signal")

@@ -149,6 +149,34 @@ def test_a_lost_host_is_taken_back(muster, cluster, fault):
         assert muster.status()["attempt_times"][0]["time"]["detecting_s"] >= 2
 
 
+@pytest.mark.parametrize("fault", ["power cut", "partition", "killed agent"])
+def test_a_job_without_a_spare_waits_for_its_lost_host(muster, cluster, fault):
+    task = f"{SAY_UP}; [ $MUSTER_ATTEMPT != 0 ] || exec sleep 600"
+    run = muster.start("run", "-H", "n1,n2", "--max-restarts", 1, *QUICK, "sh", "-c", task)
+    run.wait_for("up 0", count=2)
+    host = cluster["n2"]
+    if fault == "power cut":
+        host.crash()
+    elif fault == "partition":
+        host.partition()
+    else:
+        host.configure("kill", "-KILL", muster.status()["hosts"][1]["pid"])
+    run.wait_for("lost host n2 .* restart 1 of 1")
+    host.heal()
+    if fault == "power cut":
+        host.start_sshd()
+    run.wait()
+    assert outcome(muster) == (1, ["n1", "n2"])
+
+
+def test_the_wait_for_a_lost_host_ends(muster, cluster):
+    options = ("-H", "n1,n2", "--max-restarts", 1, "--register-timeout", "10s", *QUICK)
+    run = muster.start("run", *options, "sh", "-c", f"{SAY_UP}; exec sleep 600")
+    run.wait_for("up 0", count=2)
+    cluster["n2"].crash()
+    assert re.search(r"--register-timeout.*missing: .*n2", " ".join(run.wait(125).err.split()))
+
+
 def test_a_cached_binary_is_made_again(muster, make_cluster):
     make_cluster(1, isolated=True)
     task = (

@@ -55,6 +55,23 @@ def test_a_job_whose_server_was_killed_grows_old(muster):
     assert not muster.jobs()
 
 
+def test_a_standing_servers_job_is_removed_once_it_has_long_been_silent(server):
+    join = server.join("j", "-n", 1, "sh", "-c", "echo up $MUSTER_JOB; exec sleep 600")
+    job = server.directory / "jobs" / join.wait_for(r"up (\w+)")[1]
+    wait_until(lambda: (job / "status").exists() and (job / "log").exists())
+    server.kill()
+    assert "may still run" in server.owner("rm", "--older-than", "0s", code=125).err
+    for path in job.iterdir():
+        os.utime(path, (0, 0))
+    assert server.owner("rm", "--older-than", "0s").lines == [job.name]
+    for _ in range(2):
+        server.up()
+        join.wait(125)
+        assert not server.jobs()
+        assert not list(job.parent.iterdir())
+        server.kill()
+
+
 def test_paused_servers_are_asked_together(muster):
     servers = [start_job(muster)[1] for _ in range(4)]
     try:

@@ -18,7 +18,7 @@ MAY_INCLUDE = {
     "verdict": {"attempt", "watch"},
     "keys": {"runtime", "attempt", "verdict"},
     "lifecycle": {"membership", "attempt", "watch", "verdict"},
-    "job": {"attempt", "keys", "lifecycle", "watch", "verdict"},
+    "job": {"runtime", "attempt", "keys", "lifecycle", "watch", "verdict"},
 }
 
 

@@ -159,6 +159,16 @@ def test_a_job_with_released_ports_grows(server, sandbox):
     assert first.wait().out.count("serving in 4") == 2
 
 
+@pytest.mark.parametrize("cleaner", ['rm -rf "$0"', 'rm "$0"/jobs/*/log'])
+def test_output_is_shown_after_its_log_was_removed(muster, sandbox, cleaner):
+    task = "echo before; until [ -e go ]; do sleep 0.05; done; echo after"
+    run = muster.start("run", "sh", "-c", task)
+    run.wait_for(r"\] before")
+    wait_until(lambda: list(muster.state_dir.glob("jobs/*/status")))
+    sandbox.run("sh", "-c", f"{cleaner}; touch go", muster.state_dir)
+    assert run.wait().out == "[worker:0] before\n[worker:0] after\n"
+
+
 @pytest.mark.parametrize("cleaner", ["rm -r tmp", "rm -r tmp/*", "find tmp -type f -delete"])
 def test_what_a_cleaner_removes_is_made_again(muster, sandbox, cleaner):
     (sandbox.cwd / "tmp").mkdir()

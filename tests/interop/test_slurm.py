@@ -76,6 +76,15 @@ def test_scancel_stops_the_tasks_and_runs_the_finalizers(slurm, submit, script, 
         assert (tmp_path / f"finalized-{rank}").read_text() == "stopped\n", slurm.output(job)
 
 
+def test_run_starts_a_killed_agent_again(slurm, submit, muster):
+    task = "echo up; [ $MUSTER_ATTEMPT = 1 ] || exec sleep 999"
+    job = submit(RUN, "--max-restarts=1", "--heartbeat-timeout=6s", "--grace=1s", "sh", "-c", task)
+    slurm.wait_for(job, "] up", 2)
+    slurm.cluster["n2"].configure("kill", "-KILL", muster.status()["hosts"][1]["pid"])
+    assert slurm.wait_end(job) == ("COMPLETED", 0), slurm.output(job)
+    assert "n2 is back" in slurm.output(job)
+
+
 def test_a_finalizer_outlives_a_late_sigterm_from_slurm(slurm, submit):
     # Slurm signals each node in its own time, when Muster may have begun the finalizers there.
     finalizer = "echo begun; until [ -e cancelled ]; do sleep 0.1; done; echo finished"

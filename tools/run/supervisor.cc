@@ -242,8 +242,9 @@ class RunSupervisor {
     lost_hosts_timer_ = loop_.After(absl::Seconds(timeout_s) / kLooksPerHeartbeatTimeout, [this] {
       if (cause_) return;
       ListLostHosts(lost_hosts_watcher_, [this](const std::vector<v1::HostStatus>& lost) {
-        for (const v1::HostStatus& host : lost)
+        for (const v1::HostStatus& host : lost) {
           launcher_.HostIsLost(host.node_rank(), host.login());
+        }
         WatchForLostHosts();
       });
     });

@@ -12,13 +12,12 @@
 namespace muster {
 namespace {
 
-constexpr absl::Duration kUpkeepInterval = absl::Minutes(1);
-
 absl::Status RestoreAndTouch(const AgentFiles& files) {
   RETURN_IF_ERROR(RestoreAgentFiles(files));
   for (const std::string& path : {files.scratch_root(), files.ticket_path()}) {
-    if (utimensat(AT_FDCWD, path.c_str(), nullptr, 0) != 0)
+    if (utimensat(AT_FDCWD, path.c_str(), nullptr, 0) != 0) {
       return ErrnoError("cannot touch ", path);
+    }
   }
   return absl::OkStatus();
 }
@@ -31,7 +30,7 @@ void FileUpkeep::Start(AgentFiles files) {
 }
 
 void FileUpkeep::Schedule() {
-  timer_ = loop_.After(kUpkeepInterval, [this] {
+  timer_ = loop_.After(interval_, [this] {
     thread_.Post([this] {
       if (stopped_) return;
       const absl::Status status = RestoreAndTouch(files_);

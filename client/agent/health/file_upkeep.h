@@ -13,7 +13,8 @@ namespace muster {
 // own. Its methods belong to the loop's thread.
 class FileUpkeep {
  public:
-  explicit FileUpkeep(EventLoop& loop) : loop_(loop) {}
+  explicit FileUpkeep(EventLoop& loop, absl::Duration interval = absl::Minutes(1))
+      : loop_(loop), interval_(interval) {}
 
   void Start(AgentFiles files);
   // Call it before the files are removed for good.
@@ -23,6 +24,7 @@ class FileUpkeep {
   void Schedule();
 
   EventLoop& loop_;
+  const absl::Duration interval_;
   AgentFiles files_;
   std::atomic<bool> stopped_ = false;
   EventLoop::Subscription timer_;

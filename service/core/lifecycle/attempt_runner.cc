@@ -192,7 +192,9 @@ bool AttemptRunner::MayMove() const {
   const bool took_host_back = std::ranges::any_of(
       roster_.members(), [](const Member& member) { return member.record.came_back(); });
   if (!HasRestartLeft(job.policy(), progress_->restarts()) && !took_host_back) return false;
-  if (AcceptsNewHosts(context_, progress_->attempt() + 1) || IsResizable(job.shape())) return true;
+  if (AcceptsNewHosts(context_, roster_, progress_->attempt() + 1) || IsResizable(job.shape())) {
+    return true;
+  }
   return std::ranges::any_of(roster_.members(), [this](const Member& member) {
     const int tasks = static_cast<int>(attempt_.TasksOn(member).size());
     return tasks == 0 || tasks < member.offer().slots_size();

@@ -87,7 +87,8 @@ void Lifecycle::Gather(JobPlacement previous) {
       std::max(FromSeconds(progress_->restart_at()) - since, absl::ZeroDuration());
   health_.SetAttempt(nullptr);
   gatherer_ = std::make_unique<Gatherer>(context_, roster_, health_, std::move(previous),
-                                         AcceptsNewHosts(context_, progress_->attempt()), back_off);
+                                         AcceptsNewHosts(context_, roster_, progress_->attempt()),
+                                         back_off);
 }
 
 StepOutcome Lifecycle::Step() {
@@ -129,8 +130,9 @@ void Lifecycle::Run(JobPlacement placement) {
   }
   // A host is not checked while it has tasks, so nothing would tell when its fault is over.
   for (const Member& member : roster_.members()) {
-    if (!member.fault().empty() && !attempt()->TasksOn(member).empty())
+    if (!member.fault().empty() && !attempt()->TasksOn(member).empty()) {
       roster_.SetHealth(member, {});
+    }
   }
   health_.SetAttempt(attempt());
 }

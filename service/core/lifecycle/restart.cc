@@ -149,6 +149,17 @@ std::optional<RestartDecision> LeaveReturnedHost(const record::Job& job, Members
       .gives_way = hosts[0]};
 }
 
+// A launcher logs in again to the hosts that it has lost, but starts no second agent on its own
+// host, which is where its embedded server runs.
+bool LauncherMayTakeHostsBack(const Roster& roster) {
+  const auto is_gone_for_good = [](const Member& member) {
+    return member.gone() && !member.remote() && member.record.registered_at() != 0 &&
+           !member.record.replaced();
+  };
+  return std::ranges::any_of(roster.members(), &Member::remote) &&
+         std::ranges::none_of(roster.members(), is_gone_for_good);
+}
+
 }  // namespace
 
 RestartDecision DecideRestart(const JobContext& context, const JobProgress& progress,
@@ -175,7 +186,8 @@ RestartDecision DecideRestart(const JobContext& context, const JobProgress& prog
       absl::StrCat(progress->restarts(), " of ", policy.max_restarts(), " restarts spent");
   if (!HasRestartLeft(policy, progress->restarts())) return {false, spent};
   if (roster.all_left()) return {false, "all its agents have left"};
-  if (!AcceptsNewHosts(context, progress->attempt() + 1) && FindHopeless(context.job, roster)) {
+  if (!AcceptsNewHosts(context, roster, progress->attempt() + 1) &&
+      FindHopeless(context.job, roster)) {
     return {false, "too few of the launcher's hosts are left"};
   }
   return {true, spent};
@@ -187,8 +199,10 @@ bool ExpectsHost(const Roster& roster) {
          });
 }
 
-bool AcceptsNewHosts(const JobContext& context, int attempt) {
-  return !context.job.launched() || (context.outbox.durable() && attempt > 0);
+bool AcceptsNewHosts(const JobContext& context, const Roster& roster, int attempt) {
+  if (!context.job.launched()) return true;
+  if (attempt == 0) return false;
+  return context.outbox.durable() || LauncherMayTakeHostsBack(roster);
 }
 
 std::optional<v1::Verdict> FindHopeless(const record::Job& job, const Roster& roster) {

@@ -38,8 +38,9 @@ RestartDecision DecideRestart(const JobContext& context, const JobProgress& prog
                               const Attempt& attempt, const v1::Verdict& verdict, Roster& roster,
                               HealthChecks& health);
 
-// Whether agents that no launcher named can be expected to join that attempt.
-bool AcceptsNewHosts(const JobContext& context, int attempt);
+// Whether new agents can be expected to join that attempt: any that a user or a scheduler starts,
+// or those that a launcher starts on hosts that it had lost. Costs O(members).
+bool AcceptsNewHosts(const JobContext& context, const Roster& roster, int attempt);
 
 // For a job that accepts no new hosts: returns a verdict if it has lost so many that no wait can
 // complete it. Costs O(tasks).

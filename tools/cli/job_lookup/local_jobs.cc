@@ -34,6 +34,9 @@ namespace {
 // A list of jobs waits this long for a server that is paused, and asks this many at once.
 constexpr absl::Duration kListTimeout = absl::Seconds(2);
 constexpr size_t kMostServersAtOnce = 64;
+// A server writes each live job's status at least every ten minutes. So after this long it is not
+// merely being restarted, and the tasks have outlived their usual --reconnect-window.
+constexpr absl::Duration kAbandonedAfter = absl::Hours(1);
 
 // The dashboard looks at the same jobs again and again.
 void SayOnce(absl::string_view text) {
@@ -214,12 +217,15 @@ std::vector<absl::Status> AskEmbeddedServers(std::vector<LocalJob>& jobs) {
   return asked;
 }
 
-// Returns when the job's server last wrote its status or its log, in seconds since 1970.
-double LastSignOfLife(const LocalJob& job) {
-  struct stat log {};
-  if (stat(job.state.JobFile(job.status.id(), "log").c_str(), &log) != 0)
-    return job.status.now_at();
-  return std::max(job.status.now_at(), ToSeconds(absl::TimeFromTimespec(log.st_mtim)));
+// Returns when the job's server last wrote its status or its log.
+absl::Time LastWritten(const LocalJob& job) {
+  absl::Time last = absl::UnixEpoch();
+  for (const char* name : {"status", "log"}) {
+    struct stat file {};
+    if (stat(job.state.JobFile(job.status.id(), name).c_str(), &file) != 0) continue;
+    last = std::max(last, absl::TimeFromTimespec(file.st_mtim));
+  }
+  return last;
 }
 
 // Returns the job as lost with its server. Only the core knows how to word that, and it always
@@ -298,7 +304,7 @@ absl::StatusOr<std::vector<v1::JobStatus>> ListLocalJobs(const std::string& stat
     LocalJob& job = jobs[i];
     if (!asked[i].ok()) SayOnce(asked[i].message());
     if (asked[i].ok() && !job.server.has_value() && !HasEnded(job.status)) {
-      job.status.set_now_at(LastSignOfLife(job));
+      job.status.set_now_at(std::max(job.status.now_at(), ToSeconds(LastWritten(job))));
       job.status = AsLostWithServer(job.status);
     }
     if (!job.server.has_value()) job.status.set_now_at(ToSeconds(absl::Now()));
@@ -333,11 +339,13 @@ absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const s
     if (!absl::IsNotFound(removed)) RETURN_IF_ERROR(removed);
   } else if (!found.standing) {
     RETURN_IF_ERROR(RemoveStoredJob(found.state, id));
-  } else if (HasEnded(found.status)) {
+  } else if (HasEnded(found.status) || absl::Now() - LastWritten(found) >= kAbandonedAfter) {
     RETURN_IF_ERROR(RemoveBehindServer(found.state, id));
   } else {
     return absl::FailedPreconditionError(absl::StrCat(
-        "job ", id, " had not ended when its server stopped; start 'muster serve' and stop it"));
+        "job ", id, " had not ended when its server stopped, and its tasks may still run; start ",
+        "'muster serve' and stop it, or remove it once it has been silent for ",
+        HumanDuration(kAbandonedAfter)));
   }
   return id;
 }
