@@ -46,7 +46,13 @@ std::string TasksLine(const v1::JobStatus& job) {
 std::string HostLines(const v1::JobStatus& job, const Style& style) {
   std::map<v1::HostStatus::State, std::vector<std::string>> names;
   std::string errors;
+  // The key is a node rank. Only a host that was taken back has a login above 0.
+  std::map<int, int> latest_login;
   for (const v1::HostStatus& host : job.hosts()) {
+    if (host.login() > 0) latest_login[host.node_rank()] = host.login();
+  }
+  for (const v1::HostStatus& host : job.hosts()) {
+    if (host.has_node_rank() && host.login() < latest_login[host.node_rank()]) continue;
     // OutageLines() has these.
     if (host.lost_at() != 0) continue;
     std::vector<std::string>& alike = names[host.state()];

@@ -121,28 +121,37 @@ def test_a_spare_steps_in_when_a_login_hangs(muster, cluster):
     assert outcome(muster) == (0, ["n1", "n3"])
 
 
-@pytest.mark.parametrize("fault", ["power cut", "partition", "shutdown"])
-def test_a_lost_host_is_taken_back(muster, cluster, fault):
-    task = f"{SAY_UP}; [ $WORLD_SIZE = 3 ] && [ $MUSTER_ATTEMPT != 0 ] || exec sleep 600"
-    run = muster.start("run", "-H", cluster.names, "--nodes", "2:3", *QUICK, "sh", "-c", task)
-    run.wait_for("up 0", count=3)
-    host = cluster["n2"]
+def lose_n2(muster, host, fault):
     if fault == "power cut":
         host.crash()
     elif fault == "partition":
         host.partition()
     else:
         pid = muster.status()["hosts"][1]["pid"]
+        host.configure("kill", "-KILL" if fault == "killed agent" else "-TERM", pid)
+
+
+def repair(host, fault):
+    host.heal()
+    if fault == "power cut":
+        host.start_sshd()
+
+
+@pytest.mark.parametrize("fault", ["power cut", "partition", "shutdown"])
+def test_a_lost_host_is_taken_back(muster, cluster, fault):
+    task = f"{SAY_UP}; [ $WORLD_SIZE = 3 ] && [ $MUSTER_ATTEMPT != 0 ] || exec sleep 600"
+    run = muster.start("run", "-H", cluster.names, "--nodes", "2:3", *QUICK, "sh", "-c", task)
+    run.wait_for("up 0", count=3)
+    host = cluster["n2"]
+    if fault == "shutdown":
         host.firewall("tcp dport 22 tcp flags & (syn | ack) == syn counter reject with tcp reset")
-        host.configure("kill", pid)
+    lose_n2(muster, host, fault)
     run.wait_for(r"up 1 n. 2", count=2)
     if fault == "shutdown":
         # A login has failed once it was refused three times.
         wait_until(lambda: not re.search("packets [012] ", host.run("nft", "list", "ruleset").out))
         host.firewall()
-    host.heal()
-    if fault == "power cut":
-        host.start_sshd()
+    repair(host, fault)
     run.wait()
     assert outcome(muster) == (1, ["n1", "n2", "n3"])
     if fault != "shutdown":
@@ -155,18 +164,12 @@ def test_a_job_without_a_spare_waits_for_its_lost_host(muster, cluster, fault):
     run = muster.start("run", "-H", "n1,n2", "--max-restarts", 1, *QUICK, "sh", "-c", task)
     run.wait_for("up 0", count=2)
     host = cluster["n2"]
-    if fault == "power cut":
-        host.crash()
-    elif fault == "partition":
-        host.partition()
-    else:
-        host.configure("kill", "-KILL", muster.status()["hosts"][1]["pid"])
+    lose_n2(muster, host, fault)
     run.wait_for("lost host n2 .* restart 1 of 1")
-    host.heal()
-    if fault == "power cut":
-        host.start_sshd()
+    repair(host, fault)
     run.wait()
     assert outcome(muster) == (1, ["n1", "n2"])
+    assert "\n  n2: " not in muster("status").out
 
 
 def test_the_wait_for_a_lost_host_ends(muster, cluster):
