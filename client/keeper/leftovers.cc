@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <cstdint>
 #include <functional>
@@ -37,7 +38,7 @@ Mark AgentMark(absl::string_view job) {
 
 Mark AgentMarkOf(Mark mark) { return mark >> kMarkPidBits << kMarkPidBits; }
 
-// Returns 0 for a process that has ended, or is another user's.
+// Returns 0 for a process that has ended, or runs as another user or group.
 Mark MarkOf(pid_t pid) {
   rlimit limit{};
   return prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0 ? limit.rlim_cur : 0;
@@ -52,6 +53,16 @@ void SetOwnMark(Mark mark) {
 
 bool IsLiveKeeper(const std::optional<Process>& process) {
   return process && process->name == kKeeperName && process->state != 'Z';
+}
+
+// Says whether the keeper that a mark names may be alive although a census has not found it. Its
+// mark cannot be read if its task has changed to the caller's user or group, and /proc may hide it.
+bool KeeperMayBeHidden(Mark mark) {
+  const auto keeper = static_cast<pid_t>(mark - AgentMarkOf(mark));
+  if (const std::optional<Process> process = ReadProcess(keeper)) {
+    return IsLiveKeeper(process) && MarkOf(keeper) == 0;
+  }
+  return kill(keeper, 0) == 0 || errno != ESRCH;
 }
 
 // What one pass over all processes has found of a job.
@@ -75,7 +86,9 @@ Census TakeCensus(Mark agent_mark) {
       census.keepers_without_agent.push_back(pid);
     }
   }
-  std::erase_if(census.without_keeper, [&](const auto& one) { return kept.contains(one.second); });
+  std::erase_if(census.without_keeper, [&](const auto& one) {
+    return kept.contains(one.second) || KeeperMayBeHidden(one.second);
+  });
   return census;
 }
 

@@ -3,7 +3,8 @@
 // Every process of a task carries a mark that names its job and its keeper. The mark is the soft
 // RLIMIT_LOCKS, which Linux does not enforce. Unlike a parent, a session or a variable, it stays
 // through a daemon's start and `env -i`. Nothing but a fork passes it on, and reading it never
-// waits for the process. No pid is remembered, so a reused one is never taken for the job's.
+// waits for the process. No pid is remembered, so a reused one is never taken for the job's. A
+// process is spared if its keeper may be alive but cannot be inspected.
 #pragma once
 
 #include "absl/strings/string_view.h"

@@ -209,3 +209,38 @@ def test_a_paused_keeper_whose_agent_is_killed_still_stops_its_task(muster, sand
     procs[procs[pid].parent].kill()
     run.wait(125)
     assert (sandbox.cwd / "finalized").exists()
+
+
+def test_a_task_is_spared_by_an_agent_that_cannot_inspect_its_keeper(server, muster, sandbox):
+    need(os.geteuid() == 0, "needs root, to change the group")
+    name = f"job-{os.urandom(4).hex()}"
+    # As after `sg`, the limits of a process can be read from its own group alone.
+    regroup = ("setpriv", "--regid=65534", "--clear-groups", "--bounding-set=-sys_resource")
+    task = "echo up; until [ -e over ]; do sleep 0.05; done"
+    live = muster.serve().join(name, "-n", 1, "--", *regroup, "sh", "-c", task)
+    live.wait_for(r"\] up")
+    sandbox.run(*regroup, muster.binary, "join", "--job", name, "-n", 1, "true", env=server.env)
+    sandbox.write("over", "")
+    live.wait(0)
+
+
+def test_clearing_a_job_spares_the_job_around_it_and_other_limits_on_locks(muster, sandbox):
+    sandbox.write("escaping.sh", ESCAPING)
+    bystander = sandbox.start("bash", "-c", "ulimit -Sx 100 && echo set && exec sleep 600")
+    bystander.wait_for("set")
+    outer = """
+        setsid sleep 600 & daemon=$!
+        muster run --grace 1s sh escaping.sh
+        echo "inner $?"
+        kill $daemon
+    """
+    run = muster.start("run", "sh", "-c", outer)
+    escape_and_kill_agent_and_keeper(run, sandbox)
+    assert "inner 125" in run.wait(0).out
+    assert bystander.code is None
+    bystander.kill()
+
+
+def test_a_job_runs_under_a_hard_limit_on_locks(sandbox):
+    run = sandbox.run("bash", "-c", "ulimit -x 100 && muster run bash -c 'ulimit -x'")
+    assert (run.out, run.err) == ("[worker:0] 100\n", "")
