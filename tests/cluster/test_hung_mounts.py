@@ -127,3 +127,42 @@ def test_a_standing_server_whose_directory_hangs_says_so_and_jobs_stop(mount, mu
     server.wait_for("stopped without the last writes")
     mount.heal()
     wait_until(lambda: server.code == 125, "the server to exit")
+
+
+def test_exec_runs_elsewhere_on_a_host_whose_directory_hangs(make_cluster, muster, sandbox):
+    need_program("bindfs")
+    mount = make_cluster(1)["n1"].stallable_mount(sandbox.cwd)
+    mount.hang()
+    named = f"the file system of {sandbox.cwd} has not answered"
+    try:
+        run = muster("exec", "-H", "n1", "hostname")
+        assert run.lines == ["[n1] n1"]
+        run.wait_for(f"{named} .*, so it ran in an empty directory")
+        # A directory that the user chose is awaited.
+        run = muster.start("exec", "-H", "n1", "--cwd", sandbox.cwd, "true")
+        run.wait_for(named)
+        run.signal(signal.SIGTERM)
+        run.wait(143)
+    finally:
+        mount.heal()
+
+
+def test_exec_names_a_temporary_directory_that_hangs(mount, muster):
+    muster = muster.with_env(TMPDIR=mount.path)
+    run = muster.start("exec", "-H", "localhost", UNTIL_OVER)
+    run.wait_for(r"\] up")
+    mount.hang()
+    mount.finish_tasks()
+    run.wait(0).wait_for(f"a scratch directory is left: {mount.named}")
+    muster("exec", "-H", "localhost", "true", code=125).wait_for(mount.named)
+
+
+def test_a_restart_whose_temporary_directory_hangs_times_out(mount, muster):
+    options = ("--max-restarts", 1, "--register-timeout", "5s")
+    run = muster.start(
+        "run", *options, "sh", "-c", UNTIL_OVER + "; exit 3", env={"TMPDIR": mount.path}
+    )
+    run.wait_for(r"\] up")
+    mount.hang()
+    mount.finish_tasks()
+    run.wait(125).wait_for(f"failed in attempt 1: worker:0 on head failed: {mount.named}")

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <optional>
 #include <string>
@@ -12,7 +13,9 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/diagnostics.h"
 #include "base/event_loop.h"
+#include "base/file_wait.h"
 #include "base/process.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -30,6 +33,9 @@ namespace {
 
 // The command's pipes are left unread while this much of its output has yet to be shown.
 constexpr int64_t kMostUnshownBytes = 512 * kKiB;
+// The working and the temporary directory may each be silent for this long before the command
+// starts. It is short, because people run commands to find out what is wrong with a host.
+constexpr absl::Duration kDirectoryTimeout = absl::Seconds(5);
 
 // Its thread stays blocked on the link, so the process exits without destroying it.
 class RemoteCommand {
@@ -39,7 +45,8 @@ class RemoteCommand {
 
   // Returns once the command's whole tree has gone, and all its output is sent.
   absl::Status Run() {
-    ASSIGN_OR_RETURN(scratch_root_, MakeScratchRoot());
+    const FileWait wait = {.path = PreferredScratchParent(), .timeout = kDirectoryTimeout};
+    ASSIGN_OR_RETURN(scratch_root_, RunFileWork<std::string>(wait, MakeScratchRoot));
     ASSIGN_OR_RETURN(keeper_, ForkKeeper({.scratch_root = scratch_root_,
                                           .open_files = OpenFileLimit().rlim_cur}));
     KeeperOrder order;
@@ -71,26 +78,49 @@ class RemoteCommand {
       end_.mutable_exit()->set_code(kExitGaveUp);
       end_.mutable_exit()->set_detail(Printable(status.message()));
     }
-    // Only root can have written there.
-    const bool has_files = !stand_in_directory_.empty() && rmdir(stand_in_directory_.c_str()) != 0;
-    if (has_files) end_.add_notes(absl::StrCat("what it wrote is in ", stand_in_directory_));
-    if (!has_files && !scratch_root_.empty()) RemoveScratch(scratch_root_);
+    if (!scratch_root_.empty()) CleanUp();
     AgentMessage message;
     *message.mutable_exec()->mutable_end() = end_;
     link_.Send(message);
   }
 
  private:
+  void CleanUp() {
+    const FileWait wait = {.path = scratch_root_, .timeout = kHungAfter};
+    const absl::StatusOr<bool> has_files =
+        RunFileWork<bool>(wait, [root = scratch_root_, stand_in = stand_in_directory_] {
+          // Only root can have written there.
+          if (!stand_in.empty() && rmdir(stand_in.c_str()) != 0 && errno != ENOENT) return true;
+          RemoveScratch(root);
+          return false;
+        });
+    if (!has_files.ok()) {
+      end_.add_notes(absl::StrCat("a scratch directory is left: ", has_files.status().message()));
+    } else if (*has_files) {
+      end_.add_notes(absl::StrCat("what it wrote is in ", stand_in_directory_));
+    }
+  }
+
   // A command such as nvidia-smi should work from any directory. But in the home directory, a
   // relative path would reach files that the user did not mean.
   std::string ChooseDirectory() {
     const std::string& wanted = program_.cwd();
-    if (!request_.exec().cwd_is_default() || access(wanted.c_str(), X_OK) == 0) return wanted;
-    end_.add_notes(absl::StrCat("cannot enter ", Quoted(wanted),
+    if (!request_.exec().cwd_is_default()) return wanted;
+    const absl::Status entered =
+        RunFileWork({.path = wanted, .timeout = kDirectoryTimeout}, [wanted] {
+          if (access(wanted.c_str(), X_OK) == 0) return absl::OkStatus();
+          return absl::NotFoundError("cannot enter " + Quoted(wanted));
+        });
+    if (entered.ok()) return wanted;
+    end_.add_notes(absl::StrCat(entered.message(),
                                 ", so it ran in an empty directory; choose one with --cwd"));
     stand_in_directory_ = scratch_root_ + "/empty";
     // If this fails, the keeper says that it cannot enter the directory.
-    mkdir(stand_in_directory_.c_str(), S_IRUSR | S_IXUSR);
+    LOG_IF_ERROR(
+        RunFileWork({.path = scratch_root_, .timeout = kHungAfter}, [path = stand_in_directory_] {
+          const bool made = mkdir(path.c_str(), S_IRUSR | S_IXUSR) == 0;
+          return made ? absl::OkStatus() : ErrnoError("cannot make ", path);
+        }));
     return stand_in_directory_;
   }
 
@@ -132,6 +162,9 @@ class RemoteCommand {
     keeper_.socket.Transfer();
     if (!keeper_.socket.has_unsent()) keeper_writable_ = {};
     for (KeeperReport report; keeper_.socket.Receive(report);) {
+      if (!report.hang_notice().empty()) {
+        SendOutput(/*is_stderr=*/true, absl::StrCat("muster: ", report.hang_notice(), "\n"));
+      }
       const v1::TaskState& state = report.state();
       if (state.has_exit()) *end_.mutable_exit() = state.exit();
       if (state.phase() != v1::TaskState::ENDED) continue;
@@ -190,13 +223,17 @@ class RemoteCommand {
   bool PassOnOutput(bool is_stderr) {
     std::array<char, 65536> buffer;
     const ssize_t count = read(OutputPipe(is_stderr), buffer.data(), buffer.size());
-    if (count <= 0 || launcher_gone_) return count > 0;
-    unshown_bytes_ += count;
+    if (count > 0) SendOutput(is_stderr, std::string(buffer.data(), count));
+    return count > 0;
+  }
+
+  void SendOutput(bool is_stderr, std::string bytes) {
+    if (launcher_gone_) return;
+    unshown_bytes_ += std::ssize(bytes);
     AgentMessage message;
     ExecReport& report = *message.mutable_exec();
-    (is_stderr ? report.mutable_err() : report.mutable_out())->assign(buffer.data(), count);
+    *(is_stderr ? report.mutable_err() : report.mutable_out()) = std::move(bytes);
     link_.Send(message);
-    return true;
   }
 
   const LaunchRequest& request_;
