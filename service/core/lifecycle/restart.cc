@@ -173,13 +173,15 @@ RestartDecision DecideRestart(const JobContext& context, const JobProgress& prog
 
   const Task* culprit =
       verdict.culprits().empty() ? nullptr : attempt.Find(verdict.culprits(0).task());
-  if (culprit != nullptr && NeverStartsThere(attempt, *culprit)) {
+  const bool has_lost_host = std::ranges::any_of(hosts, &Member::gone);
+  // A job that expects no second attempt does not wait for a lost host's tasks to stop.
+  const bool may_move = !has_lost_host || MayRestart(context.job.shape(), context.job.policy());
+  if (may_move && culprit != nullptr && NeverStartsThere(attempt, *culprit)) {
     return LeaveHostsWithoutCommand(context.job, progress, attempt, *culprit, roster);
   }
   std::optional<RestartDecision> free_restart =
-      std::ranges::any_of(hosts, &Member::gone)
-          ? LeaveReturnedHost(context.job, hosts, verdict, roster)
-          : LeaveSickHost(context.job, attempt, hosts, culprit, roster, health);
+      has_lost_host ? LeaveReturnedHost(context.job, hosts, verdict, roster)
+                    : LeaveSickHost(context.job, attempt, hosts, culprit, roster, health);
   if (free_restart) return *std::move(free_restart);
   const v1::Policy& policy = context.job.policy();
   const std::string spent =
