@@ -200,8 +200,7 @@ def test_the_launcher_uploads_each_byte_once_and_a_firewall_only_costs_more(
 def test_an_interrupted_transfer_shows_its_progress_and_is_never_run(make_hosts, muster, sandbox):
     cluster = make_hosts(2)
     check = add_noise(sandbox, 4)
-    shaper = ("dev", "eth0", "root", "tbf", "rate", "2mbit", "burst", "100k", "latency", "1s")
-    cluster.head.configure("tc", "qdisc", "add", *shaper)
+    cluster.head.limit_rate("2mbit")
     job = muster.start("run", "-H", "n1,n2", "--sync", *check)
     job.wait_for(r"sending the code to 2 hosts: \d+%")
     job.popen.terminate()

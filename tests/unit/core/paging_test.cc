@@ -145,8 +145,9 @@ TEST_F(Paging, WaitersShareOneCopyOfAValue) {
   const CallId second = Wait("j", "k");
   Set("j", "k", std::string(200'000, 'x'));
   const auto last_byte = [&](CallId call) {
-    const absl::Cord& bytes = replies_.at(call).shared;
-    return (*bytes.Subcord(bytes.size() - 1000, 1000).chunk_begin()).data();
+    absl::string_view last_chunk;
+    for (const absl::string_view chunk : replies_.at(call).shared.Chunks()) last_chunk = chunk;
+    return &last_chunk.back();
   };
   EXPECT_EQ(static_cast<const void*>(last_byte(first)), last_byte(second));
 }

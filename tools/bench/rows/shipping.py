@@ -107,8 +107,7 @@ def _ship_edit(lab: Lab) -> Contest:
 def _ship_thin(lab: Lab) -> Contest:
     shipping = _Shipping(lab, lab.size(500, 20))
     # The head's bridge shapes what the head sends, and not what it passes between the hosts.
-    shaper = ("tbf", "rate", "20mbit", "burst", "32k", "latency", "200ms")
-    lab.head.configure("tc", "qdisc", "add", "dev", "eth0", "root", *shaper)
+    lab.head.limit_rate("20mbit")
     return shipping.contest("over a 20 Mbit/s uplink", shipping.to_empty_hosts, 8)
 
 
