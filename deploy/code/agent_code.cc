@@ -20,8 +20,6 @@ namespace {
 constexpr absl::Duration kReadScriptsTimeout = absl::Seconds(3);
 constexpr absl::Duration kDirectoryProbeInterval = absl::Milliseconds(100);
 constexpr absl::Duration kLastReportTimeout = absl::Milliseconds(500);
-// Outputs that take longer to move are left to the next job in the directory.
-constexpr absl::Duration kMoveOutputsTimeout = absl::Minutes(1);
 // A cache holds this much, or else as much as the present snapshot has before compression.
 constexpr int64_t kBlockCacheBytes = 256 * kMiB;
 

@@ -48,11 +48,19 @@ absl::Status CheckSnapshotPath(absl::string_view path) {
   return absl::OkStatus();
 }
 
-std::vector<DirectoryEntry> ListDirectory(const std::string& path) {
+absl::StatusOr<std::vector<DirectoryEntry>> ReadDirectory(const std::string& path) {
   std::vector<DirectoryEntry> entries;
   const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
-  if (directory == nullptr) return entries;
-  while (const dirent* entry = readdir(directory.get())) {
+  if (directory == nullptr) {
+    if (errno == ENOENT || errno == ENOTDIR) return entries;
+    return ErrnoError("cannot list ", Printable(path));
+  }
+  while (true) {
+    // Only errno tells an error from the end.
+    errno = 0;
+    const dirent* entry = readdir(directory.get());
+    if (entry == nullptr && errno != 0) return ErrnoError("cannot list ", Printable(path));
+    if (entry == nullptr) return entries;
     const absl::string_view name = entry->d_name;
     if (name == "." || name == "..") continue;
     struct stat info {};
@@ -63,7 +71,10 @@ std::vector<DirectoryEntry> ListDirectory(const std::string& path) {
             : entry->d_type == DT_DIR;
     entries.push_back({std::string(name), is_directory});
   }
-  return entries;
+}
+
+std::vector<DirectoryEntry> ListDirectory(const std::string& path) {
+  return ReadDirectory(path).value_or(std::vector<DirectoryEntry>());
 }
 
 bool PathExists(const std::string& path) {

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
 namespace muster {
@@ -37,7 +38,9 @@ struct DirectoryEntry {
   // A link to a directory is none.
   bool is_directory = false;
 };
-// Returns the entries in no order. A directory that is missing or unreadable has none.
+// Returns the entries in no order. A directory that is missing has none.
+absl::StatusOr<std::vector<DirectoryEntry>> ReadDirectory(const std::string& path);
+// Does the same, but one that is unreadable has none either.
 std::vector<DirectoryEntry> ListDirectory(const std::string& path);
 // Returns whether there is anything at the path, even a broken link.
 bool PathExists(const std::string& path);

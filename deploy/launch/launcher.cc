@@ -11,6 +11,7 @@
 #include "base/status.h"
 #include "base/text.h"
 #include "client/keeper/leftovers.h"
+#include "deploy/code/tree/job_tree.h"
 #include "deploy/launch/agent/launched_agent.h"
 #include "proto/limits.h"
 #include "proto/policy.h"
@@ -281,6 +282,7 @@ std::vector<std::string> Launcher::StopAgents(const v1::StopJobRequest& request)
 
 void Launcher::Finish(absl::Duration timeout) {
   StopLaunching();
+  if (plan_.code.has_snapshot()) timeout += kMoveOutputsTimeout;
   if (!loop_.RunUntil([this] { return AllGone(); }, timeout)) {
     LOG(WARNING) << "some agents have not exited after " << timeout;
     for (int rank = 0; rank < std::ssize(plan_.hosts); ++rank) KillHost(rank);

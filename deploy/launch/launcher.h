@@ -61,7 +61,8 @@ class Launcher {
   // Whether no agent that the launcher can see is left.
   bool AllGone() const;
   // Call it when the job has ended. It starts no more agents, reports no more failures, and runs
-  // the loop until all agents have gone. It kills those that are left after `timeout`.
+  // the loop until all agents have gone. It kills those that are left after `timeout`. Under
+  // --sync they get longer, to move the job's outputs.
   void Finish(absl::Duration timeout);
 
  private:

@@ -58,6 +58,16 @@ def test_no_secret_is_shown_and_the_server_holds_no_command(muster, server, sand
         assert b"s3cret-inherited" not in record.read_bytes()
 
 
+def test_secrets_with_other_names_and_in_urls_are_masked(muster):
+    env = {"hf_token": "s3cret-a", "SECRET_KEY_BASE": "s3cret-b", "GITHUB_PAT": "s3cret-c"}
+    words = [*env.values(), "--db=postgres://ann:s3cret@d@db:5/x", "http://db:5/a@b", "false"]
+    muster("run", "true", *words, env=env | {"TOKENIZERS_PARALLELISM": "false"})
+    assert record_of(muster)["command"] == (
+        "true '$hf_token' '$SECRET_KEY_BASE' '$GITHUB_PAT' '--db=postgres://ann:***@db:5/x' "
+        "http://db:5/a@b false"
+    )
+
+
 def test_rerun_repeats_a_job_from_another_directory(muster, sandbox):
     sandbox.write("show.sh", SHOW)
     job = sandbox.write("job.yaml", "{name: first, n: 2, env: {A: a}}")

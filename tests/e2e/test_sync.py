@@ -105,6 +105,61 @@ def test_a_checkpoint_is_found_by_a_restart_and_by_the_next_runs(muster, sandbox
         assert (sandbox.cwd / "ckpt/step").read_text() == f"{step}\n"
 
 
+def test_a_checkpoint_that_is_shipped_as_source_is_still_continued(muster):
+    for step, options in enumerate(([], ["--sync"], ["--sync"], []), 1):
+        assert f"step {step}" in muster("run", *options, "sh", "-c", COUNT_STEPS).out
+
+
+def test_checkpoints_that_are_rotated_by_renames_keep_their_content(muster, sandbox):
+    write_files(sandbox.cwd, {".gitignore": "*.pt", "c.pt": "3", "b.pt": "2", "a.pt": "1"})
+    script = "mkdir old; mv a.pt old; mv b.pt a.pt; mv c.pt b.pt; printf 4 >c.pt"
+    muster("run", "--sync", "sh", "-c", script)
+    for name, text in {"old/a.pt": "1", "a.pt": "2", "b.pt": "3", "c.pt": "4"}.items():
+        assert not (sandbox.cwd / name).is_symlink()
+        assert (sandbox.cwd / name).read_text() == text
+
+
+def test_a_directory_that_a_task_renames_is_not_mixed_with_the_new_one(muster, sandbox):
+    write_files(sandbox.cwd, {".gitignore": "ckpt*", "ckpt/900": ""})
+    muster("run", "--sync", "sh", "-c", "mv ckpt ckpt.old; mkdir ckpt; touch ckpt/1")
+    assert os.listdir(sandbox.cwd / "ckpt") == ["1"]
+    assert os.listdir(sandbox.cwd / "ckpt.old") == ["900"]
+
+
+def test_a_module_that_is_ignored_from_above_the_directory_is_imported(muster, sandbox):
+    write_files(sandbox.cwd, {".gitignore": "_version.py", "sub/a.py": "import _version, local"})
+    commit_all(sandbox)
+    files = {".git/info/exclude": "sub/local.py", "sub/_version.py": "", "sub/local.py": "print(1)"}
+    write_files(sandbox.cwd, files)
+    job = muster("run", "--sync", "python3", "a.py", cwd=sandbox.cwd / "sub")
+    assert job.tasks["worker:0"] == ["1"]
+
+
+def test_other_links_to_a_replaced_file_stay_links(muster, sandbox):
+    write_files(sandbox.cwd, {".gitignore": "*.pt", "last.pt": "old"})
+    (sandbox.cwd / "shipped").symlink_to(sandbox.cwd / "last.pt")
+    script = f"ln -s {sandbox.cwd}/last.pt made; printf new >t; mv t last.pt"
+    muster("run", "--sync", "sh", "-c", script)
+    assert [(sandbox.cwd / name).read_text() for name in ("shipped", "made")] == ["new", "new"]
+    assert list(sandbox.cwd.glob("*.muster-*")) == []
+
+
+def test_a_large_output_is_dropped_only_if_the_directory_has_the_same_bytes(muster, sandbox):
+    old = "x" * 200_000
+    write_files(sandbox.cwd, {".gitignore": "*.pt", "same.pt": old, "other.pt": old + "a"})
+    script = "cp same.pt t; mv t same.pt; cp same.pt t; printf b >>t; mv t other.pt"
+    assert "the job replaced 'other.pt';" in muster("run", "--sync", "sh", "-c", script).err
+    assert (sandbox.cwd / "other.pt").read_text() == old + "b"
+
+
+def test_an_argument_leads_any_way_up(muster, sandbox):
+    project = sandbox.write("a/b/sub/x", "x").parent.parent
+    sandbox.write("data", "far")
+    muster("run", "--sync", "dd", "if=../../data", "of=../../copy", cwd=project)
+    muster("run", "--sync", "--cwd", "sub", "cp", "../../../copy", "../new", cwd=project)
+    assert (project / "new").read_text() == "far"
+
+
 def test_paths_beside_the_directory_and_absolute_ones_lead_to_the_same_files(muster, sandbox):
     write_files(sandbox.root, {"datasets/a": "read"})
     script = "cat ../datasets/a; echo 1 >../up; mkdir o; echo 2 >o/a; ln -s $PWD/o/a last"
@@ -123,14 +178,23 @@ def test_a_conflict_loses_neither_file(muster, sandbox, paused):
     assert "keeps its own" in job.wait().err
     id = muster.status()["id"]
     assert {path.name: path.read_text() for path in sandbox.cwd.glob("[!.]*")} == {
-        **dict.fromkeys(["config", "deleted"], "old"),
+        "deleted": "old",
         **dict.fromkeys(["edited", "both", "user.pt"], "user"),
-        **{f"{name}.muster-{id}": "job" for name in ("config", "edited", "both", "user.pt")},
-        "model.pt": "job",
+        **{f"{name}.muster-{id}": "job" for name in ("edited", "both", "user.pt")},
+        **dict.fromkeys(["config", "model.pt"], "job"),
     }
-    assert (sandbox.cwd / f".muster/replaced/{id}/work/model.pt").read_text() == "old"
-    assert "the job replaced 'model.pt'" in muster("status").out
-    assert muster("run", "--sync", "--raw", "cat", "config", "deleted").out.strip() == "oldold"
+    for name in ("config", "model.pt"):
+        assert (sandbox.cwd / f".muster/replaced/{id}/work/{name}").read_text() == "old"
+        muster("status").wait_for(f"the job replaced .*'{name}'")
+    assert muster("run", "--sync", "--raw", "cat", "config", "deleted").out.strip() == "jobold"
+
+
+def test_a_rerun_of_an_old_snapshot_leaves_a_later_edit_in_place(muster, sandbox):
+    sandbox.write("config", "old")
+    muster("run", "--sync", "sh", "-c", "printf job >>config")
+    sandbox.write("config", "edited")
+    assert "keeps its own 'config'" in muster("rerun").err
+    assert (sandbox.cwd / "config").read_text() == "edited"
 
 
 def test_two_versions_run_side_by_side_and_cannot_touch_each_other(muster, sandbox, paused):
@@ -143,6 +207,8 @@ def test_two_versions_run_side_by_side_and_cannot_touch_each_other(muster, sandb
     paused.resume()
     for job, version in zip(jobs, "12", strict=True):
         assert job.wait().tasks["worker:0"] == ["clean", "paused", version]
+    # What the jobs wrote has not reached the blocks, or the tree that the next job takes over.
+    sandbox.write("shared", "clean\n")
     assert muster("run", "--sync", "cat", "shared").tasks["worker:0"] == ["clean"]
 
 
@@ -179,17 +245,21 @@ def test_cwd_picks_a_part_of_the_snapshot_or_another_place_for_it(muster, sandbo
     assert not (sandbox.cwd / "c").exists()
 
 
+@pytest.mark.parametrize("is_shipped", [False, True])
 @pytest.mark.parametrize("next_options", [["--sync"], []])
 def test_the_next_run_finds_the_checkpoint_of_a_job_that_was_killed_outright(
-    muster, sandbox, paused, next_options
+    muster, sandbox, paused, next_options, is_shipped
 ):
+    if is_shipped:
+        sandbox.write("ckpt/step", "0\n")
     paused(COUNT_STEPS, "")
     # All are stopped first, so that none can tidy up after another.
     for process in sandbox.processes():
         with contextlib.suppress(ProcessLookupError):
             os.kill(process.pid, signal.SIGSTOP)
     wait_until(lambda: not [process.kill() for process in sandbox.processes()])
-    assert not (sandbox.cwd / "ckpt").exists()
+    steps = [path.read_text() for path in sandbox.cwd.glob("ckpt/*")]
+    assert steps == (["0\n"] if is_shipped else [])
     assert "step 2" in muster("run", *next_options, "sh", "-c", COUNT_STEPS).out
     assert list(sandbox.cwd.glob(".muster/*.lock")) == []
 

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -26,6 +27,28 @@ bool SoundsSecret(absl::string_view name) {
       std::array{"TOKEN", "SECRET", "PASSWORD", "PASSWD", "_PASS", "KEY", "CREDENTIALS"}, ends_so);
 }
 
+// Also takes names such as hf_token and SECRET_KEY_BASE, but not TOKENIZERS_PARALLELISM.
+bool HasSecretPart(absl::string_view name) {
+  const std::string upper = absl::AsciiStrToUpper(name);
+  const std::vector<std::string> parts = absl::StrSplit(upper, '_');
+  return std::ranges::any_of(
+      parts, [](const std::string& part) { return part == "PAT" || SoundsSecret("_" + part); });
+}
+
+// Masks the password in each URL such as postgres://ann:PASSWORD@db/runs.
+std::string WithoutUrlPasswords(std::string text) {
+  for (size_t at = text.find("://"); at != std::string::npos; at = text.find("://", at + 1)) {
+    const size_t start = at + 3;
+    const std::string authority = text.substr(start, text.find_first_of("/ \t\n", start) - start);
+    const size_t colon = authority.find(':');
+    const size_t end = authority.rfind('@');
+    if (end != std::string::npos && colon < end) {
+      text.replace(start + colon + 1, end - colon - 1, kMask);
+    }
+  }
+  return text;
+}
+
 std::string OnOneLine(absl::string_view text) {
   return absl::StrReplaceAll(Printable(text), {{"\n", "\\n"}, {"\t", " "}});
 }
@@ -36,7 +59,7 @@ class SecretMask {
   SecretMask(const Plan& plan, const LauncherEnv& environment) {
     for (const std::string& variable : environment.variables) {
       const std::string name = variable.substr(0, variable.find('='));
-      if (SoundsSecret(name)) Add(name, environment.Get(name));
+      if (HasSecretPart(name)) Add(name, environment.Get(name));
     }
     for (const Program& program : plan.common.programs()) {
       for (const Variable& variable : program.env()) Add(variable.name(), variable.value());
@@ -57,13 +80,13 @@ class SecretMask {
  private:
   void Add(const std::string& name, absl::string_view value) {
     // A short value, such as 1 or INFO, turns up in a command by chance.
-    const size_t shortest = SoundsSecret(name) ? 4 : 8;
+    const size_t shortest = HasSecretPart(name) ? 4 : 8;
     if (value.size() >= shortest) names_[std::string(value)] = "$" + name;
   }
 
   // An assigned value ends at one of `ends`, or else at its closing quote.
   std::string Apply(absl::string_view original, const char* ends) const {
-    std::string text = absl::StrReplaceAll(original, names_);
+    std::string text = WithoutUrlPasswords(absl::StrReplaceAll(original, names_));
     for (size_t at = text.find('='); at != std::string::npos; at = text.find('=', at + 1)) {
       if (!SoundsSecret(absl::string_view(text).substr(0, at))) continue;
       const char first = text[at + 1];

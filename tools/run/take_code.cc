@@ -28,6 +28,8 @@ absl::StatusOr<TakenSnapshot> TakeOrReuse(const RunRequest& request, const State
                                           const BlockDirectory& own) {
   const RunRecipe& recipe = request.record.recipe;
   if (!recipe.has_snapshot()) {
+    // A killed job's tree may have a later version of a checkpoint that is about to be shipped.
+    SweepAbandonedTrees(recipe.directory(), [](const std::string& text) { Say(text); });
     ASSIGN_OR_RETURN(const ProjectFiles project, ListWithinLimit(request, state));
     return TakeSnapshot(recipe.directory(), project, own,
                         BlockDirectory(SharedBlockDirectory(state)));

@@ -124,10 +124,20 @@ void MapPythonPath(const PathMapper& mapper, const std::vector<std::string>& edi
   variable.set_value(after);
 }
 
-// Maps a word such as /home/ann/project/train.py or --config=/home/ann/project/small.yaml.
-void MapArgument(const PathMapper& mapper, std::string& word) {
-  const size_t start = absl::StartsWith(word, "/") ? 0 : word.find('=') + 1;
-  if (const auto mapped = mapper.File(word.substr(start))) word = word.substr(0, start) + *mapped;
+// Maps a word such as /home/ann/project/train.py or --config=/home/ann/project/small.yaml. The
+// tree stands only for `destination` and its neighbours, so a path such as ../../data, which leads
+// further up from `cwd`, is made absolute.
+void MapArgument(const PathMapper& mapper, const std::string& destination, const std::string& cwd,
+                 std::string& word) {
+  const bool is_path = absl::StartsWith(word, "/") || absl::StartsWith(word, "../");
+  const size_t start = is_path ? 0 : word.find('=') + 1;
+  const std::string path = word.substr(start);
+  if (const auto mapped = mapper.File(path)) word = word.substr(0, start) + *mapped;
+  const std::optional<std::string> part = PathWithin(destination, cwd);
+  if (part && absl::StartsWith(path, "../") &&
+      absl::StartsWith(NormalPath(JoinPath(*part, path)) + "/", "../../")) {
+    word.insert(start, cwd + "/");
+  }
 }
 
 }  // namespace
@@ -150,10 +160,12 @@ void UseSnapshot(const TakenSnapshot& taken, const std::string& destination,
   const PathMapper mapper(taken, environment.cwd, tree);
   const std::vector<std::string> editable = EditableDirectories(environment, mapper);
   for (Program& program : *plan.common.mutable_programs()) {
+    for (std::string& word : *program.mutable_argv()) {
+      MapArgument(mapper, destination, program.cwd(), word);
+    }
     if (const auto rest = PathWithin(destination, program.cwd())) {
       program.set_cwd(JoinPath(tree, *rest));
     }
-    for (std::string& word : *program.mutable_argv()) MapArgument(mapper, word);
     MapPythonPath(mapper, editable, environment, program);
   }
 }

@@ -16,7 +16,8 @@ absl::StatusOr<std::string> SnapshotDestination(const Plan& plan, const Launcher
 
 // Sets the plan's snapshot, and points at the job's tree whatever pointed into the directory: the
 // roles' working directories, arguments that are absolute paths of shipped files, PYTHONPATH, and
-// packages that were installed from there with `pip install -e`.
+// packages that were installed from there with `pip install -e`. An argument such as ../../data
+// keeps its meaning.
 void UseSnapshot(const TakenSnapshot& taken, const std::string& destination,
                  const std::string& job_id, const LauncherEnv& environment, Plan& plan);
 

@@ -65,8 +65,8 @@ absl::StatusOr<TreeIndex> PruneTree(const TreePlace& place, const TreeIndex& ind
   return kept;
 }
 
-absl::Status CompleteTree(const TreePlace& place, TreeIndex kept, const Snapshot& snapshot,
-                          const BlockSource& blocks) {
+absl::Status CompleteTree(const TreePlace& place, const std::string& job_id, TreeIndex kept,
+                          const Snapshot& snapshot, const BlockSource& blocks) {
   TreeIndex index = std::move(kept);
   absl::flat_hash_set<std::string> present;
   for (const TreeIndex::Part& part : index.parts()) present.insert(part.key());
@@ -84,7 +84,7 @@ absl::Status CompleteTree(const TreePlace& place, TreeIndex kept, const Snapshot
     written.set_key(KeyOfPart(part));
     *index.add_parts() = std::move(written);
   }
-  RETURN_IF_ERROR(LinkHostFiles(place, index));
+  RETURN_IF_ERROR(LinkHostFiles(place, job_id, index));
   // These come after the links, so that a directory that the host has, full or not, is used.
   for (const std::string& path : snapshot.empty_directories()) {
     RETURN_IF_ERROR(writer.MakeDirectory(path));

@@ -25,7 +25,7 @@ absl::StatusOr<TreeIndex> PruneTree(const TreePlace& place, const TreeIndex& ind
                                     const SweptTree& swept, const Snapshot& snapshot);
 
 // Writes the parts that `kept` lacks, links the host's files, and writes the index.
-absl::Status CompleteTree(const TreePlace& place, TreeIndex kept, const Snapshot& snapshot,
-                          const BlockSource& blocks);
+absl::Status CompleteTree(const TreePlace& place, const std::string& job_id, TreeIndex kept,
+                          const Snapshot& snapshot, const BlockSource& blocks);
 
 }  // namespace muster

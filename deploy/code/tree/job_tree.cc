@@ -164,7 +164,7 @@ absl::Status JobTree::Build(const Snapshot& snapshot, const BlockSource& blocks)
     RETURN_IF_ERROR(RemoveAll(draft.root));
     kept = TreeIndex();
   }
-  absl::Status status = CompleteTree(draft, *std::move(kept), snapshot, blocks);
+  absl::Status status = CompleteTree(draft, job_id_, *std::move(kept), snapshot, blocks);
   if (status.ok()) status = RenameRoot(draft, PlaceIn(directory_, job_id_));
   if (!status.ok()) LOG_IF_ERROR(RemoveAll(draft.root));
   return status;

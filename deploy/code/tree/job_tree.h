@@ -17,11 +17,15 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "deploy/code/code.pb.h"
 #include "deploy/code/tree/build_tree.h"
 #include "deploy/code/tree/tree_lock.h"
 
 namespace muster {
+
+// Outputs that take longer to move are left to the next job in the directory.
+inline constexpr absl::Duration kMoveOutputsTimeout = absl::Minutes(1);
 
 // Receives what the user should know about a job's outputs.
 using OutputNote = std::function<void(const std::string& text)>;

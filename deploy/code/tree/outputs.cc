@@ -4,11 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <filesystem>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "base/diagnostics.h"
 #include "base/file.h"
@@ -45,6 +47,7 @@ class TreeSweeper {
   }
 
   SweptTree Sweep() {
+    if (job_ran_) FollowRenamedLinks();
     // A task may have put anything in the place of its own directory.
     if (struct stat info{}; lstat(place_.tree().c_str(), &info) == 0 && !S_ISDIR(info.st_mode)) {
       Fail("", absl::FailedPreconditionError("it is no longer a directory"));
@@ -57,6 +60,60 @@ class TreeSweeper {
   }
 
  private:
+  // A task that renamed last.pt to previous.pt has renamed only the link, which would soon lead to
+  // the new last.pt. So the host's file or directory takes that link's place, as an output.
+  void FollowRenamedLinks() const {
+    PathSet targets;
+    for (const std::string& path : links_) {
+      if (!IsOwnLink(path) && (IsUnchangedOnHost(path) || IsDirectoryOnHost(path))) {
+        targets.insert(JoinPath(link_base_, path));
+      }
+    }
+    std::vector<std::string> directories = {place_.root};
+    while (!directories.empty() && !targets.empty()) {
+      const std::string directory = std::move(directories.back());
+      directories.pop_back();
+      for (const DirectoryEntry& entry : ListDirectory(directory)) {
+        const std::string link = JoinPath(directory, entry.name);
+        if (entry.is_directory) directories.push_back(link);
+        const auto found = targets.find(TargetOf(link));
+        if (found == targets.end()) continue;
+        // It may also be the snapshot's link, or a task's own, which is younger than the tree.
+        struct stat info {};
+        if (shipped_.contains(absl::StripPrefix(link, place_.tree() + "/")) ||
+            lstat(link.c_str(), &info) != 0 || absl::TimeFromTimespec(info.st_mtim) > started_at_) {
+          continue;
+        }
+        LOG_IF_ERROR(ReplaceLinkByTarget(link, *found));
+        targets.erase(found);
+      }
+    }
+  }
+
+  // The link stays if the target cannot be renamed, as a mount point cannot.
+  static absl::Status ReplaceLinkByTarget(const std::string& link, const std::string& target) {
+    RETURN_IF_ERROR(RemoveAll(link));
+    if (rename(target.c_str(), link.c_str()) == 0) return absl::OkStatus();
+    absl::Status why = ErrnoError("cannot move ", Printable(target));
+    PLOG_IF(WARNING, symlink(target.c_str(), link.c_str()) != 0) << "cannot restore " << link;
+    return why;
+  }
+
+  bool IsDirectoryOnHost(const std::string& path) const {
+    struct stat info {};
+    return lstat(place_.OnHost(path).c_str(), &info) == 0 && S_ISDIR(info.st_mode);
+  }
+
+  // Returns an empty target for what is no link.
+  static std::string TargetOf(const std::string& path) {
+    std::error_code error;
+    return std::filesystem::read_symlink(path, error);
+  }
+
+  bool IsOwnLink(const std::string& path) const {
+    return TargetOf(place_.InTree(path)) == JoinPath(link_base_, path);
+  }
+
   void SweepDirectory(const std::string& directory) {
     const std::string in_tree = place_.InTree(directory);
     // A task may have taken away the permissions, and what cannot be listed must not be deleted.
@@ -65,13 +122,21 @@ class TreeSweeper {
       Fail(directory, ErrnoError("cannot list it"));
     }
     result_.directories.insert(directory);
-    for (const DirectoryEntry& entry : ListDirectory(in_tree)) {
+    const absl::StatusOr<std::vector<DirectoryEntry>> entries = ReadDirectory(in_tree);
+    if (!entries.ok()) {
+      Fail(directory, entries.status());
+      return;
+    }
+    // If this fails, so does each use of it.
+    const Fd opened(open(in_tree.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    for (const DirectoryEntry& entry : *entries) {
       if (directory == ".." && (entry.name == place_.name || entry.name == kTreeIndexName)) {
         continue;
       }
       if (entry.is_directory && entry.name == kBytecodeDirectory) continue;
       const std::string path = JoinPath(directory, entry.name);
-      const absl::Status status = entry.is_directory ? SweepSubdirectory(path) : SweepFile(path);
+      const absl::Status status =
+          entry.is_directory ? SweepSubdirectory(path) : SweepFile(opened, path);
       if (!status.ok()) Fail(path, status);
     }
   }
@@ -87,10 +152,13 @@ class TreeSweeper {
     return absl::OkStatus();
   }
 
-  absl::Status SweepFile(const std::string& path) {
+  absl::Status SweepFile(const Fd& parent, const std::string& path) {
     const std::string in_tree = place_.InTree(path);
     struct stat info {};
-    if (lstat(in_tree.c_str(), &info) != 0) return ErrnoError("cannot read it");
+    if (fstatat(parent.get(), std::string(LastName(path)).c_str(), &info, AT_SYMLINK_NOFOLLOW) !=
+        0) {
+      return ErrnoError("cannot read it");
+    }
     if (const auto found = shipped_.find(path); found != shipped_.end()) {
       const TreeIndex::File& file = *found->second;
       const bool same_stamp = HasSameStamp(info, file);
@@ -102,11 +170,7 @@ class TreeSweeper {
       // A power cut leaves a new file empty.
       if (same_content || !job_ran_ || info.st_size == 0) return RemoveAll(in_tree);
     }
-    // The target is empty for what is no link.
-    std::error_code error;
-    const bool is_own_link =
-        std::filesystem::read_symlink(in_tree, error).string() == JoinPath(link_base_, path);
-    return is_own_link || HostHasSame(path, info) ? RemoveAll(in_tree) : MoveOut(path);
+    return IsOwnLink(path) || HostHasSame(path, info) ? RemoveAll(in_tree) : MoveOut(path);
   }
 
   static bool HasHash(const std::string& path, const struct stat& info, uint64_t hash) {
@@ -119,49 +183,87 @@ class TreeSweeper {
     if (lstat(place_.OnHost(path).c_str(), &on_host) != 0 || on_host.st_size != in_tree.st_size) {
       return false;
     }
-    const absl::StatusOr<uint64_t> hash = HashFileOrLink(place_.InTree(path), in_tree);
-    return hash.ok() && HasHash(place_.OnHost(path), on_host, *hash);
+    if (S_ISLNK(in_tree.st_mode)) {
+      return S_ISLNK(on_host.st_mode) &&
+             TargetOf(place_.InTree(path)) == TargetOf(place_.OnHost(path));
+    }
+    return S_ISREG(in_tree.st_mode) && S_ISREG(on_host.st_mode) &&
+           HaveSameBytes(place_.InTree(path), place_.OnHost(path));
   }
 
+  // Checkpoints are large and often of one size, so this stops at the first difference.
+  static bool HaveSameBytes(const std::string& first_path, const std::string& second_path) {
+    const absl::StatusOr<Fd> first = OpenFile(first_path, O_RDONLY | O_NONBLOCK);
+    const absl::StatusOr<Fd> second = OpenFile(second_path, O_RDONLY | O_NONBLOCK);
+    constexpr size_t kChunkBytes = 65536;
+    std::string a(kChunkBytes, '\0');
+    std::string b(kChunkBytes, '\0');
+    // An error counts as a difference, so both files are kept.
+    while (first.ok() && second.ok()) {
+      const ssize_t count = read(first->get(), a.data(), a.size());
+      if (count < 0 || read(second->get(), b.data(), b.size()) != count || a != b) return false;
+      if (count == 0) return true;
+    }
+    return false;
+  }
+
+  // Returns whether the host's file is one that the job was given, or an earlier job's.
   bool MayTakePlaceOf(const std::string& path) const {
-    const bool is_data = HasPathOrParent(links_, path) ||
-                         (shipped_.contains(path) && HasPathOrParent(earlier_outputs_, path));
+    if (!IsUnchangedOnHost(path)) return false;
+    if (HasPathOrParent(links_, path)) return true;
+    const auto shipped = shipped_.find(path);
+    if (shipped == shipped_.end()) return false;
     struct stat info {};
-    return is_data && lstat(place_.OnHost(path).c_str(), &info) == 0 && !S_ISDIR(info.st_mode) &&
+    return HasPathOrParent(earlier_outputs_, path) ||
+           (lstat(place_.OnHost(path).c_str(), &info) == 0 &&
+            HasHash(place_.OnHost(path), info, shipped->second->content_hash()));
+  }
+
+  // Returns false for a directory.
+  bool IsUnchangedOnHost(const std::string& path) const {
+    struct stat info {};
+    return lstat(place_.OnHost(path).c_str(), &info) == 0 && !S_ISDIR(info.st_mode) &&
            absl::TimeFromTimespec(info.st_ctim) <= started_at_;
   }
 
   absl::Status MoveOut(const std::string& path) {
     const std::string from = place_.InTree(path);
     const std::string to = place_.OnHost(path);
-    if (MayTakePlaceOf(path)) {
-      const absl::Status kept = MoveWithoutReplacing(to, JoinPath(SetAside("replaced"), path));
+    const bool replaces = MayTakePlaceOf(path);
+    if (replaces) {
+      const absl::Status kept = MoveToFreeName(to, JoinPath(SetAside("replaced"), path));
       LOG_IF_ERROR(kept);
       if (kept.ok()) replaced_.push_back(Quoted(path));
     }
     absl::Status moved = MoveWithoutReplacing(from, to);
     if (moved.ok()) {
       result_.moved.push_back(path);
-      if (!HasPathOrParent(earlier_outputs_, path)) LOG_IF_ERROR(AddToOutputList(path));
+      // A shipped file that a job has rewritten is still the user's, who may edit it next.
+      const bool is_users = replaces && shipped_.contains(path);
+      if (!is_users && !HasPathOrParent(earlier_outputs_, path))
+        LOG_IF_ERROR(AddToOutputList(path));
     }
-    // A job whose host was lost and taken back is swept more than once.
-    for (int number = 1; absl::IsAlreadyExists(moved); ++number) {
-      moved = MoveWithoutReplacing(
-          from, absl::StrCat(to, ".muster-", label_, number > 1 ? absl::StrCat(".", number) : ""));
+    if (absl::IsAlreadyExists(moved)) {
+      moved = MoveToFreeName(from, absl::StrCat(to, ".muster-", label_));
       if (moved.ok()) put_beside_.push_back(Quoted(path));
     }
     if (moved.ok()) return moved;
-    RETURN_IF_ERROR(MoveWithoutReplacing(from, JoinPath(SetAside("unplaced"), path)));
+    RETURN_IF_ERROR(MoveToFreeName(from, JoinPath(SetAside("unplaced"), path)));
     unplaced_.push_back(Quoted(path));
     why_unplaced_.Update(moved);
     return absl::OkStatus();
   }
 
-  // Returns where the job's files of that kind are set aside. It ends with the tree's name, so that
-  // "../NAME" stays with them.
-  std::string SetAside(absl::string_view kind) const {
-    return place_.Own(absl::StrCat(kind, "/", label_, "/", place_.name));
+  // A job whose host was lost and taken back is swept more than once, so this may add a number.
+  static absl::Status MoveToFreeName(const std::string& from, const std::string& to) {
+    absl::Status moved = MoveWithoutReplacing(from, to);
+    for (int number = 2; absl::IsAlreadyExists(moved); ++number) {
+      moved = MoveWithoutReplacing(from, absl::StrCat(to, ".", number));
+    }
+    return moved;
   }
+
+  std::string SetAside(absl::string_view kind) const { return place_.SetAside(kind, label_); }
 
   absl::Status AddToOutputList(const std::string& path) const {
     ASSIGN_OR_RETURN(const Fd list,

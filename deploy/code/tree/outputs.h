@@ -2,9 +2,9 @@
 //
 // No file of the user's or of the job's is ever lost, wherever this is interrupted: each step is a
 // rename that replaces nothing. Where both have a file at one path, and the two differ:
-// - The job's takes the place, and the other goes to .muster/replaced/ID, if the job was given that
-//   file as data and nobody has changed it since. Data is what the tree linked to, and what an
-//   earlier job has made. So the next run finds the latest checkpoint.
+// - The job's takes the place, and the other goes to .muster/replaced/ID, if nobody has changed
+//   that file since the start, and the job was given it, as a link or in the snapshot, or an
+//   earlier job has made it. So the next run finds the latest checkpoint.
 // - Otherwise the user's stays, and the job's goes beside it as NAME.muster-ID.
 // An output that cannot go there either, as for want of permission, goes to .muster/unplaced/ID.
 #pragma once

@@ -24,6 +24,11 @@ struct TreePlace {
   std::string OnHost(absl::string_view path) const { return JoinPath(directory, path); }
   // Returns the path of one of Muster's own files in the working directory.
   std::string Own(absl::string_view file) const { return JoinPath(OnHost(kOwnDirectory), file); }
+  // Returns where a job's "replaced" or "unplaced" files are set aside. It ends with the tree's
+  // name, so that "../NAME" stays with them.
+  std::string SetAside(absl::string_view kind, absl::string_view job_id) const {
+    return Own(absl::StrCat(kind, "/", job_id, "/", name));
+  }
 
   // The working directory, such as /home/ann/project.
   std::string directory;

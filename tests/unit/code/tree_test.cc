@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -94,6 +95,31 @@ TEST_F(TreeTest, ALostHostDoesNotKeepTheOutputsOfAnEndedJobBack) {
   EXPECT_FALSE(PathExists(Host() + "/.muster/idle"));
   lost.Leave(/*job_ended=*/false);
   EXPECT_EQ(*ReadFile(JobTreePath(Host(), "abcdef01234") + "/out"), "2");
+}
+
+TEST_F(TreeTest, AHostThatIsTakenBackResumesFromTheShippedFileThatItRewrote) {
+  const Snapshot snapshot = Take({{"step", "1"}});
+  const std::string step = JobTreePath(Host(), "abcdef01234") + "/step";
+  Put(Host() + "/step", "1");
+  for (const char* next : {"2", "3"}) {
+    const JobTree lost = Enter(snapshot, "abcdef01234");
+    EXPECT_EQ(*ReadFile(step), absl::StrCat(std::stoi(next) - 1));
+    ASSERT_EQ(ReplaceFile(step, next), absl::OkStatus());
+  }
+  const JobTree tree = Enter(snapshot, "abcdef01234");
+  EXPECT_EQ(*ReadFile(step), "3");
+}
+
+TEST_F(TreeTest, ATreeThatCannotBeListedIsNotTakenForEmpty) {
+  const TreePlace place = {Host(), At("root")};
+  Put(place.InTree("out"), "1");
+  rlimit before{};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &before), 0);
+  const rlimit none = {0, before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  const bool is_clean = SweepTree(place, TreeIndex(), "abcdef01234").is_clean;
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &before), 0);
+  EXPECT_FALSE(is_clean);
 }
 
 TEST_F(TreeTest, ABuildThatIsCutShortLeavesNoTree) {
