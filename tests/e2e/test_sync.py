@@ -144,6 +144,16 @@ def test_other_links_to_a_replaced_file_stay_links(muster, sandbox):
     assert list(sandbox.cwd.glob("*.muster-*")) == []
 
 
+@pytest.mark.parametrize("ignored", [True, False])
+def test_the_next_run_can_order_checkpoints_by_time(muster, sandbox, ignored):
+    sandbox.write(".gitignore", "*.pt" if ignored else "")
+    save = "for n in 8 9 10 11; do touch -d @$n $n.pt; done"
+    muster("run", "--sync", "sh", "-c", save)
+    for _ in range(2):
+        job = muster("run", "--sync", "sh", "-c", "ls -t *.pt")
+        assert job.tasks["worker:0"] == ["11.pt", "10.pt", "9.pt", "8.pt"]
+
+
 def test_a_large_output_is_dropped_only_if_the_directory_has_the_same_bytes(muster, sandbox):
     old = "x" * 200_000
     write_files(sandbox.cwd, {".gitignore": "*.pt", "same.pt": old, "other.pt": old + "a"})

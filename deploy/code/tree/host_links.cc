@@ -1,8 +1,11 @@
 #include "deploy/code/tree/host_links.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -65,11 +68,24 @@ bool IgnoreFileNames(const TreePlace& place, absl::string_view path) {
   return false;
 }
 
+// Programs pick the latest checkpoint by its time, which `ls -t` takes from the link itself.
+void CopyTimeFromHost(const TreePlace& place, const std::string& path) {
+  struct stat info {};
+  if (lstat(place.OnHost(path).c_str(), &info) != 0) return;
+  const std::array times = {info.st_atim, info.st_mtim};
+  const int result =
+      utimensat(AT_FDCWD, place.InTree(path).c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
+  PLOG_IF(WARNING, result != 0) << "cannot set the time of " << Quoted(path);
+}
+
 }  // namespace
 
 absl::Status LinkToHost(const TreePlace& place, const std::string& path) {
-  if (symlink(place.OnHost(path).c_str(), place.InTree(path).c_str()) == 0) return absl::OkStatus();
-  return ErrnoError("cannot link to ", Quoted(path));
+  if (symlink(place.OnHost(path).c_str(), place.InTree(path).c_str()) != 0) {
+    return ErrnoError("cannot link to ", Quoted(path));
+  }
+  CopyTimeFromHost(place, path);
+  return absl::OkStatus();
 }
 
 absl::Status LinkHostFiles(const TreePlace& place, const std::string& job_id, TreeIndex& index) {
@@ -77,11 +93,13 @@ absl::Status LinkHostFiles(const TreePlace& place, const std::string& job_id, Tr
   PathSet directories = {"", ".."};
   const std::string replaced = place.SetAside("replaced", job_id);
   const bool has_replaced = PathExists(replaced);
+  const PathSet outputs = ReadOutputList(place);
   PathSet rewritten;
   std::vector<std::string> may_give_way;
   for (const TreeIndex::Part& part : index.parts()) {
     for (const TreeIndex::File& file : part.files()) {
       taken.insert(file.path());
+      if (HasPathOrParent(outputs, file.path())) CopyTimeFromHost(place, file.path());
       if (has_replaced && PathExists(JoinPath(replaced, file.path())))
         rewritten.insert(file.path());
       // Only a link has no times.
@@ -91,7 +109,6 @@ absl::Status LinkHostFiles(const TreePlace& place, const std::string& job_id, Tr
       AddParents(file.path(), directories);
     }
   }
-  const PathSet outputs = ReadOutputList(place);
   for (const std::string& directory : directories) {
     const auto entries = ReadDirectory(place.OnHost(directory));
     // The parent is often one that can be entered and not listed, as /home may be.

@@ -9,7 +9,7 @@
 
 namespace muster {
 
-// Makes one path of the tree a link to the host's own.
+// Makes one path of the tree a link to the host's own, with that one's time.
 absl::Status LinkToHost(const TreePlace& place, const std::string& path);
 
 // Makes a link in the tree for each such path, and for each neighbour of the working directory, and

@@ -78,10 +78,11 @@ class TreeSweeper {
         if (entry.is_directory) directories.push_back(link);
         const auto found = targets.find(TargetOf(link));
         if (found == targets.end()) continue;
-        // It may also be the snapshot's link, or a task's own, which is younger than the tree.
+        // It may also be the snapshot's link, or a task's own, which is no older than the tree.
         struct stat info {};
         if (shipped_.contains(absl::StripPrefix(link, place_.tree() + "/")) ||
-            lstat(link.c_str(), &info) != 0 || absl::TimeFromTimespec(info.st_mtim) > started_at_) {
+            lstat(link.c_str(), &info) != 0 ||
+            absl::TimeFromTimespec(info.st_mtim) >= started_at_) {
           continue;
         }
         LOG_IF_ERROR(ReplaceLinkByTarget(link, *found));
@@ -240,8 +241,9 @@ class TreeSweeper {
       result_.moved.push_back(path);
       // A shipped file that a job has rewritten is still the user's, who may edit it next.
       const bool is_users = replaces && shipped_.contains(path);
-      if (!is_users && !HasPathOrParent(earlier_outputs_, path))
+      if (!is_users && !HasPathOrParent(earlier_outputs_, path)) {
         LOG_IF_ERROR(AddToOutputList(path));
+      }
     }
     if (absl::IsAlreadyExists(moved)) {
       moved = MoveToFreeName(from, absl::StrCat(to, ".muster-", label_));
