@@ -204,7 +204,7 @@ def test_an_interrupted_transfer_shows_its_progress_and_is_never_run(make_hosts,
     job = muster.start("run", "-H", "n1,n2", "--sync", *check)
     job.wait_for(r"sending the code to 2 hosts: \d+%")
     job.popen.terminate()
-    cluster.head.configure("tc", "qdisc", "del", "dev", "eth0", "root")
+    cluster.head.limit_rate(None)
     assert job.wait(143).out == ""
     assert list(muster("rerun").tasks.values()) == [["whole"]] * 2
     for host in cluster:

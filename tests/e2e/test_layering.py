@@ -56,4 +56,6 @@ def test_the_agents_core_has_no_rpc_threads_descriptors_clock_or_randomness():
 
 
 def test_the_keeper_has_no_grpc_and_no_threads():
-    assert matching("client/keeper", r"grpc|thread$|pthread|client/(?!keeper/)") == []
+    unwanted = r"grpc|thread$|pthread"
+    assert matching("client/keeper", rf"{unwanted}|client/(?!keeper/|watch/known_frames)") == []
+    assert [file for file, _ in matching("client/watch", unwanted) if "known_frames" in file] == []
