@@ -233,6 +233,7 @@ void Core::Handle(const Call& call, const v1::RemoveJobRequest& request) {
                                                         " has not ended; 'muster stop ",
                                                         job->record().id(), "' first"));
     }
+    state_->grants.Forget(*job);
     state_->jobs.Remove(*job);
     Outbox& outbox = state_->context.outbox;
     outbox.Answer(call.id, v1::RemoveJobResponse(), outbox.gate());

@@ -6,11 +6,11 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "base/text.h"
-#include "google/protobuf/io/coded_stream.h"
 #include "grpc/grpc.h"
 #include "proto/byte_buffer.h"
 #include "proto/channel.h"
 #include "service/rpc/pacer.h"
+#include "service/rpc/request_entries.h"
 
 namespace muster {
 namespace {
@@ -42,38 +42,6 @@ absl::string_view FindHeader(const grpc::ServerContext& context, const char* nam
   const auto header = context.client_metadata().find(name);
   if (header == context.client_metadata().end()) return "";
   return {header->second.data(), header->second.size()};
-}
-
-// Counts a serialized message's own strings and messages, each of which takes far more memory once
-// it is parsed. It stops where the message is malformed, which the parser then reports.
-int64_t CountEntries(grpc::ByteBuffer& bytes) {
-  enum WireType { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
-  grpc::ProtoBufferReader reader(&bytes);
-  google::protobuf::io::CodedInputStream input(&reader);
-  int64_t entries = 0;
-  for (bool whole = true; whole;) {
-    const uint32_t tag = input.ReadTag();
-    uint64_t number = 0;
-    int size = 0;
-    switch (tag == 0 ? -1 : static_cast<int>(tag & 7)) {
-      case kVarint:
-        whole = input.ReadVarint64(&number);
-        break;
-      case kFixed64:
-        whole = input.Skip(8);
-        break;
-      case kFixed32:
-        whole = input.Skip(4);
-        break;
-      case kLengthDelimited:
-        whole = input.ReadVarintSizeAsInt(&size) && input.Skip(size);
-        ++entries;
-        break;
-      default:
-        whole = false;
-    }
-  }
-  return entries;
 }
 
 }  // namespace
@@ -149,7 +117,8 @@ void GrpcCall::OnRead(bool ok) {
 absl::Status GrpcCall::ParseRequest() {
   const auto bytes = static_cast<int64_t>(inbox_.Length());
   if (bytes >= kLargeMessageBytes || !has_read_) {
-    const int64_t entries = bytes >= kLargeMessageBytes ? CountEntries(inbox_) : 0;
+    const int64_t entries =
+        bytes >= kLargeMessageBytes ? CountEntries(inbox_, handler_->request()) : 0;
     RETURN_IF_ERROR(pacer_.CheckRequest(*this, bytes, entries));
   }
   if (ParseByteBuffer(inbox_, handler_->request())) return absl::OkStatus();

@@ -154,8 +154,10 @@ absl::Status Router::CheckOpenCall(const CallStart& start, bool has_request) {
   ASSIGN_OR_RETURN(const Call call, DescribeCall(start, scope));
   if (call.expired.ok()) return absl::OkStatus();
   if (has_request && TrafficOf(start.path) == Traffic::kUrgent) return absl::OkStatus();
-  if (has_request && !call.only_job.empty() && driver_.core().Resolve(call, "").ok()) {
-    return absl::OkStatus();
+  if (has_request && !call.only_job.empty()) {
+    // A name may also cover runs that do not have the ticket's use, so only an id settles it.
+    const absl::StatusOr<v1::JobStatus> job = driver_.core().Resolve(call, "");
+    if (job.ok() && job->id() == call.only_job) return absl::OkStatus();
   }
   // Only the core can tell whether the call is for one of the jobs that still have the ticket's
   // use.

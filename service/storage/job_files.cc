@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/status.h"
 #include "proto/shape.h"
+#include "service/storage/job_index.h"
 #include "service/storage/record.h"
 
 namespace muster {
@@ -84,6 +85,8 @@ absl::Status RemoveStoredJob(const StateDir& state, const std::string& id) {
     std::filesystem::remove_all(state.JobDir(id), error);
   } while (error == std::errc::no_such_file_or_directory);
   if (!error) std::filesystem::remove(state.JobDir(id) + kRemovalMark, error);
+  // A launcher may choose this id again, and the index would take that job for this one.
+  if (!error) std::filesystem::remove(state.File(kEndedJobs), error);
   return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot remove ", state.JobDir(id)));
 }
 

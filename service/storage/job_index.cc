@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -20,8 +21,6 @@
 namespace muster {
 namespace {
 
-// This names the file, and the kind of its one record.
-constexpr char kEndedJobs[] = "ended-jobs";
 // Fewer jobs are read about as quickly as the file is.
 constexpr size_t kLeastJobsToIndex = 32;
 
@@ -76,6 +75,10 @@ void Relist(const std::vector<std::string>& ids, JobIndex& index) {
   index.others = std::vector<std::string>(unknown.begin(), unknown.end());
 }
 
+std::string LineOfEndedJob(const std::string& id, const v1::JobStatus& status) {
+  return absl::StrFormat("%018.6f %s %s", status.created_at(), id, status.name());
+}
+
 // Moves those of the others that have ended. Returns whether there were any.
 bool TakeInEnded(const StateDir& state, JobIndex& index) {
   std::vector<std::string> added;
@@ -83,8 +86,7 @@ bool TakeInEnded(const StateDir& state, JobIndex& index) {
     // The caller reads the others too, and reports those that it cannot.
     const absl::StatusOr<StoredJob> job = ReadStoredJob(state, id, /*brief=*/true);
     if (!job.ok() || job->status.phase() != v1::JobStatus::ENDED) return false;
-    added.push_back(
-        absl::StrFormat("%018.6f %s %s", job->status.created_at(), id, job->status.name()));
+    added.push_back(LineOfEndedJob(id, job->status));
     return true;
   });
   if (added.empty()) return false;
@@ -119,9 +121,13 @@ std::vector<std::string> CandidateJobIds(const StateDir& state, const std::strin
   const size_t found = ended.find(name.empty() ? "\n" : absl::StrCat(" ", name, "\n"));
   if (found == absl::string_view::npos) return index.others;
   // For the first line, npos + 1 is 0.
-  const std::string id(IdInLine(ended.substr(ended.substr(0, found).rfind('\n') + 1)));
-  // If its status has been damaged since, an earlier job is the latest that can be read.
-  if (!ReadStoredJob(state, id, /*brief=*/true).ok()) return StoredJobIds(state);
+  const absl::string_view line = ended.substr(ended.substr(0, found).rfind('\n') + 1);
+  const std::string id(IdInLine(line));
+  // If its status has been damaged since, or another job has taken its id, an earlier job is meant.
+  const absl::StatusOr<StoredJob> job = ReadStoredJob(state, id, /*brief=*/true);
+  if (!job.ok() || !absl::StartsWith(line, LineOfEndedJob(id, job->status) + "\n")) {
+    return StoredJobIds(state);
+  }
   index.others.push_back(id);
   return index.others;
 }

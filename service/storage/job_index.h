@@ -8,6 +8,9 @@
 
 namespace muster {
 
+// This names the index's file in the state directory, and the kind of its one record.
+inline constexpr char kEndedJobs[] = "ended-jobs";
+
 // Returns the ids of jobs among which are all that have not ended, and the latest ended one that
 // has this name. An empty `name` stands for any.
 //

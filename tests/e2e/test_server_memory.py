@@ -3,8 +3,10 @@
 MUSTER_FULL_SIZE=1 runs the first test at the size that docs/limits.md gives.
 """
 
+import fcntl
 import os
 import random
+import resource
 import shutil
 import signal
 import sqlite3
@@ -188,6 +190,97 @@ def test_what_cannot_fit_is_refused_with_the_limit(capped, api):
     put(raw, "greedy", b"0/0", b"", op="DELETE")
 
 
+def test_a_request_that_would_swell_when_parsed_is_refused(capped, api):
+    server = capped()
+    raw = Raw(api, server.ticket)
+    # Each of these takes two or three bytes on the wire, and far more in memory.
+    role, text, number, group = b"\x0a\x00", b"\xfa\x07\x00", b"\xf8\x07\x00", b"\xfb\x07\xfc\x07"
+    shape = api.CreateJobRequest(name="x" * (6 * MIB)).SerializeToString()[1 : -6 * MIB]
+    shape = bytes([api.CreateJobRequest.SHAPE_FIELD_NUMBER << 3 | 2]) + shape
+    for request in (
+        shape + role * (3 * MIB),
+        shape + text * (2 * MIB),
+        number * (2 * MIB),
+        group + text * (2 * MIB),
+    ):
+        assert raw.code("/muster.v1.Muster/CreateJob", request) == "OUT_OF_RANGE"
+    for seed in range(20):
+        request = shape * (seed % 2) + some_bytes(seed, 100_000)
+        assert raw.code("/muster.v1.Muster/CreateJob", request) == "INVALID_ARGUMENT"
+    raw.register("j")
+
+
+def test_a_job_with_too_many_open_calls_is_refused_and_another_is_not(capped, api, tmp_path):
+    server = capped()
+    for job in ("greedy", "modest"):
+        Raw(api, server.ticket).register(job, policy={"heartbeat_timeout_s": 3600})
+        server("ticket", "--job", job, "-o", job)
+    greedy, modest = Raw(api, tmp_path / "greedy"), Raw(api, tmp_path / "modest")
+    keys = [b"%4000d" % number for number in range(15)]
+    waits = []
+
+    def open_calls():
+        # Together these would take more than the server has.
+        for _ in range(400):
+            waits.extend(greedy.start("Wait", keys=keys) for _ in range(10))
+            greedy.call("GetJob", brief=True)
+
+    assert "open calls take more than their limit" in refusal(open_calls)
+    put(modest, "modest", b"k", b"still room")
+    for wait in waits:
+        wait.cancel()
+    wait_until(lambda: greedy.start("GetJob", brief=True).code().name == "OK")
+
+
+def test_changes_are_not_read_while_the_disk_is_behind(capped, api):
+    server = capped()
+    raw = Raw(api, server.ticket)
+    raw.register("j", policy={"heartbeat_timeout_s": 3600})
+    usual = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (MIB, usual[1]))
+    large = raw.start("Broadcast", job="j", changes=[{"key": b"k", "value": bytes(16 * MIB)}])
+    server.process.wait_for("cannot store")
+    # Once it is read, a call for a job that does not exist is refused without the disk.
+    held = raw.start("Broadcast", job="absent")
+    for _ in range(20):
+        assert raw.start("GetJob", job="absent").code().name == "NOT_FOUND"
+    assert not held.done()
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, usual)
+    large.result()
+    assert held.code().name == "NOT_FOUND"
+
+
+def test_output_is_sent_back_while_too_much_waits_for_the_disk(capped, api):
+    server = capped()
+    raw = Raw(api, server.ticket)
+    job = raw.register("j", policy={"heartbeat_timeout_s": 3600}).job_id
+    lines = [b"%d %s\n" % (n, some_bytes(n, MIB // 2 - 2).hex().encode()) for n in range(16)]
+
+    def upload(offset, data):
+        chunk = {"task": {"role": "worker"}, "offset": offset, "data": data}
+        request = api.UploadLogsRequest(job=job, host="here", chunks=[chunk])
+        return raw.stub.UploadLogs(iter([request]), **raw.options)
+
+    list(upload(0, lines[0]))
+    with open(server.directory / "jobs" / job / "log") as log:
+        # The server cannot open a leased file for writing. The signal that says so is harmless.
+        fcntl.fcntl(log, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(log, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        calls = [upload(len(lines[0]), lines[1]) for _ in range(16)]
+        refused = wait_until(lambda: [call for call in calls if call.done()])[0]
+        assert refused.code().name == "UNAVAILABLE"
+        assert "MiB of output to store first" in refused.details()
+        assert raw.call("GetJob", job=job).id == job
+    for call in calls:
+        wait_until(lambda call=call: call.done() or list(call))
+    # All the room has come back.
+    offset = 0
+    for line in lines:
+        list(upload(offset, line))
+        offset += len(line)
+    assert server("logs", "--raw", job).stdout == b"".join(lines)
+
+
 def test_appends_do_not_copy_the_value(server, api):
     raw = Raw(api, server.ticket)
     raw.register("j")
@@ -268,3 +361,8 @@ def test_the_budget_is_chosen_within_the_limits(capped, muster):
     assert "memory budget of 100" in muster.serve("--memory", "100M").process.err
     server = capped()
     assert "memory budget of 96" in server.process.err
+    for cap, budget in ((SMALL_CAP, 96), (160 * MIB, 64)):
+        server = muster.serve("--memory", "1G", up=False)
+        server.wrapper = ["prlimit", f"--data={cap}"]
+        server.up()
+        assert f"memory budget of {budget}" in server.process.err

@@ -163,6 +163,25 @@ def test_among_many_ended_jobs_only_the_one_that_is_meant_is_read(muster):
     assert muster.status("same")["id"] == first
 
 
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_an_id_that_is_used_again_does_not_mislead_the_index(muster, by_hand):
+    jobs = muster.state_dir / "jobs"
+    old = run(muster, "old")
+    for number in range(50):
+        shutil.copytree(jobs / old, jobs / f"{number:012x}")
+    first, second = (run(muster, "same") for _ in range(2))
+    elsewhere = muster.with_env(MUSTER_STATE_DIR=muster.state_dir.with_name("elsewhere"))
+    other = elsewhere.state_dir / "jobs" / run(elsewhere, "other")
+    if by_hand:
+        shutil.rmtree(jobs / second)
+    else:
+        muster("rm", second)
+    shutil.copytree(other, jobs / second)
+    assert muster.status("same")["id"] == first
+    if not by_hand:
+        assert muster.status("other")["name"] == "other"
+
+
 def test_a_later_format_is_refused_and_left_alone(muster):
     run(muster, "j")
     (muster.state_dir / "format").write_text("muster-state 2\n")

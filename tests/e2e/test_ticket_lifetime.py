@@ -97,6 +97,23 @@ def test_a_running_job_outlives_its_ticket_which_covers_nothing_else(server, api
         assert job.wait(0).tasks["worker:0"][-1] == "end"
 
 
+def test_an_expired_ticket_keeps_no_other_job_of_the_same_name_or_id(server, api, tmp_path):
+    owner = Raw(api, server.ticket)
+    policy = {"heartbeat_timeout_s": 3600}
+    foreign = owner.register("j", run_id="foreign", policy=policy).job_id
+    issue(server, "t", "--job", "j", "--expires", "8s")
+    holder = Raw(api, tmp_path / "t")
+    own = holder.register("j", run_id="own", policy=policy).job_id
+    assert ending(open_watch(api, tmp_path / "t", foreign))[0] == "UNAVAILABLE"
+    assert holder.start("GetJob", job=foreign).code().name == "UNAUTHENTICATED"
+
+    holder.call("Leave", job=own, agent_id="a")
+    server.wait_status(lambda status: status["phase"] == "ENDED", own)
+    server("rm", own)
+    owner.call("CreateJob", id=own, name="j", shape={"roles": [{"name": "worker", "count": 1}]})
+    assert holder.start("GetJob", job=own).code().name == "UNAUTHENTICATED"
+
+
 def test_one_ticket_is_revoked_with_those_made_from_it(server, api, tmp_path):
     ann, _ = issue(server.owner, "ann")
     bob, bobs_id = issue(server.owner, "bob")

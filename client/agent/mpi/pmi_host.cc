@@ -13,6 +13,9 @@ namespace muster {
 namespace {
 
 constexpr char kPmiMappingKey[] = "PMI_process_mapping";
+// This bounds an agent's copy of the world's keys, where each takes some bytes beside its text.
+constexpr int64_t kMaxPmiStoreBytes = 256 * kMiB;
+constexpr int64_t kPmiBytesPerKey = 128;
 
 }  // namespace
 
@@ -44,8 +47,11 @@ void PmiHost::LineReceived(int slot, absl::string_view line) {
   if (members_.at(slot).failure) return;
   const absl::StatusOr<PmiRequest> request = ParsePmiRequest(line);
   const absl::Status handled = request.ok() ? Handle(slot, *request) : request.status();
-  if (handled.ok()) return;
-  Fail(slot, 1, absl::StrCat("Muster cannot serve its MPI library: ", handled.message()));
+  if (!handled.ok()) FailUnserved(slot, handled);
+}
+
+void PmiHost::FailUnserved(int slot, const absl::Status& why) {
+  Fail(slot, 1, absl::StrCat("Muster cannot serve its MPI library: ", why.message()));
 }
 
 absl::Status PmiHost::Handle(int slot, const PmiRequest& request) {
@@ -105,9 +111,22 @@ absl::Status PmiHost::Put(int slot, absl::string_view key, absl::string_view val
     return InvalidArgument("a host's ranks may put at most ", kMaxValueBytes / kMiB,
                            " MiB between two barriers");
   }
-  keys_[key] = std::string(value);
+  RETURN_IF_ERROR(Store(key, value));
   absl::StrAppend(&new_puts_, key, " ", value, "\n");
   Reply(slot, "cmd=put_result rc=0 msg=success");
+  return absl::OkStatus();
+}
+
+absl::Status PmiHost::Store(absl::string_view key, absl::string_view value) {
+  const auto old = keys_.find(key);
+  const int64_t added = std::ssize(value) + (old == keys_.end() ? std::ssize(key) + kPmiBytesPerKey
+                                                                : -std::ssize(old->second));
+  if (stored_bytes_ + added > kMaxPmiStoreBytes) {
+    return InvalidArgument("a job's ranks may put at most ", kMaxPmiStoreBytes / kMiB,
+                           " MiB in all");
+  }
+  stored_bytes_ += added;
+  keys_[key] = std::string(value);
   return absl::OkStatus();
 }
 
@@ -164,12 +183,19 @@ void PmiHost::BarrierEnded(const absl::StatusOr<std::string>& puts) {
     return;
   }
   const absl::string_view lines = puts.ok() ? absl::string_view(*puts) : "";
+  absl::Status stored;
   for (const absl::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty())) {
-    const std::pair<std::string, std::string> put = absl::StrSplit(line, absl::MaxSplits(' ', 1));
-    keys_[put.first] = put.second;
+    const std::pair<absl::string_view, absl::string_view> put =
+        absl::StrSplit(line, absl::MaxSplits(' ', 1));
+    stored = Store(put.first, put.second);
+    if (!stored.ok()) break;
   }
   for (auto& [slot, member] : members_) {
     if (member.awaits != Awaits::kBarrier) continue;
+    if (!stored.ok()) {
+      FailUnserved(slot, stored);
+      continue;
+    }
     member.awaits = Awaits::kNothing;
     member.passed_barrier = true;
     Reply(slot, "cmd=barrier_out");

@@ -83,16 +83,20 @@ class PmiHost {
 
   absl::Status Handle(int slot, const PmiRequest& request);
   absl::Status Put(int slot, absl::string_view key, absl::string_view value);
+  // Fails if the world's keys would pass their limit.
+  absl::Status Store(absl::string_view key, absl::string_view value);
   void Get(int slot, absl::string_view key);
   void AdvanceBarrier();
   void Reply(int slot, absl::string_view line);
   void Fail(int slot, int code, absl::string_view detail, absl::string_view peer_error = "");
+  void FailUnserved(int slot, const absl::Status& why);
   void FailThoseThatAwait(Awaits what, const absl::Status& why);
 
   const std::string name_;
   const int world_size_;
   std::map<int, Member> members_;
   absl::flat_hash_map<std::string, std::string> keys_;
+  int64_t stored_bytes_ = 0;
   // The puts since the last barrier, as lines of "KEY VALUE".
   std::string new_puts_;
   bool mapping_asked_ = false;

@@ -37,6 +37,10 @@ void Grants::Note(const Call& call, Job& job) {
   job.context().Save(NamedRow(kGrantRows, call.grant), record::Grant());
 }
 
+void Grants::Forget(const Job& job) {
+  for (auto& [grant, ids] : job_ids_) ids.erase(job.record().id());
+}
+
 bool Grants::InUse(const std::string& grant) const {
   const auto ids = job_ids_.find(grant);
   return ids != job_ids_.end() &&

@@ -17,6 +17,8 @@ class Grants {
 
   // The call has started or joined the job.
   void Note(const Call& call, Job& job);
+  // The job is being removed, so another may get its id.
+  void Forget(const Job& job);
   // Returns whether any job still has the use of the grant.
   bool InUse(const std::string& grant) const;
   // Fails if the call's ticket has expired, unless the job still has its use.

@@ -87,6 +87,19 @@ TEST_F(PmiHostTest, PutsLeaveOnceForEachBarrierAndGetsNeverLeave) {
   EXPECT_EQ(Send(1, "cmd=barrier_in").puts, "");
 }
 
+TEST_F(PmiHostTest, TheWorldsKeysHaveALimitThatAReplacedValueDoesNotUseUp) {
+  const std::string value(100 << 20, 'x');
+  const auto meet = [&](const std::string& key) {
+    Send(0, "cmd=barrier_in");
+    Send(1, "cmd=barrier_in");
+    host_.BarrierEnded(absl::StrCat(key, " ", value, "\n"));
+    return host_.TakeEffects();
+  };
+  for (const char* key : {"a", "b", "a"}) EXPECT_EQ(meet(key).replies.size(), 2U);
+  EXPECT_EQ(meet("c").aborts.size(), 2U);
+  EXPECT_THAT(ExitWith(0, 1).detail(), HasSubstr("at most 256 MiB in all"));
+}
+
 TEST_F(PmiHostTest, TheMappingIsAwaited) {
   EXPECT_TRUE(Send(0, "cmd=get key=PMI_process_mapping").replies.empty());
   host_.MappingFound(std::optional<std::string>("(vector,(0,4,2))"));
