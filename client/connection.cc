@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "base/awake_timeout.h"
 #include "base/clock.h"
 #include "base/mutex.h"
 #include "base/status.h"
@@ -137,6 +138,8 @@ struct TryResult {
   absl::Status status;
   // Whether the try failed only after it had a connection.
   bool connected = false;
+  // Whether this process was paused until after the try's time to connect, as by Ctrl-Z.
+  bool paused = false;
 };
 
 // Makes one try at a unary call, and abandons it if it has no connection after `connect_timeout`.
@@ -161,16 +164,25 @@ TryResult CallOnce(Dialer& dialer, const std::string& path, const grpc::ByteBuff
   bool ok = false;
   const auto state = [&] { return (*channel)->GetState(/*try_to_connect=*/false); };
   bool abandoned = false;
-  if (queue.AsyncNext(&tag, &ok, absl::ToChronoTime(absl::Now() + connect_timeout)) ==
-      grpc::CompletionQueue::TIMEOUT) {
+  const absl::Time start = MonotonicNow();
+  AwakeTimeout connecting;
+  connecting.Start(start, connect_timeout);
+  const auto next_check = [&] {
+    return absl::ToChronoTime(absl::Now() + (connecting.next_check() - MonotonicNow()));
+  };
+  while (queue.AsyncNext(&tag, &ok, next_check()) == grpc::CompletionQueue::TIMEOUT) {
+    if (!connecting.Expired(MonotonicNow())) continue;
     abandoned = state() == GRPC_CHANNEL_CONNECTING;
     if (abandoned) context.get()->TryCancel();
     queue.Next(&tag, &ok);
+    break;
   }
   if (status.ok()) return {Decode(bytes, response)};
   if (abandoned) status = {grpc::UNAVAILABLE, "no answer"};
   const bool connected = !abandoned && state() != GRPC_CHANNEL_TRANSIENT_FAILURE;
-  return {dialer.OnCallEnded(*channel, status), connected};
+  const absl::Time now = MonotonicNow();
+  const bool paused = now - start > connect_timeout && !connecting.Expired(now);
+  return {dialer.OnCallEnded(*channel, status), connected, paused};
 }
 
 }  // namespace
@@ -202,8 +214,8 @@ absl::Status Connection::CallByName(absl::string_view method, const MessageLite&
         CallOnce(*dialer_, path, bytes, response, std::max(give_up - start, kMinConnectTime));
     if (!absl::IsUnavailable(outcome.status)) return outcome.status;
     const absl::Time now = MonotonicNow();
-    // Time spent blocked at a live server does not count against the timeout.
-    if (outcome.connected && now - start > Backoff::kLongest) {
+    // Time spent paused, or blocked at a live server, does not count against the timeout.
+    if (outcome.paused || (outcome.connected && now - start > Backoff::kLongest)) {
       give_up = std::min(now + connect_timeout, deadline);
       backoff.Reset();
     }

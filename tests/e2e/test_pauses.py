@@ -163,3 +163,14 @@ def test_status_says_what_is_unknown_after_the_server_was_killed(server, sandbox
     assert "2 unknown" in shown
     assert re.search(r"last stored this status \S+ ago", shown)
     assert "running" not in shown
+
+
+def test_a_command_that_is_paused_while_it_connects_still_reaches_the_server(server, sandbox):
+    server.process.signal(signal.SIGSTOP)
+    jobs = server.start("jobs")
+    connections = ("ss", "-Htn", "state", "established", "dport", f"= {server.port}")
+    wait_until(lambda: sandbox.run(*connections).out, "the command to connect")
+    # This is longer than a command waits for a server.
+    pause([proc for proc in sandbox.processes() if proc.pid == jobs.pid], 11)
+    server.process.signal(signal.SIGCONT)
+    jobs.wait()
