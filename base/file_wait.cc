@@ -22,6 +22,14 @@ bool AnyIsPending(const std::vector<int>& signals) {
   return std::ranges::any_of(signals, [&](int signal) { return sigismember(&pending, signal); });
 }
 
+// The list keeps leak checkers quiet.
+void KeepForever(std::unique_ptr<WorkQueue> queue) {
+  static auto* const abandoned = new std::vector<std::unique_ptr<WorkQueue>>;
+  static Mutex mutex;
+  const MutexLock lock(mutex);
+  abandoned->push_back(std::move(queue));
+}
+
 }  // namespace
 
 std::string DescribeHang(const std::string& path, absl::Duration silence) {
@@ -30,12 +38,7 @@ std::string DescribeHang(const std::string& path, absl::Duration silence) {
 }
 
 AbandonableQueue::~AbandonableQueue() {
-  if (idle()) return;
-  // The list keeps leak checkers quiet.
-  static auto* const abandoned = new std::vector<std::unique_ptr<WorkQueue>>;
-  static Mutex mutex;
-  const MutexLock lock(mutex);
-  abandoned->push_back(std::move(queue_));
+  if (!idle()) KeepForever(std::move(queue_));
 }
 
 absl::Duration FileSystemProbe::Poll() {

@@ -21,7 +21,7 @@ def test_rows_run_and_are_reported_again_from_their_file(sandbox, build_dir, tmp
     need(os.geteuid() == 0, "needs root, for the test cluster")
     env = {"MUSTER_BUILD": build_dir, "MUSTER_TEST_CACHE": environment("torch").parent}
     run = REPOSITORY / "tools/bench/run"
-    rows = ["mpi-16", "scale", "core", "keys", "log-queries", "live-jobs", "ship-thin"]
+    rows = ["mpi-16", "ship-thin", "scale", "core", "keys", "log-queries", "live-jobs"]
     first = sandbox.run(run, "--no-setup", "--quick", "--json", "saved", *rows, env=env)
     assert list(json.loads((tmp_path / "saved").read_text())["rows"]) == rows
 
