@@ -40,7 +40,7 @@ absl::Status AgentCode::Prepare(const std::string& own_host) {
   if (plan_.policy().dry_run()) return absl::OkStatus();
   if (code_.has_snapshot()) {
     thread_.Post([this, own_host] { launcher_.FinishWork(EnterTree(own_host)); });
-    const absl::Status entered = AwaitFiles(code_.directory(), absl::InfiniteDuration());
+    absl::Status entered = AwaitFiles(code_.directory(), absl::InfiniteDuration());
     if (absl::IsCancelled(entered)) return entered;
     RETURN_IF_ERROR(
         Annotate(entered, "cannot put the snapshot into " + Printable(code_.directory())));
@@ -92,7 +92,7 @@ absl::Status AgentCode::EnterTree(const std::string& own_host) {
   const OutputNote note = std::bind_front(&AgentCode::Note, this);
   SweepAbandonedTrees(code_.directory(), note);
   ASSIGN_OR_RETURN(JobTree tree, JobTree::Open(code_.directory(), plan_.job(), note));
-  const absl::Status built = tree.built() ? absl::OkStatus() : BuildTree(tree, own_host);
+  absl::Status built = tree.built() ? absl::OkStatus() : BuildTree(tree, own_host);
   if (!built.ok()) {
     server_.Stop();
     tree.Leave(/*job_ended=*/false);

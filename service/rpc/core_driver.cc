@@ -69,7 +69,7 @@ absl::Status CoreDriver::Recover() {
   }
   // Reading may have taken long, and the time that agents have to return counts from now.
   core_.Advance(Now());
-  const absl::Status restored = core_.Restore(*database_);
+  absl::Status restored = core_.Restore(*database_);
   if (absl::IsResourceExhausted(restored)) return restored;
   if (!restored.ok()) return damaged(Annotate(restored, path));
 

@@ -73,7 +73,7 @@ def _flood(peers: list[str], lab: Lab) -> Contest:
     return Contest(
         f"{job.tasks} tasks {where(lab)} print {lines:,} lines of 83 bytes each",
         {"floor: no launcher": partial(_floor, lab, job, LINE, lines), **carriers},
-        [faster("Muster", 4, *peers), at_most("Muster", "broken lines", 0)],
+        [faster("Muster", 6, *peers), at_most("Muster", "broken lines", 0)],
         budget=9,
     )
 
