@@ -356,7 +356,7 @@ void AttemptRunner::StopSidecars(bool at_once) {
 v1::Verdict AttemptRunner::CurrentVerdict() const {
   // A service may fail because the workers have finished, and be heard of before they are.
   if (progress_->cause().cause() == v1::Verdict::TASK_FAILED &&
-      attempt_.counts().unsucceeded == 0) {
+      attempt_.counts().unsucceeded == 0 && progress_->stop_signal() == 0) {
     return Succeeded("succeeded");
   }
   // The tasks that were stopped have since added what they had printed before.
