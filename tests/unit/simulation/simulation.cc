@@ -49,7 +49,10 @@ class Simulation {
                    "a spare takes over soon after the heartbeat time-out");
       world_.Check(world_.scenario != Scenario::kServerCutOff || !world_.any_task_was_frozen,
                    "tasks run on while the server is cut off");
-      world_.Check(world_.now() < calm_at_ + kTimeToEnd, "every job ends once faults stop");
+      // A job that waits for resources also waits that long for a host that it loses meanwhile.
+      const absl::Duration wait_free = absl::Seconds(world_.job.policy().wait_free_s());
+      world_.Check(world_.now() < calm_at_ + kTimeToEnd + wait_free,
+                   "every job ends once faults stop");
     }
     Outcome outcome = {.embedded_server = world_.embedded};
     if (world_.violation.empty()) outcome.verdict = CheckEnd();
