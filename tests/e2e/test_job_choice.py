@@ -62,8 +62,28 @@ def test_the_start_of_an_id_means_its_job_unless_a_job_has_that_name(jobs):
     assert jobs.status(job[:4])["id"] == named
     assert jobs.status(job[:7])["id"] == job
     jobs("stop", job[:7])
-    wait_until(lambda: jobs("rm", job[:7], code=None).out == job + "\n")
+    assert jobs("rm", job[:7]).out == job + "\n"
     jobs("status", job[:7], code=125)
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "answer"),
+    [
+        ("rm", 0, "{job}"),
+        ("spec", 0, "worker"),
+        ("status", 0, "stopped"),
+        ("logs", 0, ""),
+        ("stacks", 125, "has ended"),
+    ],
+)
+def test_a_command_right_after_stop_does_not_mind_that_the_server_exits(
+    muster, command, code, answer
+):
+    for _ in range(10):
+        job = muster("run", "--detach", "sleep", 999).out.strip()
+        muster("stop", job)
+        result = muster(command, job, code=code)
+        assert answer.format(job=job) in result.out + result.err
 
 
 def test_a_short_name_that_no_job_has_does_not_harm_the_job_whose_id_starts_so(jobs):

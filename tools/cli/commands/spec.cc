@@ -31,8 +31,9 @@ class SpecCommand : public JobCommand {
   }
 
   absl::StatusOr<int> Run() override {
-    ASSIGN_OR_RETURN(const LocatedJob job, locator_.Find(job_));
-    ASSIGN_OR_RETURN(const v1::GetClusterSpecResponse answer, job.client.Spec(timeout_));
+    ASSIGN_OR_RETURN(LocatedJob job, locator_.Find(job_));
+    const auto ask = [this](const Client& client) { return client.Spec(timeout_); };
+    ASSIGN_OR_RETURN(const v1::GetClusterSpecResponse answer, locator_.CallOrReadEnded(job, ask));
     const std::vector<std::string> items =
         json_ && !targets_ ? Roles(answer.spec()) : Tasks(answer.spec());
     const std::string text =

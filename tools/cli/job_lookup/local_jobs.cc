@@ -330,14 +330,20 @@ std::vector<Ticket> LocalServers(const std::string& state_dir) {
 }
 
 absl::StatusOr<std::string> RemoveLocalJob(const std::string& state_dir, const std::string& job) {
-  ASSIGN_OR_RETURN(const LocalJob found, FindLocalJob(state_dir, job, JobUse::kRemove));
-  const std::string& id = found.status.id();
+  ASSIGN_OR_RETURN(LocalJob found, FindLocalJob(state_dir, job, JobUse::kRemove));
+  const std::string id = found.status.id();
   if (found.server.has_value()) {
     const absl::Status removed =
         Client(*found.server, {.job = id, .patience = absl::ZeroDuration()}).Remove();
     // Another `rm` may have been first.
-    if (!absl::IsNotFound(removed)) RETURN_IF_ERROR(removed);
-  } else if (!found.standing) {
+    if (removed.ok() || absl::IsNotFound(removed)) return id;
+    if (found.standing || !absl::IsUnavailable(removed)) return removed;
+    // An embedded server exits soon after its job ends, and may or may not have removed it first.
+    found.server.reset();
+    RETURN_IF_ERROR(AskEmbeddedServer(found));
+    if (found.server.has_value()) return removed;
+  }
+  if (!found.standing) {
     RETURN_IF_ERROR(RemoveStoredJob(found.state, id));
   } else if (HasEnded(found.status) || absl::Now() - LastWritten(found) >= kAbandonedAfter) {
     RETURN_IF_ERROR(RemoveBehindServer(found.state, id));

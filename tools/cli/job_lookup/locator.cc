@@ -61,7 +61,8 @@ absl::StatusOr<LocatedJob> FindLocally(const std::string& state_dir, const std::
   Caller caller = {.job = local.status.id(), .patience = absl::ZeroDuration()};
   if (local.server.has_value()) {
     if (local.standing) caller.patience = kStandingServerTimeout;
-    return LocatedJob{.client = Client(*local.server, caller)};
+    return LocatedJob{.client = Client(*local.server, caller),
+                      .server_is_exiting = !local.standing && local.status.has_verdict()};
   }
   ASSIGN_OR_RETURN(auto file_server, Server::ReadOnly(local.state, {ReadWholeStatus(local)}));
   RETURN_IF_ERROR(file_server->Start());
@@ -126,7 +127,7 @@ absl::StatusOr<LocatedJob> Locator::Find(const std::string& job, JobUse use) con
 
 absl::StatusOr<Client> Locator::FindLive(const std::string& job) const {
   ASSIGN_OR_RETURN(const LocatedJob found, Find(job, JobUse::kChange));
-  if (found.file_server == nullptr) return found.client;
+  if (found.file_server == nullptr && !found.server_is_exiting) return found.client;
   const JobReference gone = Reference(found.client);
   return absl::FailedPreconditionError(
       absl::StrCat("job ", gone.job, " has ended or lost its server; 'muster status ", gone.job,

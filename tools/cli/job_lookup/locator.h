@@ -25,6 +25,8 @@ struct LocatedJob {
   std::unique_ptr<Server> file_server;
   // It names the job by its id.
   Client client;
+  // The job has ended, so its embedded server may be gone before the next call.
+  bool server_is_exiting = false;
 };
 
 // Chooses the server from the first of: --ticket, --state-dir, MUSTER_TICKET, and the usual state
