@@ -41,7 +41,9 @@ def calls_in(script):
 
 def documented_calls(*commands):
     calls = set()
-    for language, block in BLOCK.findall("".join(PAGES.values())):
+    # tests/interop/test_recipes.py follows that page.
+    texts = [text for page, text in PAGES.items() if page != "docs/recipes.md"]
+    for language, block in BLOCK.findall("".join(texts)):
         script = block.replace("\\\n", "")
         if language == "console":
             calls.update(calls_in("\n".join(re.findall(r"^\$ (.*)", script, re.M))))
