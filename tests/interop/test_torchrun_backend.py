@@ -74,7 +74,8 @@ def test_training_goes_on_after_the_host_of_rank_0_is_lost(package, cluster, mus
 
 
 def test_nodes_come_and_go_without_spending_torchruns_restarts(package, server, sandbox, tmp_path):
-    script = 'echo "size $WORLD_SIZE"; until test -e finish; do sleep 0.1; done'
+    # torchrun orphans a worker if SIGTERM comes while it is starting it.
+    script = 'echo "size $WORLD_SIZE"; while kill -0 $PPID && ! test -e finish; do sleep 0.1; done'
     sandbox.write("task.sh", script)
 
     def node():
@@ -84,6 +85,7 @@ def test_nodes_come_and_go_without_spending_torchruns_restarts(package, server, 
     first.wait_for("^size 1")
     second = node()
     first.wait_for("^size 2")
+    second.wait_for("^size 2")
     second.signal(signal.SIGTERM)
     second.wait(ANY)
     first.wait_for("^size 1", count=2)
