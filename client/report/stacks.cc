@@ -165,8 +165,9 @@ std::string FormatThreads(const v1::ProcessStack& process, const Style& style) {
   for (const v1::ThreadStack& thread : process.threads()) {
     std::string frames =
         FormatFrames(thread.native_frames(), style) + FormatFrames(thread.frames(), style);
-    if (!thread.error().empty())
+    if (!thread.error().empty()) {
       absl::StrAppend(&frames, "      (", OneLine(thread.error()), ")\n");
+    }
     if (frames.empty() && !thread.main()) {
       ++without_frames;
       continue;
@@ -186,8 +187,9 @@ std::string FormatThreads(const v1::ProcessStack& process, const Style& style) {
                     DescribeKernelState(*thread), thread->holds_gil() ? ", holds the GIL" : "",
                     "\n", frames);
   }
-  if (without_frames > 0)
+  if (without_frames > 0) {
     absl::StrAppend(&text, "    ", AndMore(without_frames, "thread"), " without Python frames\n");
+  }
   return text;
 }
 
@@ -200,8 +202,9 @@ std::string FormatWholeGroup(const Group& group, const Style& style) {
                                   OneLine(process.command()), " ", process.pid());
   if (members.size() > 1) absl::StrAppend(&text, " of ", OneLine(first.task()));
   absl::StrAppend(&text, " on ", OneLine(first.host()));
-  if (!process.python_version().empty())
+  if (!process.python_version().empty()) {
     absl::StrAppend(&text, ", Python ", OneLine(process.python_version()));
+  }
   if (!process.uncaught_exception().empty()) {
     absl::StrAppend(&text, ", exiting after an uncaught ", OneLine(process.uncaught_exception()));
   }
@@ -211,8 +214,9 @@ std::string FormatWholeGroup(const Group& group, const Style& style) {
     for (const Group::Relative& relative : *relatives) {
       text += DescribeRelative(relation, relative);
       const v1::ThreadStack& main = MainThread(relative.process());
-      if (!main.frames().empty() || !main.native_frames().empty())
+      if (!main.frames().empty() || !main.native_frames().empty()) {
         text += FormatThreads(relative.process(), style);
+      }
     }
   }
   return text;
@@ -266,8 +270,9 @@ std::string FormatStackSummary(const v1::Stacks& stacks, const Style& style) {
     }
     text += "\n";
     for (const Group::Relative& child : group.children()) {
-      if (child.has_site() && group.activity() != Group::RUNNING)
+      if (child.has_site() && group.activity() != Group::RUNNING) {
         text += DescribeRelative("child", child);
+      }
     }
   }
   if (left_out > 0) absl::StrAppend(&text, AndMore(left_out, "place"), "\n");

@@ -95,9 +95,10 @@ std::string OutageLines(const v1::JobStatus& job, const Style& style) {
     if (first_lost == nullptr || host.lost_at() < first_lost->lost_at()) first_lost = &host;
   }
   if (first_lost != nullptr) {
-    lines.push_back(absl::StrCat(
-        "silent hosts: ", ListSome(silent, kMostNotices), "; ", OneLine(first_lost->name()),
-        " is lost in ", FormatElapsed(job.now_at(), first_lost->lost_at()), " unless it is heard"));
+    lines.push_back(absl::StrCat("silent hosts: ", ListSome(silent, kMostNotices), "; ",
+                                 OneLine(first_lost->name()), " will be declared lost in ",
+                                 FormatElapsed(job.now_at(), first_lost->lost_at()),
+                                 " unless it answers"));
   }
   if (!job.takeover().empty()) {
     lines.push_back(absl::StrCat("the next attempt waits up to ",
@@ -105,9 +106,9 @@ std::string OutageLines(const v1::JobStatus& job, const Style& style) {
                                  OneLine(job.takeover())));
   }
   if (job.stored_at() != 0) {
-    lines.push_back(absl::StrCat("its server is gone, and last stored this status ",
+    lines.push_back(absl::StrCat("the job's server is gone, and last stored this status ",
                                  FormatElapsed(job.stored_at(), job.now_at()),
-                                 " ago; tasks run on without it for --reconnect-window at most"));
+                                 " ago; its tasks keep running for up to --reconnect-window"));
   }
   std::string text;
   for (const std::string& line : lines) {
@@ -227,7 +228,8 @@ std::string FormatWaitLines(const v1::JobStatus& job, const Style& style) {
     absl::StrAppend(&text, style.Paint(Tone::kWarning, OneLine(job.waiting_for())), "\n");
   }
   if (job.restart_at() != 0) {
-    absl::StrAppend(&text, "restarts in ", FormatElapsed(job.now_at(), job.restart_at()), "\n");
+    absl::StrAppend(&text, "the job restarts in ", FormatElapsed(job.now_at(), job.restart_at()),
+                    "\n");
   }
   if (job.has_hang()) absl::StrAppend(&text, style.Paint(Tone::kBad, HangLine(job)), "\n");
   return text + OutageLines(job, style);

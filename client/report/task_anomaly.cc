@@ -41,12 +41,15 @@ RoleBaseline FindBaseline(const v1::JobStatus& job, int first, int end) {
 }
 
 TaskAnomaly FindFault(const v1::JobStatus& job, const v1::TaskStatus& task) {
-  for (const v1::TaskStatus& culprit : job.verdict().culprits()) {
-    if (TaskName(culprit.task()) == TaskName(task.task()))
-      return {TaskAnomaly::kAtFault, "at fault"};
+  const auto is_this_task = [&id = task.task()](const v1::TaskStatus& named) {
+    return named.task().index() == id.index() && named.task().role() == id.role();
+  };
+  const v1::Verdict& verdict = job.verdict();
+  if (std::ranges::any_of(verdict.culprits(), is_this_task)) {
+    return {TaskAnomaly::kAtFault, "at fault"};
   }
-  for (const v1::TaskStatus& suspect : job.verdict().suspects()) {
-    if (TaskName(suspect.task()) == TaskName(task.task())) return {TaskAnomaly::kFailed, "suspect"};
+  if (std::ranges::any_of(verdict.suspects(), is_this_task)) {
+    return {TaskAnomaly::kFailed, "suspect"};
   }
   const v1::TaskState& state = task.state();
   if (task.lost()) return {TaskAnomaly::kFailed, "its host is lost"};
@@ -64,8 +67,9 @@ TaskAnomaly CompareWithPeers(const v1::JobStatus& job, const v1::TaskStatus& tas
                              const RoleBaseline& baseline) {
   const v1::TaskState& state = task.state();
   if (task.host().empty()) return {TaskAnomaly::kSuspect, "no host has room for it"};
-  if (task.straggler() && !job.has_hang())
+  if (task.straggler() && !job.has_hang()) {
     return {TaskAnomaly::kSuspect, "slow: holds the others up"};
+  }
   if (state.phase() < baseline.phase) return {TaskAnomaly::kSuspect, "behind its peers"};
   if (baseline.phase != v1::TaskState::RUNNING) return {};
   if (state.has_exit() && !state.exit().induced()) return {TaskAnomaly::kSuspect, "ended early"};
@@ -102,8 +106,9 @@ std::vector<TaskAnomaly> FindAnomalies(const v1::JobStatus& job) {
     const RoleBaseline baseline = FindBaseline(job, first, end);
     for (int i = first; i < end; ++i) {
       TaskAnomaly fault = FindFault(job, job.tasks(i));
-      if (!awaited.empty() && Matches(awaited, job.tasks(i).task()))
+      if (!awaited.empty() && Matches(awaited, job.tasks(i).task())) {
         fault = {TaskAnomaly::kAtFault, "the others wait for it"};
+      }
       const bool comparable = fault.level == TaskAnomaly::kNone && !job.has_verdict();
       anomalies.push_back(comparable ? CompareWithPeers(job, job.tasks(i), baseline) : fault);
     }

@@ -79,8 +79,9 @@ std::vector<Cell> TaskRow(const v1::JobStatus& job, const TaskGroup& group,
     row[2].text = row[3].text = "";
   }
   for (Cell& cell : UsageCells(job, group)) row.push_back(std::move(cell));
-  row.emplace_back(
-      group.size() > 1 && anomaly.level == TaskAnomaly::kSuspect ? "odd too" : anomaly.why, tone);
+  row.emplace_back(group.size() > 1 && anomaly.level == TaskAnomaly::kSuspect ? "unlike their peers"
+                                                                              : anomaly.why,
+                   tone);
   return row;
 }
 
@@ -159,7 +160,7 @@ std::string FormatTaskTable(const v1::JobStatus& job, const TaskRanges& selector
   for (const TaskGroup& row : rows) table.Add(TaskRow(job, row, anomalies[row[0]]));
   if (most_rows != kEveryRow) table.FitTerminal({"ADDRESS", "PID", "MEMORY", "CPU", "OUTPUT"});
   if (rows.size() == tasks.size()) return table.Format(style);
-  const std::string hint = absl::StrCat(job.has_verdict() ? "" : "Shared rows show medians. ",
+  const std::string hint = absl::StrCat(job.has_verdict() ? "" : "Grouped rows show medians. ",
                                         "--all or --task lists each task.");
   return absl::StrCat(table.Format(style), style.Paint(Tone::kFaint, hint), "\n");
 }

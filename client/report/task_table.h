@@ -21,7 +21,7 @@ std::string FormatTaskTable(const v1::JobStatus& job, const TaskRanges& selector
 
 // Returns a state such as "running", "exit 7", "SIGKILL" or "stopped".
 std::string TaskStateName(const v1::TaskStatus& task);
-// The same, but "unknown" for a task that has not ended and of which the job has no current word.
+// The same, but "unknown" for a task that has not ended and whose state may be out of date.
 std::string TaskStateName(const v1::JobStatus& job, const v1::TaskStatus& task);
 
 }  // namespace muster

@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "client/report/median.h"
 #include "client/report/table.h"
+#include "client/report/time_account.h"
 
 namespace muster {
 namespace {
@@ -136,10 +136,6 @@ class TimeAxis {
   double cut_end_;
   double scale_;
 };
-
-std::string FormatSpan(double seconds) {
-  return seconds < 0.0005 ? "0" : HumanDuration(absl::Seconds(seconds));
-}
 
 std::vector<Cell> LaneRow(const Lane& lane, const TimeAxis& axis) {
   std::vector<Cell> row = {{lane.host, lane.lag > 0 ? Tone::kWarning : Tone::kPlain}};

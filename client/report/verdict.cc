@@ -139,19 +139,21 @@ Lines CulpritFacts(const v1::Verdict& verdict) {
   if (task.has_rank()) absl::StrAppend(&who, ", rank ", task.rank());
   if (task.state().pid() != 0) absl::StrAppend(&who, ", pid ", task.state().pid());
   Lines facts = {who};
-  if (!task.evidence().empty())
+  if (!task.evidence().empty()) {
     facts.push_back("evidence: " + Shorten(OneLine(task.evidence()), kLongestQuotedLine));
+  }
   // A task that hung or lingered is at fault for that, and not for how it was ended.
   const bool ended_for_fault =
       verdict.cause() != v1::Verdict::TASK_FAILED || exit.error().kind() != v1::TaskError::NONE;
   if (exit.signal_relayed()) {
-    facts.push_back(absl::StrCat(
-        SignalName(exit.code() - kExitSignalBase),
-        " was passed on by Muster, from 'muster signal' or from a signal to Muster itself"));
+    facts.push_back(absl::StrCat("Muster forwarded ", SignalName(exit.code() - kExitSignalBase),
+                                 " to the task, because someone ran 'muster signal' or sent that "
+                                 "signal to Muster"));
   } else if (exit.signal() != 0 && !(exit.induced() && ended_for_fault)) {
-    facts.push_back(absl::StrCat(
-        SignalName(exit.signal()),
-        exit.induced() ? " came after Muster told it to stop" : " was not sent by Muster"));
+    const std::string name = SignalName(exit.signal());
+    facts.push_back(exit.induced() ? absl::StrCat("Muster was already stopping the task when ",
+                                                  name, " ended it")
+                                   : absl::StrCat(name, " was not sent by Muster"));
   }
   if (!absl::StrContains(verdict.summary(), exit.out_of_memory())) {
     facts.push_back("out of memory: " + OneLine(exit.out_of_memory()));
@@ -204,10 +206,10 @@ Lines ConsequencesAndNotes(const v1::Verdict& verdict) {
   for (int i = 1; i < verdict.culprits_size(); ++i) others.push_back(verdict.culprits(i).task());
   if (!others.empty()) lines.push_back("also at fault: " + FormatTasks(others));
   if (verdict.result() == v1::Verdict::FAILED && verdict.fallen_count() > 0) {
-    lines.push_back(absl::StrCat(
-        Plural(verdict.fallen_count(), "task"),
-        verdict.culprits().empty() ? " failed or had to be stopped: " : " fell with it: ",
-        OneLine(verdict.fallen())));
+    const bool blames = !verdict.culprits().empty();
+    lines.push_back(absl::StrCat(Plural(verdict.fallen_count(), blames ? "other task" : "task"),
+                                 " failed or had to be stopped", blames ? " as a result: " : ": ",
+                                 OneLine(verdict.fallen())));
   }
   const int notes = std::min(verdict.notes_size(), kMostNotes);
   for (int i = 0; i < notes; ++i) lines.push_back("note: " + OneLine(verdict.notes(i)));
@@ -260,8 +262,9 @@ std::string FormatVerdict(const v1::Verdict& verdict, const JobReference& refere
   if (verdict.result() == v1::Verdict::SUCCEEDED && verdict.notes().empty()) return "";
   const std::string headline = Headline(verdict, style);
   int rows = std::min(style.rows > 0 ? style.rows : 24, kMostVerdictRows);
-  for (const absl::string_view line : absl::StrSplit(headline, '\n', absl::SkipEmpty()))
+  for (const absl::string_view line : absl::StrSplit(headline, '\n', absl::SkipEmpty())) {
     rows -= ScreenRows(line, style);
+  }
   return headline + FormatBody(verdict, reference, rows, style);
 }
 
@@ -269,8 +272,9 @@ std::string FormatAttempt(const v1::Verdict& verdict, JobReference reference, co
   reference.options = absl::StrCat("--attempt ", verdict.attempt(),
                                    reference.options.empty() ? "" : " ", reference.options);
   const std::string title = absl::StrCat("attempt ", verdict.attempt());
-  if (verdict.result() == v1::Verdict::SUCCEEDED && verdict.notes().empty())
+  if (verdict.result() == v1::Verdict::SUCCEEDED && verdict.notes().empty()) {
     return title + " succeeded\n";
+  }
   // The summary of the stacks is left to FormatStacks(), which begins with it.
   v1::Verdict without_stacks = verdict;
   without_stacks.clear_stacks();

@@ -209,7 +209,7 @@ def test_tasks_step_on_while_the_launcher_is_cut_off(cluster, muster, sandbox, s
         assert not any(frozen(host) for host in cluster)
     job.run.wait_for("the server's own network may be down")
     shown = job.muster("status").out
-    assert re.search(r"silent hosts: n1 \(last heard \S+ ago\).* is lost in \dm", shown)
+    assert re.search(r"silent hosts: n1 \(last heard \S+ ago\).* declared lost in \dm", shown)
     assert f"{3 - spares} unknown" in shown
     for host in (cluster.head, *cluster):
         host.firewall()

@@ -145,10 +145,9 @@ def test_logs_have_the_lines_of_the_command(muster):
 
 
 def test_a_log_is_followed_and_readers_that_leave_are_forgotten(muster):
-    run = muster.start(
-        "run", "--name", "j", "-n", 1, "sh", "-c", "echo up; muster wait go; echo on"
-    )
-    run.wait_for("up")
+    # The job outlasts the test, since its server would end with it and cut the reader off.
+    script = "echo up; muster wait go; echo on; sleep 600"
+    muster.start("run", "--name", "j", "-n", 1, "sh", "-c", script).wait_for("up")
     dashboard = Dashboard(muster)
 
     def follow():
@@ -183,16 +182,22 @@ def test_the_use_of_cpu_memory_and_gpus_outlives_the_job(muster, sandbox, placem
         if placement[0] == "-n":
             change_gpu(sandbox, index, pid=int(pid))
     dashboard = Dashboard(muster)
-    dashboard.wait_job(lambda view: 60 in view["usage"].get("gpu_percent", {}).get("mean", []), "j")
+
+    # The first step may have a task that is only starting, and the last one that has ended.
+    def steady_steps(view):
+        means = view["usage"].get("gpu_percent", {}).get("mean", [])
+        return [step for step in range(1, len(means) - 1) if means[step] == 60]
+
+    step = steady_steps(dashboard.wait_job(steady_steps, "j"))[-1]
     facts = dashboard.get("task", job="j", task="worker:1")["facts"]
     assert {("GPU", "30%"), ("GPU memory", "100 MiB")} <= {(f["label"], f["text"]) for f in facts}
     muster("broadcast", "go")
     run.wait(0)
 
     usage = Dashboard(muster).get("job", job="j")["usage"]
-    assert [usage["gpu_percent"][part][-1] for part in ("least", "mean", "most")] == [30, 60, 90]
-    assert usage["gpu_memory"]["most"][-1] == pytest.approx(300 * 2**20)
-    assert usage["memory"]["least"][-1] > 2**20
+    assert [usage["gpu_percent"][part][step] for part in ("least", "mean", "most")] == [30, 60, 90]
+    assert usage["gpu_memory"]["most"][step] == pytest.approx(300 * 2**20)
+    assert usage["memory"]["least"][step] > 2**20
     assert len(usage["cpu_percent"]["mean"]) == len(usage["memory"]["mean"])
     assert "usage" not in muster.jobs()[0]
 
@@ -202,9 +207,9 @@ def test_a_read_only_ticket_is_enough_and_a_restart_of_the_server_loses_nothing(
     dashboard = Dashboard(server, "--ticket", "reader")
     job = server.join("j", "-n", 1, "--", *UNTIL_GO)
     before = dashboard.wait_job(lambda view: "memory" in view["usage"], "j")["usage"]
-    assert "sh" in dashboard.get("stacks", job="j")["text"]
-    printed = dashboard.wait_metrics({'servers{kind="standing"}': 1})["log_bytes_total"]
-    assert printed == len(job.wait_for(r"up \d+\n")[0])
+    wait_until(lambda: "main thread" in dashboard.get("stacks", job="j")["text"], "a stack")
+    printed = len(job.wait_for(r"up \d+\n")[0])
+    dashboard.wait_metrics({'servers{kind="standing"}': 1, "log_bytes_total": printed})
 
     server.process.signal(signal.SIGTERM)
     server.process.wait(0)
@@ -232,9 +237,8 @@ def test_counters_start_with_the_dashboard_and_never_fall(muster):
         "log_bytes_total": 12,
         'jobs_ended_total{result="succeeded"}': 1,
     }
-    samples = dashboard.wait_metrics(
-        counted | {'tasks{state="running"}': 3, 'jobs{state="succeeded"}': 2}
-    )
+    gauges = {'tasks{state="running"}': 3, 'jobs{state="succeeded"}': 2}
+    samples = dashboard.wait_metrics(counted | gauges | {'servers{kind="embedded"}': 1})
     assert samples['server_memory_bytes{kind="embedded"}'] > 2**20
     assert samples['lost_seconds_total{reason="restarting"}'] > 0
     assert samples['call_duration_seconds_count{method="GetJob"}'] > 0
@@ -262,7 +266,9 @@ def test_a_silent_host_is_shown_and_its_loss_is_counted(server):
 
 
 def test_a_report_holds_the_odd_tasks_of_a_large_job_and_no_secret(server, tmp_path):
-    script = "seq 150; muster barrier printed; [ $RANK != 69 ] || exit 3; sleep 600"
+    # What a shell or a barrier says as it is stopped would push a line out.
+    script = """exec 2>/dev/null; seq 150; muster barrier printed
+        [ $RANK != 69 ] || exit 3; sleep 600"""
     options = ("--name", "j", "--env", "KEY=hush", "-n", 70)
     server("run", "--ticket", server.ticket, *options, "sh", "-c", script, code=3)
     assert "wrote the report on job j" in server("report", "-o", "report.html").err
@@ -309,4 +315,6 @@ def test_hosts_are_listed_in_order_and_are_found_by_name(server, api):
             raw.start("Register", job="j", agent_id=str(len(calls)), shape=shape, offer=offer)
         )
         dashboard.wait_job(lambda view, listed=listed: view["row"]["hosts"] == listed, "j")
-    assert [dashboard.get("jobs", search=host)["matching"] for host in ("n10", "n12")] == [1, 0]
+    dashboard.wait_matches("n11", 1)
+    dashboard.wait_matches("n10", 1)
+    dashboard.wait_matches("n12", 0)

@@ -1,6 +1,7 @@
 """The record of a run, and `muster rerun`."""
 
 import getpass
+import json
 import re
 import shutil
 
@@ -26,6 +27,10 @@ def test_status_shows_how_a_job_was_started(muster, sandbox):
     assert record["options"] == f"-n 2 --init '{wait}' --raw"
     assert re.fullmatch(f"{getpass.getuser()}@.+:{sandbox.cwd}", record["directory"])
     assert record["commit"] == commit[:12]
+    as_json = muster.status()["record"]
+    assert (as_json["command"], as_json["options"]) == (record["command"], record["options"])
+    assert (as_json["directory"], as_json["git_commit"]) == (str(sandbox.cwd), commit)
+    assert json.loads(muster("status", "--json", "--watch").out)["record"] == as_json
     sandbox.write("train.sh", "true")
     muster("run", "--init", wait, "sh", "train.sh")
     assert record_of(muster)["commit"] == f"{commit[:12]} (dirty)"

@@ -1,14 +1,25 @@
 """`muster dashboard`, as a plain HTTP client sees it."""
 
+import contextlib
 import http.client
 import json
 import re
-from collections.abc import Callable, Mapping
+import socket
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
 from harness.muster import Muster
 from harness.process import TIMEOUT, wait_until
+
+
+@contextlib.contextmanager
+def held_port() -> Iterator[int]:
+    """Keeps other tests off a free port of 127.0.0.1, on which a program may listen meanwhile."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 class Dashboard:
@@ -48,6 +59,10 @@ class Dashboard:
             return view if view and test(view) else None
 
         return wait_until(probe, "a matching view of the job")
+
+    def wait_matches(self, search: str, count: int) -> None:
+        """Waits until the search finds so many jobs. The dashboard's list may be seconds old."""
+        wait_until(lambda: self.get("jobs", search=search)["matching"] == count, f"{search} jobs")
 
     def log_lines(self, **query: object) -> list[str]:
         batches = [json.loads(line) for line in self.api("logs", **query)]

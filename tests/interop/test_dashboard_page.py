@@ -4,16 +4,15 @@ With MUSTER_SCREENSHOTS=DIRECTORY, each view is saved there: light, dark and nar
 """
 
 import os
-import queue
+import re
 import signal
 from pathlib import Path
 
 import pytest
 
 from harness import REPOSITORY, need_program, wait_until
-from harness.dashboard import Dashboard
+from harness.dashboard import Dashboard, held_port
 from harness.gpus import change_gpu, fake_gpus
-from harness.raw import Raw
 
 LINES = ".log .block > div"
 # Rank 2 hangs in the first attempt until the test lets it fail, and fails again in the second.
@@ -45,6 +44,12 @@ def browser(sandbox):
 
 
 @pytest.fixture
+def port():
+    with held_port() as held:
+        yield held
+
+
+@pytest.fixture
 def keys(browser):
     from selenium.webdriver import Keys
 
@@ -56,12 +61,14 @@ def check_layouts(browser, name):
     backgrounds = set()
     for scheme, width in (("dark", 1200), ("light", 400), ("light", 1200)):
         browser.set_screen(width, 900, scheme)
-        fits = "document.documentElement.scrollWidth <= innerWidth"
-        wait_until(lambda fits=fits: browser.evaluate(fits), f"{name} to fit {width} pixels")
+        fits = """document.documentElement.scrollWidth <= innerWidth &&
+            [...document.querySelectorAll(".map canvas")].every(
+                map => map.width == map.parentElement.clientWidth)"""
+        browser.wait_true(fits, f"{name} to fit {width} pixels")
         # A job's log is open at its end, and that end is in the window.
         in_sight = """[...document.querySelectorAll("main > .log .block:last-of-type")].every(
             last => last.getBoundingClientRect().bottom <= innerHeight)"""
-        wait_until(lambda test=in_sight: browser.evaluate(test), f"the end of {name}")
+        browser.wait_true(in_sight, f"the end of {name}")
         backgrounds.add(browser.evaluate("getComputedStyle(document.body).backgroundColor"))
         if directory := os.environ.get("MUSTER_SCREENSHOTS"):
             height = browser.evaluate("document.documentElement.scrollHeight")
@@ -70,6 +77,25 @@ def check_layouts(browser, name):
             browser.driver.save_screenshot(str(Path(directory, f"{name}-{scheme}-{width}.png")))
     browser.set_screen(1200, 900)
     assert len(backgrounds) == 2
+
+
+def read_stacks(browser, *patterns):
+    """Reads the stacks until they have the patterns, and returns the number of readings.
+
+    The page reads them once for each click, and on a busy machine an agent may answer too late.
+    """
+    readings = 1
+
+    def probe():
+        nonlocal readings
+        browser.wait_text(".stacks p", "^(?!Reading)")
+        text = "".join(browser.texts(".stacks pre"))
+        if all(re.search(pattern, text) for pattern in patterns):
+            return readings
+        browser.click("Read again")
+        readings += 1
+
+    return wait_until(probe, f"stacks with {patterns}")
 
 
 def run_python(muster, script, *options):
@@ -99,8 +125,8 @@ def test_the_page_follows_a_job_through_a_hang_a_restart_and_a_failure(
     check_layouts(browser, "4-hang")
     dashboard.wait_metrics({"jobs_hung": 1, "hangs_total": 1})
     browser.click("Stacks")
-    browser.wait_text("pre", r"worker:2 +stuck for .* train.py:3 .*the others wait for this task")
-    browser.wait_text("pre", r"worker:0-1,3 +waiting for")
+    stuck = "worker:2 +stuck for .* train.py:3 .*the others wait for this task"
+    readings = read_stacks(browser, stuck, "worker:0-1,3 +waiting for")
     check_layouts(browser, "4-stacks")
 
     # The keyboard alone leads from the map to a task.
@@ -109,12 +135,12 @@ def test_the_page_follows_a_job_through_a_hang_a_restart_and_a_failure(
     browser.type(keys.TAB * 3 + keys.ARROW_RIGHT * 2)
     browser.wait_text(".readout", "^worker:2 on .*: running, at fault")
     browser.type(keys.ENTER)
-    browser.wait_text("pre", "in next_batch")
+    readings += read_stacks(browser, "in next_batch")
     browser.wait_text(LINES, r"^\[worker:2\] rank 2 is ready")
     assert not any("worker:1" in line for line in browser.texts(LINES))
     check_layouts(browser, "4-task")
-    # Each of the two views has read the stacks once, however often the page has been drawn.
-    assert dashboard.metrics()['call_duration_seconds_count{method="GetStacks"}'] == 2
+    # The stacks were read only when asked for, however often the page has been drawn.
+    dashboard.wait_metrics({'call_duration_seconds_count{method="GetStacks"}': readings})
 
     browser.click("Logs")
     browser.wait_text(LINES, "rank 0 is ready")
@@ -137,6 +163,7 @@ def test_the_page_follows_a_job_through_a_hang_a_restart_and_a_failure(
     browser.click("Logs")
     browser.wait_text(LINES, "worse batch")
     browser.type(f"/step 1[0-2] {keys.ENTER}")
+    browser.wait_true("location.hash.includes('grep=')", "the search")
     browser.click("Fold", "label")
     options = "--grep 'step 1[0-2] ' --fold"
     printed = sandbox.run("sh", "-c", f"muster logs resnet {options} 2>&1").out.splitlines()
@@ -186,36 +213,43 @@ def test_users_text_stays_text(muster, sandbox, browser):
     dashboard = Dashboard(muster)
 
     def check(place, selector, escape=""):
+        # The view before this one has the same markup, and must not answer for it.
+        browser.open("about:blank")
         browser.open(place)
+        if selector == ".stacks pre" and place.startswith("http"):
+            read_stacks(browser, "client.wait")
         wait_until(lambda: any(MARKUP + escape in text for text in browser.texts(selector)), place)
         assert browser.texts("#page img, #page b, #page script") == []
         assert browser.evaluate("window.hacked") is None
         return browser.evaluate("[...document.links].map(link => link.getAttribute('href'))")
 
-    def check_views(page, stacks):
+    def check_views(page):
         links = check(f"{page}#job=j", "dd", r"\x1b[31m")
         assert [link for link in links if link[0] != "#"] == [
             "https://a.test/?a=<b>",
             "HTTP://b.test",
         ]
         check(f"{page}#job=j&view=logs", LINES, r"\x1b[31m\x1b]8;;https://e.test\x07")
-        if stacks:
-            check(f"{page}#job=j&view=stacks", "pre")
-            check(f"{page}#job=j&task=worker:0", "pre")
+        check(f"{page}#job=j&view=stacks", ".stacks pre")
+        check(f"{page}#job=j&task=worker:0", ".stacks pre")
 
-    check_views(dashboard.url, stacks=True)
-    muster("report", "-o", "live.html")
-    check_views((sandbox.cwd / "live.html").as_uri(), stacks=True)
+    def report_with_stacks():
+        html = muster("report", "-o", "-").out
+        return "client.wait" in html and (sandbox.cwd / "live.html").write_text(html)
+
+    check_views(dashboard.url)
+    wait_until(report_with_stacks)
+    check_views((sandbox.cwd / "live.html").as_uri())
     muster("broadcast", "go")
     run.wait(1)
     check(f"{dashboard.url}#job=j", ".verdict pre")
     check(f"{dashboard.url}#job={MARKUP.replace('&', '%26')}", ".problem")
 
 
-def test_the_page_says_when_it_has_lost_a_server_and_recovers(server, browser):
+def test_the_page_says_when_it_has_lost_a_server_and_recovers(server, browser, port):
     job = server.join("j", "-n", 1, "--", "sh", "-c", "echo up; muster wait go; echo on; sleep 600")
-    job.wait_for("up")
-    dashboard = Dashboard(server, "--token-file", "token")
+    job.wait_for(r"\] up")
+    dashboard = Dashboard(server, "--token-file", "token", "--port", port)
     browser.open(f"{dashboard.url}#job=j&view=logs")
     browser.wait_text(LINES, "up")
 
@@ -226,8 +260,9 @@ def test_the_page_says_when_it_has_lost_a_server_and_recovers(server, browser):
     wait_until(lambda: not browser.texts(".lost"), "the page to find the server again")
 
     dashboard.process.signal(signal.SIGTERM)
+    dashboard.process.wait(0)
     browser.wait_text(".lost", "the dashboard does not answer")
-    Dashboard(server, "--token-file", "token", "--port", dashboard.port)
+    Dashboard(server, "--token-file", "token", "--port", port)
     server("broadcast", "go")
     wait_until(lambda: browser.texts(LINES) == ["[worker:0] up", "[worker:0] on"], "the new line")
     wait_until(lambda: not browser.texts(".lost"), "the page to find the dashboard again")
@@ -250,6 +285,7 @@ def test_a_flood_fills_a_bounded_window_and_scrolling_up_holds_it(muster, browse
     browser.wait_text(".log-status", "Paused")
     muster("broadcast", "on")
     run.wait_for("later")
+    assert browser.texts(LINES)[-1] == "[worker:0] 200000"
     browser.click("To the end")
     browser.wait_text(".log .block:last-child", "later$")
 
@@ -258,81 +294,32 @@ def test_a_flood_fills_a_bounded_window_and_scrolling_up_holds_it(muster, browse
     assert browser.texts(LINES)[:2] == ["[worker:0] up", "[worker:0] 1"]
 
 
-class ImaginaryHosts:
-    """Agents of the job "large" that run nothing, and report what the test says."""
-
-    def __init__(self, api, ticket, hosts, slots):
-        self.api = api
-        self.raw = Raw(api, ticket)
-        self.slots = slots
-        self.reports = [queue.SimpleQueue() for _ in range(hosts)]
-        self.streams = []
-        # Hosts register in any order.
-        for host, reports in reversed(list(enumerate(self.reports))):
-            offer = {"name": f"gpu{host:03}", "node_rank": host, "slots": [{"port": 1}] * slots}
-            registration = api.RegisterRequest(
-                job="large",
-                agent_id=str(host),
-                shape={"roles": [{"name": "worker", "count": hosts * slots}]},
-                policy={"heartbeat_timeout_s": 600},
-                offer=offer,
-            )
-            reports.put(api.AgentReport(register=registration))
-            self.streams.append(
-                self.raw.stub.Control(self.with_heartbeats(reports), **self.raw.options)
-            )
-        for stream in self.streams:
-            assert any(order.wanted.placement.assignments for order in stream)
-
-    def with_heartbeats(self, reports):
-        while True:
-            try:
-                report = reports.get(timeout=4)
-            except queue.Empty:
-                report = self.api.AgentReport()
-            if report is None:
-                return
-            yield report
-
-    def report(self, state_of):
-        for host, reports in enumerate(self.reports):
-            states = [state_of(host * self.slots + slot) for slot in range(self.slots)]
-            slots = [{"slot": slot, "state": state} for slot, state in enumerate(states)]
-            reports.put(self.api.AgentReport(slots=slots))
-
-    def print(self, text_of):
-        chunks = [
-            {"task": {"role": "worker", "index": rank}, "data": text_of(rank).encode(), "time": 1}
-            for rank in range(len(self.reports) * self.slots)
-        ]
-        request = self.api.UploadLogsRequest(job="large", host="gpu", chunks=chunks)
-        list(self.raw.stub.UploadLogs(iter([request]), **self.raw.options))
-
-    def close(self):
-        for reports, stream in zip(reversed(self.reports), self.streams, strict=True):
-            reports.put(None)
-            stream.cancel()
+def test_only_the_user_pauses_a_log_that_grows_and_is_trimmed(muster, browser, keys):
+    script = "echo up; muster wait go; while seq 300; do sleep 0.2; done"
+    muster.start("run", "--name", "j", "-n", 1, "sh", "-c", script).wait_for("up")
+    browser.open(f"{Dashboard(muster).url}#job=j&view=logs&tail=10000")
+    browser.wait_text(LINES, "up")
+    muster("broadcast", "go")
+    browser.wait_true("!document.querySelector('.log').textContent.includes('up')", "a trim")
+    for _ in range(3):
+        browser.wait_text(".log-status", "Following")
+        browser.click("", ".log")
+        browser.type(keys.PAGE_UP)
+        browser.wait_text(".log-status", "Paused")
+        browser.click("To the end")
 
 
-def test_the_odd_ones_stand_out_among_4096_tasks(request, server, api, browser, tmp_path):
-    hosts = ImaginaryHosts(api, server.ticket, 512, 8)
-    request.addfinalizer(hosts.close)
-
-    def running(rank):
-        cpu = 2 if rank == 1234 else 300 + rank % 90
-        state = {"phase": "RUNNING", "cpu_percent": cpu, "memory": (20 << 30) + (rank << 20)}
-        return {"phase": "INITIALIZING"} if rank // 8 == 400 else state
-
-    hosts.report(running)
-    hosts.print(lambda rank: "step 1\n" + ("NCCL WARN slow link\n" if rank == 77 else "step 2\n"))
+def test_the_odd_ones_stand_out_among_4096_tasks(muster, sandbox, stubs, browser, tmp_path):
+    server = muster.serve("--insecure")
+    agents = REPOSITORY / "tests/programs/imaginary_hosts.py"
+    hosts = sandbox.start("python3", "-B", agents, server.address, env={"PYTHONPATH": stubs})
+    hosts.wait_for("printed")
     dashboard = Dashboard(server)
     browser.open(dashboard.url)
     browser.wait_text("tbody tr", r"large.*gpu\[000-511\]4,096")
     # This job has no record, so only its list of hosts can match.
-    assert [dashboard.get("jobs", search=host)["matching"] for host in ("gpu312", "gpu512")] == [
-        1,
-        0,
-    ]
+    dashboard.wait_matches("gpu312", 1)
+    dashboard.wait_matches("gpu512", 0)
     check_layouts(browser, "4096-jobs")
     browser.click("large")
     browser.wait_text(".odd tr", "^worker:1234gpu154.*idle$")
@@ -343,20 +330,21 @@ def test_the_odd_ones_stand_out_among_4096_tasks(request, server, api, browser, 
     browser.click("Logs")
     browser.wait_text(LINES, r"^\[worker:4095\] step 2$")
     check_layouts(browser, "4096-unfolded")
-    browser.click("Fold", "label")
-    browser.wait_text(LINES, r"^\[worker:0-76,78-4095\] step 2$")
-    check_layouts(browser, "4096-logs")
+
+    server("signal", "large", "USR1")
+    browser.click("Overview")
+    browser.wait_text(".verdict", "worker:2500 on gpu312 is stuck at train.py:49")
+    browser.wait_text(".legend", "4,095 running, no progress")
+    check_layouts(browser, "4096-hang")
     browser.click("Stacks")
-    browser.wait_text("pre", "did not answer")
+    read_stacks(browser, "worker:2500 +stuck for", "worker:0-2499,2501-4095 +waiting for")
     check_layouts(browser, "4096-stacks")
 
-    error = {"kind": "OWN", "message": "ValueError: bad", "excerpt": "Traceback\nValueError: bad"}
-    failed = {"phase": "ENDED", "exit": {"code": 1, "error": error}}
-    stopped = {"phase": "ENDED", "exit": {"code": 143, "signal": 15, "induced": True}}
-    hosts.report(lambda rank: failed if rank == 2500 else stopped)
+    server("signal", "large", "USR2")
     browser.click("Overview")
     browser.wait_text(".verdict", "the job failed: worker:2500 on gpu312")
     browser.wait_text(".legend", "1 exit 1, at fault")
+    browser.wait_text(".legend", "4,095 stopped")
     check_layouts(browser, "4096-failed")
 
     # A click in the middle of what is drawn in the colour of a fault opens that task.
@@ -377,6 +365,10 @@ def test_the_odd_ones_stand_out_among_4096_tasks(request, server, api, browser, 
     browser.wait_text("h2", "^worker:2500$")
     browser.wait_text("pre", "ValueError: bad")
     check_layouts(browser, "4096-task")
+    # The log of a live job is folded as it comes, so only now is the result always the same.
+    browser.open(f"{dashboard.url}#job=large&view=logs&fold=true")
+    browser.wait_text(LINES, r"^\[worker:0-76,78-4095\] step 2$")
+    check_layouts(browser, "4096-logs")
 
     # The report has the last lines even of a task that is neither odd nor among the first.
     server("report", "-o", tmp_path / "report.html")

@@ -47,18 +47,23 @@ def test_prometheus_scrapes_and_alerts(server, sandbox, tmp_path, examples):
     wait_value("muster_restarts_total", 0)
     options = ("-n", 2, "--per-host", 1, "--max-restarts", 1, "--register-timeout", 600)
     agents = [server.join("j", *options, "sh", "-c", "echo up; sleep 600") for _ in range(2)]
-    wait_value('muster_tasks{state="running"}', 2)
-    server("signal", "j", "KILL")
-    wait_value("muster_restarts_total", 1)
-    agents[0].wait_for("up", count=2)
-    agents[1].wait_for("up", count=2)
-    server("signal", "j", "KILL")
+    for attempt in range(2):
+        for agent in agents:
+            agent.wait_for(r"\] up$", count=attempt + 1)
+        wait_value("muster_restarts_total", attempt)
+        wait_value('muster_tasks{state="running"}', 2)
+        server("signal", "j", "KILL")
     wait_value('ALERTS{alertname="MusterJobFailed", alertstate="firing"}', 1)
     wait_value('muster_call_duration_seconds_count{method="SignalJob"}', 2)
 
     metrics = dashboard.request("/metrics").read()
     assert sandbox.run("promtool", "check", "metrics", input=metrics).err == ""
-    rules = ask("rules")["groups"][0]["rules"]
+
+    def evaluated_rules():
+        rules = ask("rules")["groups"][0]["rules"]
+        return all(rule["health"] != "unknown" for rule in rules) and rules
+
+    rules = wait_until(evaluated_rules)
     assert {rule["health"] for rule in rules} == {"ok"}
     # A rule with a misspelt metric would be silent for ever.
     used = {name for rule in rules for name in re.findall(r"muster_\w+", rule["query"])}

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/diagnostics.h"
+#include "base/file_wait.h"
 #include "base/run_program.h"
 #include "base/status.h"
 #include "base/text.h"
@@ -88,7 +89,7 @@ void RecordWriter::AddNote(const std::string& text) {
 
 void RecordWriter::Finish() {
   LOG_IF(WARNING, !git_.Drain(absl::Milliseconds(500))) << "git has not named the commit in time";
-  LOG_IF(WARNING, !writer_.Drain(absl::Seconds(1))) << "the record of the run is not written";
+  LOG_IF(WARNING, !writer_.Drain(kHungAfter)) << "the record of the run is not written";
 }
 
 void RecordWriter::Write() {

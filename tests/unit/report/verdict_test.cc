@@ -44,7 +44,7 @@ TEST_F(VerdictTest, NamesTheCulpritItsLastWordsAndTheFallen) {
             "  | Traceback:\n"
             "  |   line 3\n"
             "  | ValueError: bad\n"
-            "  3 tasks fell with it: worker:0-1,3\n"
+            "  3 other tasks failed or had to be stopped as a result: worker:0-1,3\n"
             "  more: muster logs 0123456789ab --task worker:2 --ticket t\n");
 }
 
@@ -66,7 +66,7 @@ TEST_F(VerdictTest, SaysWhetherMusterSentTheSignal) {
   Exit().set_signal(SIGKILL);
   EXPECT_THAT(Text(), HasSubstr("SIGKILL was not sent by Muster"));
   Exit().set_induced(true);
-  EXPECT_THAT(Text(), HasSubstr("SIGKILL came after Muster told it to stop"));
+  EXPECT_THAT(Text(), HasSubstr("Muster was already stopping the task when SIGKILL ended it"));
 }
 
 TEST_F(VerdictTest, ClaimsOutOfMemoryOnlyOnEvidence) {

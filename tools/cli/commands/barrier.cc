@@ -12,8 +12,8 @@ class BarrierCommand : public JobCommand {
     return {
         .usage = "[OPTIONS] NAME",
         .description =
-            "Blocks until every worker has come to the barrier. The name can be used "
-            "again at once. If a task that is awaited has exited, it fails at once.",
+            "Blocks until every worker has reached the barrier. The name can be used "
+            "again at once. The command fails at once if a task that it waits for has exited.",
         .options = {{"NAME", "", "Any text", Store(name_), false, true},
                     {"--among", "SELECTOR",
                      "The tasks that meet, such as ps,worker:0-3 (all workers)",

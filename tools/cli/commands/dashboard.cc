@@ -55,7 +55,7 @@ class DashboardCommand : public Command {
               "Keep the token in this file, which is made if need be (a new token each time)",
               Store(token_file_)},
              {"--metrics-token-file", "FILE",
-              "Likewise keep a second token, which opens only /metrics",
+              "Keep a second token in this file, which opens only /metrics",
               Store(metrics_token_file_)},
              locator_.TicketOption(),
              locator_.StateDirOption()},

@@ -20,8 +20,8 @@ class DoctorCommand : public Command {
         .usage = "[OPTIONS] [--] [COMMAND...]",
         .description =
             "Logs in to each host as 'muster run' would, and checks the directory, the command and "
-            "its script, "
-            "limits, the clock, GPUs, and whether the hosts reach each other's ports. It runs no "
+            "its script, limits, the clock, GPUs, and whether the hosts reach each other's ports. "
+            "It runs no "
             "task. It prints a next step for each fault, and then exits with 1.",
         .options = job_.HostOptions({"cwd", "env", "iface", "port-range", "framework"}),
         .trailing = job_.command(),
@@ -29,7 +29,7 @@ class DoctorCommand : public Command {
             {"Check hosts, and that they have python", "muster doctor -H 'gpu[01-16]' python"},
             {"Check a job file's hosts and commands", "muster doctor -f job.yaml"}}};
     syntax.options.push_back({.names = "--timeout",
-                              .value_name = "DURATION",
+                              .value_name = "TIME",
                               .help = "How long the logins may take (30s)",
                               .set = Store(timeout_, ParseDuration)});
     return syntax;

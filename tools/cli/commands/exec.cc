@@ -19,8 +19,10 @@ class ExecCommand : public Command {
         .description =
             "Runs a command once on each host, with the host's name before each line, and ends "
             "with a summary of the exit codes. A host that fails or is down does not stop the "
-            "others. A command in one quoted word runs in a shell. It is no job, and nothing is "
-            "stored. The exit status is the highest of the hosts', with 125 for one not reached.",
+            "others. A command in one quoted word runs in a shell. It starts no job and stores "
+            "nothing. "
+            "It exits with the highest of the hosts' exit codes, and a host that it could not "
+            "reach counts as 125.",
         .options = job_.HostOptions({"cwd", "env", "init"}),
         .trailing = job_.command(),
         .examples = {{"Do the hosts have the same kernel?",
@@ -29,7 +31,7 @@ class ExecCommand : public Command {
                       "muster exec -f job.yaml -- 'df -h /tmp | tail -n 1'"}}};
     syntax.options.push_back({"--timeout", "TIME", "Stop the command after this long (off)",
                               Store(timeout_s_, ParseTimeoutOrOff)});
-    syntax.options.push_back({"--login-timeout", "TIME", "Give a host up after this long (30s)",
+    syntax.options.push_back({"--login-timeout", "TIME", "How long each login may take (30s)",
                               Store(login_timeout_s_, ParseTimeout)});
     for (Option& option : view_.DescribeFormat()) syntax.options.push_back(std::move(option));
     return syntax;

@@ -18,12 +18,12 @@ class HostsListCommand : public Command {
         .usage = "[OPTIONS]",
         .description =
             "Logs in to each host as 'muster run' would, and shows each GPU, its memory, and the "
-            "user, job and processes that have it. It takes none of them. It exits with 1 if a "
+            "user, job and processes that have it. It reserves no GPU. It exits with 1 if a "
             "host could not be reached, or its GPUs could not be listed.",
         .options = job_.HostOptions({}),
         .examples = {{"Who has which GPU?", "muster hosts -H 'gpu[01-04]'"},
                      {"For scripts", "muster hosts -f job.yaml --json"}}};
-    syntax.options.push_back({"--login-timeout", "TIME", "Give a host up after this long (30s)",
+    syntax.options.push_back({"--login-timeout", "TIME", "How long each login may take (30s)",
                               Store(login_timeout_s_, ParseTimeout)});
     syntax.options.push_back({"--json", "", "Print the same as JSON", Store(json_)});
     return syntax;

@@ -31,7 +31,7 @@ class JobCommand : public Command {
   // Returns --job, for a command whose positionals are something else.
   Option JobOption() { return JobToChange("--job", "JOB"); }
   Option TimeoutOption() {
-    return {"--timeout", "DURATION", "Give up after this long, with status 125 (no limit)",
+    return {"--timeout", "TIME", "Give up after this long, with status 125 (no limit)",
             Store(timeout_, ParseDuration)};
   }
 

@@ -62,7 +62,7 @@ class LogsCommand : public JobCommand {
 
   absl::StatusOr<int> Run() override {
     RETURN_IF_ERROR(view_.Check());
-    view_.request.set_follow(follow_);
+    view_.SetFollow(follow_);
     if (view_.render.format == RenderOptions::kRaw) {
       if (!view_.stream_given) view_.request.set_stream(v1::LogChunk::STDOUT);
       view_.render.merge_streams = view_.request.has_stream();

@@ -45,8 +45,8 @@ class ServeCommand : public Command {
             "'ticket' in the state directory. It may be stopped or killed while jobs run: started "
             "again on that directory, it is the same server, at the same address.",
         .options = {{"--listen", "HOST:PORT",
-                     "Where to listen; no host is every address, and port 0 a free port that is "
-                     "then kept (as the last time, at first :0)",
+                     "Where to listen; an empty host means every address, and port 0 picks a free "
+                     "port and keeps it (as last time, or else :0)",
                      StoreAddress(options_.listen, SplitHostPort)},
                     {"--advertise", "HOST[:PORT]",
                      "The address to put in tickets (where it listens)",

@@ -12,8 +12,8 @@ class SignalCommand : public JobCommand {
     return {
         .usage = "[OPTIONS] JOB SIGNAL",
         .description =
-            "Sends a signal to the programs of each running command, once. The job "
-            "goes on unless a task ends by it; 'muster stop' ends a job.",
+            "Sends a signal once to each running task of a job. The job keeps running unless the "
+            "signal ends a task. To end a job, use 'muster stop'.",
         .options = {{"JOB", "", "A job's name or id", Store(job_, ParseJob), false, true},
                     {"SIGNAL", "", "Such as USR1, SIGUSR1 or 10", Store(signal_, ParseSignal),
                      false, true},

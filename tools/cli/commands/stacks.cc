@@ -19,8 +19,7 @@ class StacksCommand : public JobCommand {
         .description =
             "Shows where each task of a running job is in its program, and which task the others "
             "wait for. Tasks with equal stacks are shown once. It reads Python stacks from "
-            "outside, "
-            "so it needs no change to the program and does not pause it.",
+            "outside, so it needs no change to the program and does not pause it.",
         .options = {JobArgument(),
                     {"--task", "SELECTOR", "Only these tasks, such as worker or worker:0-3 (all)",
                      Store(*request_.mutable_tasks(), ParseSelector)},
@@ -46,8 +45,9 @@ class StacksCommand : public JobCommand {
     ASSIGN_OR_RETURN(const std::string text, json_
                                                  ? MessageJson(stacks, /*indented=*/true)
                                                  : FormatStacks(stacks, Style::Of(STDOUT_FILENO)));
-    if (text.empty())
+    if (text.empty()) {
       return absl::FailedPreconditionError("those tasks have exited, so they have no stacks");
+    }
     RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text));
     return 0;
   }

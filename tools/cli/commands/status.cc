@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "base/console.h"
 #include "base/file.h"
@@ -37,8 +38,9 @@ absl::StatusOr<v1::Verdict> VerdictOfAttempt(const v1::JobStatus& job, int attem
   for (const v1::Verdict& verdict : job.earlier_attempts()) {
     if (verdict.attempt() == attempt) return verdict;
   }
-  if (attempt == job.attempt())
+  if (attempt == job.attempt()) {
     return InvalidArgument("--attempt: attempt ", attempt, " has not ended");
+  }
   if (attempt > job.attempt()) {
     return InvalidArgument("--attempt: the latest attempt of ", JobTitle(job), " is ",
                            job.attempt());
@@ -46,6 +48,20 @@ absl::StatusOr<v1::Verdict> VerdictOfAttempt(const v1::JobStatus& job, int attem
   return InvalidArgument("--attempt: only the verdicts of the last ", job.earlier_attempts_size(),
                          " earlier attempts are kept; 'muster logs --attempt ", attempt,
                          "' has its output");
+}
+
+// Returns the status as JSON, with the run's summary as one more member. That is no field of
+// JobStatus, because a server never holds a command.
+absl::StatusOr<std::string> StatusJson(const v1::JobStatus& status,
+                                       const std::optional<RunSummary>& run, bool indented) {
+  ASSIGN_OR_RETURN(std::string json, MessageJson(status, indented));
+  if (!run) return json;
+  ASSIGN_OR_RETURN(std::string record, MessageJson(*run, indented));
+  record.pop_back();
+  json.erase(json.rfind(indented ? "\n}" : "}"));
+  if (!indented) return absl::StrCat(json, R"(,"record":)", record, "}\n");
+  return absl::StrCat(json, ",\n \"record\": ", absl::StrReplaceAll(record, {{"\n", "\n "}}),
+                      "\n}\n");
 }
 
 class StatusCommand : public JobCommand {
@@ -61,7 +77,7 @@ class StatusCommand : public JobCommand {
             {JobArgument(),
              {"-w,--watch", "", "Keep it up to date until the job ends", Store(watch_)},
              {"--wait", "", "Wait for the job's end, and exit with the job's status", Store(wait_)},
-             {"--interval", "DURATION", "The time between updates (1s)",
+             {"--interval", "TIME", "The time between updates (1s)",
               Store(interval_, ParseDuration)},
              {"--task", "SELECTOR", "List these tasks, such as worker or worker:0-3",
               Store(tasks_, ParseSelector)},
@@ -71,7 +87,8 @@ class StatusCommand : public JobCommand {
              {"--timeline", "", "Draw how long each host spent in each step", Store(timeline_)},
              {"--devices", "", "List each host's devices, and the task on each", Store(devices_)},
              {"--json", "",
-              "Print the protocol's JobStatus as JSON; with --watch, one line an update",
+              "Print the protocol's JobStatus and the run's record as JSON; with --watch, one line "
+              "for each update",
               Store(json_)},
              locator_.TicketOption(),
              locator_.StateDirOption()},
@@ -106,7 +123,7 @@ class StatusCommand : public JobCommand {
       ASSIGN_OR_RETURN(const std::string text,
                        Format(status, locator_.Reference(job.client), style));
       RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, json_ ? text : view.Replace(text, style, last)));
-      // A terminal's user has these before their eyes already.
+      // On a terminal, the status itself shows the notices and the verdict.
       const bool on_screen = isatty(STDOUT_FILENO) == 1;
       if (watch_ && !on_screen) {
         for (const std::string& line : notices.TakeNew(status)) Say(line);
@@ -150,8 +167,8 @@ class StatusCommand : public JobCommand {
   absl::StatusOr<std::string> Format(v1::JobStatus& status, const JobReference& reference,
                                      const Style& style) const {
     StatusView view = {.tasks = tasks_, .all = all_, .fit = watch_, .reference = reference};
+    const auto run = RunRecords(locator_.state_dir_option()).Summary(status.id());
     if (!json_ && !devices_ && !timeline_) {
-      const auto run = RunRecords(locator_.state_dir_option()).Summary(status.id());
       if (run) view.record = FormatRunSummary(*run);
       const std::string on_end = locator_.OnEndOutput(status.id());
       return FormatStatus(status, view, style) +
@@ -167,7 +184,7 @@ class StatusCommand : public JobCommand {
       if (devices_) return InvalidArgument("--devices lists every task; leave out --task");
       tasks.erase(std::remove_if(tasks.begin(), tasks.end(), unwanted), tasks.end());
     }
-    if (json_) return MessageJson(status, /*indented=*/!watch_);
+    if (json_) return StatusJson(status, run, /*indented=*/!watch_);
     return FormatJobLine(status, style) +
            (devices_ ? FormatAllocation(status, style) : FormatTimeline(status, all_, style));
   }

@@ -20,8 +20,8 @@ class StopCommand : public JobCommand {
     return {
         .usage = "[OPTIONS] [JOB...]",
         .description =
-            "Stops jobs, all at once, and waits for their ends. The tasks get SIGTERM, then "
-            "SIGKILL after their job's grace, and their finalizers run. A stopped job is not "
+            "Stops jobs, all at once, and waits until they have ended. The tasks get SIGTERM, then "
+            "SIGKILL after their job's --grace, and their finalizers run. A stopped job is not "
             "restarted.",
         .options = {{"JOB", "",
                      "A job's name or id (inside a task its own, otherwise the one live job)",
@@ -30,7 +30,8 @@ class StopCommand : public JobCommand {
                      Store(signal_, ParseSignal)},
                     {"-f,--force", "", "Send SIGKILL now; finalizers still run", Store(force_)},
                     {"--abandon", "", "As --force, and kill the finalizers too", Store(abandon_)},
-                    {"--no-wait", "", "Return once the job has been told, as inside a task",
+                    {"--no-wait", "",
+                     "Do not wait for the job to end; inside a task it never waits",
                      Store(no_wait_)},
                     locator_.TicketOption(),
                     locator_.StateDirOption()},
@@ -105,7 +106,8 @@ class StopCommand : public JobCommand {
   bool no_wait_ = false;
 };
 
-const CommandEntry kStopJob = {"stop", "Stop jobs, and wait for their ends", Make<StopCommand>};
+const CommandEntry kStopJob = {"stop", "Stop jobs, and wait until they have ended",
+                               Make<StopCommand>};
 
 }  // namespace
 }  // namespace muster

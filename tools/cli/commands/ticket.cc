@@ -36,7 +36,8 @@ absl::StatusOr<absl::Duration> ParseLifetime(const std::string& text) {
   constexpr absl::Duration kLongest = absl::Hours(100 * 365 * 24);
   ASSIGN_OR_RETURN(const absl::Duration lifetime, ParseDuration(text));
   if (lifetime > absl::ZeroDuration() && lifetime <= kLongest) return lifetime;
-  return InvalidArgument("must be more than 0 and at most 100 years; without it a ticket lasts");
+  return InvalidArgument(
+      "must be more than 0 and at most 100 years; leave it out for a ticket that never expires");
 }
 
 absl::Status AskToRevoke(const Ticket& server, const std::string& id) {

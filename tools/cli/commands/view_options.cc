@@ -113,7 +113,7 @@ std::vector<Option> ViewOptions::DescribeFormat() {
   using Value = const std::string&;
   std::vector<Option> options = {
       {"--timestamps", "", "Put the time before each line", Store(render.timestamps)},
-      {"--fold", "", "Show a line that several print once, as [worker:0-63] or [gpu[01-08]]",
+      {"--fold", "", "Show a line only once if several print it, as [worker:0-63] or [gpu[01-08]]",
        Store(render.fold)},
       {"--raw", "", "Give the bytes exactly as printed, with no prefix",
        [this](Value) { return ChooseFormat(RenderOptions::kRaw, render); }},
@@ -132,6 +132,11 @@ Option ViewOptions::TailOption() {
 Option ViewOptions::SinceOption() {
   return {"--since", "TIME", "Start at a time such as 10m, 14:30 or '2024-05-01 14:30'",
           [this](const std::string& value) { return SelectSince(value, request); }};
+}
+
+void ViewOptions::SetFollow(bool follow) {
+  request.set_follow(follow);
+  if (!follow) render.fold_window = absl::InfiniteDuration();
 }
 
 absl::Status ViewOptions::Check() const {

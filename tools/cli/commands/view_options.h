@@ -25,7 +25,11 @@ struct ViewOptions {
   // Also refuses a --task that names no task of the shape, so that a launcher starts nothing.
   absl::Status Check(const v1::Shape& shape) const;
 
-  // The caller sets `job` and `follow`.
+  // Says whether to go on until the job ends. Output that is not followed is folded as a whole, so
+  // that the result does not depend on how fast the server sends it.
+  void SetFollow(bool follow);
+
+  // The caller sets `job`.
   v1::ReadLogsRequest request;
   RenderOptions render;
   // Whether --stream was given, which `request` does not tell for "both".

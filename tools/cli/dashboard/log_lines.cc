@@ -87,7 +87,7 @@ absl::StatusOr<ViewOptions> ParseLogParameters(const std::map<std::string, std::
     if (given == query.end() || given->second.empty()) continue;
     RETURN_IF_ERROR(Annotate(option.set(given->second), option.Key()));
   }
-  view.request.set_follow(follow);
+  view.SetFollow(follow);
   return view;
 }
 

@@ -9,7 +9,9 @@
 
 namespace muster {
 
-inline constexpr char kTagline[] = "Muster starts a distributed training job and keeps it in view.";
+inline constexpr char kTagline[] =
+    "Muster launches distributed training jobs, and tells you why they fail or hang.";
+inline constexpr char kDefaultsNote[] = "Defaults are in parentheses.";
 
 struct OptionGroup {
   std::string heading;

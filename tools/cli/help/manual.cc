@@ -20,8 +20,10 @@ struct ManualTerm {
 
 std::vector<ManualTerm> ExitStatusTerms() {
   return {{"0", "Success"},
-          {"1", "A condition of 'muster broadcast' did not hold"},
-          {"2", "A wrong call"},
+          {"1",
+           "A condition of 'muster broadcast' did not hold, or 'muster doctor' or 'muster hosts' "
+           "found a fault"},
+          {"2", "The command line or the job file is wrong"},
           {"125", "Muster gave up, as on a time-out or a lost host"},
           {"126, 127", "A task's command could not be run, or was not found"},
           {"128+N", "The job was ended by signal N"},
@@ -138,10 +140,13 @@ std::string ManualPage(const Markup& markup) {
     commands.push_back({command->name, command->summary});
     sections += ManualSection(markup, *command);
   }
-  const std::string rules =
-      "Options are never abbreviated. Where a command to run follows, options end at its first "
-      "word, and it arrives as typed. Durations read as 500ms, 30s, 10m or 7d; a bare number is "
-      "seconds.";
+  const std::string rules = absl::StrCat(
+      "Options cannot be abbreviated. Muster's options end at the first word of your command, "
+      "which "
+      "it passes on as you typed it. Write a length of time as 500ms, 30s, 10m or 7d; a bare "
+      "number "
+      "means seconds. ",
+      kDefaultsNote);
   const std::string page = absl::StrCat(
       markup.Title(), markup.Paragraph(kTagline), ManualExamples(markup, OverviewExamples()),
       markup.Paragraph(rules), markup.Terms("Commands", commands), sections,

@@ -21,7 +21,7 @@ absl::StatusOr<std::string> ChooseLiveJob(const std::vector<v1::JobStatus>& live
   const std::string several = absl::StrCat(live.size(), " jobs", name.empty() ? "" : " named ",
                                            name, " are live: ", ListSome(titles, 8));
   if (use == JobUse::kChange) return InvalidArgument(several, "; give the id of the one you mean");
-  Say(absl::StrCat(several, "; this is the first of them, which is the latest"));
+  Say(absl::StrCat(several, "; showing the latest, ", live.back().id()));
   return live.back().id();
 }
 

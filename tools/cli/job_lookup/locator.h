@@ -70,7 +70,7 @@ class Locator {
   // Deletes an ended job, by name or id, and returns its id.
   absl::StatusOr<std::string> Remove(const std::string& job) const;
 
-  // Returns the file that has what the job's --on-end has printed unseen, or nothing.
+  // Returns the path of the file that holds the output of the job's --on-end, or an empty string.
   std::string OnEndOutput(const std::string& job_id) const;
 
  private:

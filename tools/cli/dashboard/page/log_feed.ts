@@ -86,8 +86,7 @@ class FloodGauge {
 }
 
 export class LogFeed {
-  // While this is set nothing is read or shown, so that the reader's place stays where it is.
-  paused = false;
+  private paused = false;
   private state = OPENING;
   private shownAt = 0;
   private showTimer?: number;
@@ -101,6 +100,12 @@ export class LogFeed {
     private readonly show: (state: LogState) => void,
   ) {
     void this.run();
+  }
+
+  // A paused feed reads and shows nothing, so that the reader's place stays where it is.
+  setPaused(paused: boolean): void {
+    this.paused = paused;
+    if (!paused) this.change({});
   }
 
   close(): void {
@@ -156,7 +161,10 @@ export class LogFeed {
       while (overflows(next.blocks))
         next = { ...next, blocks: next.blocks.slice(1), trimmed: true };
       const flooded = Boolean(follow) && gauge.floods(batch);
-      this.change({ ...next, error: undefined, phase: flooded ? "flooded" : next.phase });
+      // The last request's lines stay until this one has some, since a slow server sends none first.
+      const { blocks, trimmed } = next.blocks.length > 0 ? next : this.state;
+      const phase = flooded ? "flooded" : next.phase;
+      this.change({ ...next, blocks, trimmed, phase, error: undefined });
       if (flooded) return false;
     }
     this.change({ ...next, error: undefined, phase: "ended" });
@@ -170,7 +178,7 @@ export class LogFeed {
       () => {
         this.showTimer = undefined;
         this.shownAt = performance.now();
-        this.show(this.state);
+        if (!this.paused) this.show(this.state);
       },
       Math.max(this.shownAt + SHOW_EVERY_MS - performance.now(), 0),
     );

@@ -1,6 +1,6 @@
 // The log of a job or of one task. The server searches, filters and folds it.
 
-import { type FormEvent, memo, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
+import { type FormEvent, memo, type Ref, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
 import type { JobRow, Report } from "./api";
 import {
   type Block,
@@ -15,7 +15,8 @@ import { formatCount, Problem } from "./parts";
 import { goTo, linkTo } from "./place";
 import { LostError, type Query, report } from "./source";
 
-const AT_END_PIXELS = 24;
+// A zoomed page scrolls by fractions of a pixel.
+const AT_END_PIXELS = 1;
 
 // Returns how many of each task's lines the log opens with. A search or a fold leaves few of them.
 function usualTail(place: Query, tasks: number): number {
@@ -47,45 +48,28 @@ const LineBlock = memo(function LineBlock({ job, block }: { job: string; block: 
   );
 });
 
-// With `atEnd`, the lines stay scrolled to their end. `onAtEnd` hears when the user leaves that
-// end, or returns to it.
+// With `fromEnd`, the browser measures the scroll position from the end of the lines, so they stay
+// there however they grow, are trimmed or are drawn. Only the user can move them away from it, and
+// `onAtEnd` hears of that and of their return.
 function Lines(props: {
   job: string;
   state: LogState;
-  atEnd: boolean;
-  onAtEnd: (atEnd: boolean) => void;
+  fromEnd: boolean;
+  pane?: Ref<HTMLDivElement>;
+  onAtEnd?: (atEnd: boolean) => void;
 }) {
-  const { job, state, atEnd, onAtEnd } = props;
-  const pane = useRef<HTMLDivElement>(null);
-  const content = useRef<HTMLDivElement>(null);
-  const lastTop = useRef(0);
-  // Blocks that are out of sight have only an estimated height, so the end also moves as they are
-  // drawn. The observer makes its first call at once.
-  useLayoutEffect(() => {
-    if (!atEnd || !content.current || !pane.current) return;
-    const observer = new ResizeObserver(() => {
-      pane.current?.scrollTo({ top: pane.current.scrollHeight });
-      lastTop.current = pane.current?.scrollTop ?? 0;
-    });
-    observer.observe(content.current);
-    observer.observe(pane.current);
-    return () => observer.disconnect();
-  });
+  const { job, state, fromEnd, pane, onAtEnd } = props;
   return (
     <div
-      className="log"
+      className={fromEnd ? "log from-end" : "log"}
       ref={pane}
       role="log"
       aria-live="off"
       aria-label="Output"
       tabIndex={0}
-      onScroll={({ currentTarget: { scrollTop, scrollHeight, clientHeight } }) => {
-        if (scrollHeight - scrollTop - clientHeight < AT_END_PIXELS) onAtEnd(true);
-        else if (scrollTop < lastTop.current) onAtEnd(false);
-        lastTop.current = scrollTop;
-      }}
+      onScroll={({ currentTarget }) => onAtEnd?.(currentTarget.scrollTop > -AT_END_PIXELS)}
     >
-      <div ref={content}>
+      <div>
         {state.blocks.map((block) => (
           <LineBlock key={block.id} job={job} block={block} />
         ))}
@@ -186,7 +170,8 @@ function LiveLog({ job, place }: { job: JobRow; place: Query }) {
   const [ended] = useState(job.ended);
   const tail = fromStart ? undefined : Number(place.tail) || usualTail(place, tasks);
   const [state, setState] = useState(OPENING);
-  const [atEnd, setAtEnd] = useState(!fromStart);
+  const [atEnd, setAtEnd] = useState(true);
+  const pane = useRef<HTMLDivElement>(null);
   const feed = useRef<LogFeed>();
 
   useEffect(() => {
@@ -204,7 +189,7 @@ function LiveLog({ job, place }: { job: JobRow; place: Query }) {
   }, [job.id, place, tail, tasks, ended]);
   const paused = !fromStart && !ended && !atEnd;
   useEffect(() => {
-    if (feed.current) feed.current.paused = paused;
+    feed.current?.setPaused(paused);
   }, [paused]);
 
   const activity = fromStart || ended ? "Reading…" : paused ? "Paused." : "Following.";
@@ -215,14 +200,14 @@ function LiveLog({ job, place }: { job: JobRow; place: Query }) {
     <>
       {/* The job's page says when the server is lost. */}
       {!(state.error instanceof LostError) && <Problem error={state.error} />}
-      <Lines job={job.id} state={state} atEnd={atEnd && !fromStart} onAtEnd={setAtEnd} />
+      <Lines job={job.id} state={state} fromEnd={!fromStart} pane={pane} onAtEnd={setAtEnd} />
       <p className="log-status">
         <span className="faint">
           {describe(state, describeLines(state, place, mayHaveMore ? tail : undefined), activity)}
         </span>{" "}
         {mayGrow && <a href={linkTo({ ...place, tail: String(4 * tail) })}>Show more</a>}{" "}
         {!atEnd && !fromStart && (
-          <button type="button" onClick={() => setAtEnd(true)}>
+          <button type="button" onClick={() => pane.current?.scrollTo({ top: 0 })}>
             To the end
           </button>
         )}
@@ -232,14 +217,13 @@ function LiveLog({ job, place }: { job: JobRow; place: Query }) {
 }
 
 function ReportedLog({ report, task }: { report: Report; task?: string }) {
-  const [atEnd, setAtEnd] = useState(true);
   const state = useMemo(() => {
     const lines = report.log_lines.filter((line) => !task || line.startsWith(`[${task}] `));
     return { ...OPENING, blocks: withLines([], lines) };
   }, [report, task]);
   return (
     <>
-      <Lines job={report.job.row.id} state={state} atEnd={atEnd} onAtEnd={setAtEnd} />
+      <Lines job={report.job.row.id} state={state} fromEnd />
       <p className="faint">{report.log_caption}</p>
     </>
   );
@@ -255,7 +239,7 @@ export function Logs({ job, place }: { job: JobRow; place: Query }) {
   return (
     <>
       <Filters place={place} />
-      <LiveLog key={`${linkTo(place)} ${life.returns}`} job={job} place={place} />
+      <LiveLog key={`${job.id} ${linkTo(place)} ${life.returns}`} job={job} place={place} />
     </>
   );
 }
