@@ -175,6 +175,21 @@ for value in (b"first group", b"group made again"):
         assert store.get(key) == value
 assert calls == ["Broadcast", "Read", "Read"] * 2, calls
 
+# The ranks below one that has come are awaited in one call.
+keys = [f"1//cpu//0/{rank}" for rank in range(10)]
+other.set(keys[9], b"late")
+calls.clear()
+
+def come_when_awaited(method, *rest):
+    calls.append(method)
+    if method == "Wait":
+        other.multi_set(keys[: len(rest[0].keys)], [b"late"] * len(rest[0].keys))
+    return call(method, *rest)
+
+client.connection.call = come_when_awaited
+assert [store.get(key) for key in keys] == [b"late"] * 10
+assert calls == ["Read", "Wait"], calls
+
 for value in (b"old", b"new"):
     other.set("step/1", value)
     assert store.get("step/1") == value

@@ -11,7 +11,7 @@ import grpc
 
 from muster.connection import Connection, TicketPath
 from muster.errors import MusterError, translate
-from muster.v1 import agent_pb2, control_pb2, job_pb2, keys_pb2, watch_pb2
+from muster.v1 import agent_pb2, control_pb2, job_pb2, keys_pb2, usage_pb2, watch_pb2
 
 # Text is sent as UTF-8.
 Data = str | bytes
@@ -67,7 +67,7 @@ class Client:
         self.connection.close()
 
     def as_task(self, job_id: str, attempt: int, task: job_pb2.TaskId | None) -> "Client":
-        """Another handle on the same connection."""
+        """Returns a client that stands for that task and attempt, on the same connection."""
         other = copy.copy(self)
         other.job, other.attempt, other.task, other._resolved = job_id, attempt, task, True
         return other
@@ -75,7 +75,7 @@ class Client:
     def spec(self, timeout: float | None = None) -> dict[str, list[str]]:
         """Blocks until all tasks have registered. Returns each role's `host:port`s, by index."""
         request = agent_pb2.GetClusterSpecRequest(whole=True)
-        response = self._ask("GetClusterSpec", request, timeout)
+        response = self._call("GetClusterSpec", request, timeout)
         return {entry.role: list(entry.addresses) for entry in response.spec.roles}
 
     def broadcast(self, key: Data, value: Data = b"") -> None:
@@ -108,23 +108,25 @@ class Client:
     def apply(self, changes: Iterable[keys_pb2.Change]) -> keys_pb2.BroadcastResponse:
         """Applies any changes in order, with no other call in between."""
         request = keys_pb2.BroadcastRequest(request_id=secrets.token_hex(16), changes=changes)
-        return self._ask("Broadcast", request)
+        return self._call("Broadcast", request)
 
     def wait(self, key: Data, timeout: float | None = None) -> bytes:
         """Blocks until the key exists, and returns its value."""
         return self.wait_all([key], timeout)[0]
 
     def wait_all(self, keys: Iterable[Data], timeout: float | None = None) -> list[bytes]:
-        return list(self._ask("Wait", keys_pb2.WaitRequest(keys=map(_bytes, keys)), timeout).values)
+        return list(
+            self._call("Wait", keys_pb2.WaitRequest(keys=map(_bytes, keys)), timeout).values
+        )
 
     def read(
         self, keys: Iterable[Data] = (), *, prefix: Data | None = None, keys_only: bool = False
     ) -> dict[str, bytes]:
-        """Those of the keys, and of the keys under `prefix`, that exist now. Does not block."""
+        """Returns those of the keys, and of the keys under `prefix`, that exist now."""
         request = keys_pb2.ReadRequest(keys=map(_bytes, keys), keys_only=keys_only)
         if prefix is not None:
             request.prefix = _bytes(prefix)
-        return {_text(entry.key): entry.value for entry in self._ask("Read", request).entries}
+        return {_text(entry.key): entry.value for entry in self._call("Read", request).entries}
 
     def barrier(
         self,
@@ -139,14 +141,14 @@ class Client:
         request = keys_pb2.BarrierRequest(
             request_id=secrets.token_hex(16), name=_bytes(name), task=self.task, participants=ranges
         )
-        self._ask("Barrier", request, timeout)
+        self._call("Barrier", request, timeout)
 
     def watch(self, prefix: Data = "") -> Iterator[tuple[str, bytes | None]]:
         """Yields every key under `prefix` with its value, then each change; None is a deletion.
 
         It ends when the job succeeds, and raises AbortedError if the attempt ends otherwise.
         """
-        request = self._address(keys_pb2.WatchRequest(prefix=_bytes(prefix)))
+        request = self._for_this_job(keys_pb2.WatchRequest(prefix=_bytes(prefix)))
         while True:
             stream = self.connection.open("Watch", request)
             try:
@@ -174,11 +176,16 @@ class Client:
     ) -> watch_pb2.Stacks:
         """Reads the tasks' stacks. With `sample`, it first profiles them for so many seconds."""
         request = control_pb2.GetStacksRequest(tasks=tasks, native=native, sample_s=sample)
-        return self._ask("GetStacks", request)
+        return self._call("GetStacks", request)
+
+    def server_stats(self) -> usage_pb2.ServerStats:
+        """Returns the server's memory and its calls' latencies. A job's own ticket may not ask."""
+        request = usage_pb2.GetServerStatsRequest()
+        return self.connection.call("GetServerStats", request, self.patience)
 
     def stop(self, reason: str = "by a Python client") -> None:
         """Tells the job to stop, and does not wait. `reason` completes "stopped ..."."""
-        self._ask("StopJob", control_pb2.StopJobRequest(reason=reason))
+        self._call("StopJob", control_pb2.StopJobRequest(reason=reason))
 
     def join(self, role: str, port: int, timeout: float | None = None) -> agent_pb2.Placement:
         """Takes a task of `role`, at a port that the caller holds, and waits for the other tasks.
@@ -188,9 +195,9 @@ class Client:
         offer = agent_pb2.Offer(
             name=socket.gethostname(), slots=[agent_pb2.Slot(port=port, role=role)]
         )
-        self._ask("Register", agent_pb2.RegisterRequest(agent_id=self._agent_id, offer=offer))
+        self._call("Register", agent_pb2.RegisterRequest(agent_id=self._agent_id, offer=offer))
         request = agent_pb2.GetClusterSpecRequest(agent_id=self._agent_id)
-        response = self._ask("GetClusterSpec", request, timeout)
+        response = self._call("GetClusterSpec", request, timeout)
         self.attempt = response.attempt
         self.task = next((assignment.task for assignment in response.placement.assignments), None)
         return response.placement
@@ -200,12 +207,13 @@ class Client:
         request = agent_pb2.LeaveRequest(
             agent_id=self._agent_id, exit_code=exit_code, message=message
         )
-        self._ask("Leave", request)
+        self._call("Leave", request)
 
     def _change(self, key: Data, op: Any, **fields: Any) -> keys_pb2.BroadcastResponse.Outcome:
         return self.apply([_Change(key=_bytes(key), op=op, **fields)]).outcomes[0]
 
-    def _address(self, request: Any) -> Any:
+    def _for_this_job(self, request: Any) -> Any:
+        """Fills in the request's job and attempt. The first use resolves a name to an id."""
         if not self._resolved:
             self.status(brief=True)
         request.job = self.job
@@ -213,9 +221,9 @@ class Client:
             request.attempt = self.attempt
         return request
 
-    def _ask(self, method: str, request: Any, timeout: float | None = None) -> Any:
+    def _call(self, method: str, request: Any, timeout: float | None = None) -> Any:
         patience = self.patience
         if timeout is not None:
             request.timeout_s = max(timeout, 1e-6)  # The protocol reads 0 as no limit.
             patience = min(patience, timeout)
-        return self.connection.call(method, self._address(request), patience)
+        return self.connection.call(method, self._for_this_job(request), patience)

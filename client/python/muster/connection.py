@@ -28,13 +28,14 @@ _CHANNEL_OPTIONS = [
     ("grpc.keepalive_timeout_ms", 60_000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
+# The most seconds between two tries of a call.
 _LONGEST_PAUSE = 1.0
 # A request of this many bytes announces its size, so that it can wait for room on the server.
 _LARGE_REQUEST = 64 << 10
 
 
 def pauses() -> Iterator[float]:
-    """Seconds between tries: short at first, and uneven, so that clients do not return at once."""
+    """Yields the seconds between tries. They are random, so that clients do not retry together."""
     pause = 0.01
     while True:
         yield random.SystemRandom().uniform(pause / 2, pause)
@@ -42,6 +43,7 @@ def pauses() -> Iterator[float]:
 
 
 def _read_ticket(path: TicketPath | None) -> tuple[str, str, bytes]:
+    """Returns the server's address, the secret, and the certificate, which is empty without TLS."""
     path = path or os.environ.get("MUSTER_TICKET")
     if not path:
         raise MusterError("no ticket: run this as a task, or set MUSTER_TICKET to a ticket's path")
@@ -107,5 +109,6 @@ class Connection:
 
 
 def _never_connected(error: grpc.RpcError) -> bool:
+    """gRPC gives a failed connection or name look-up the same code as a call that was cut off."""
     message = (error.details() or "").lower()
     return "failed to connect" in message or "resol" in message

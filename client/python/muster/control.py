@@ -10,8 +10,8 @@ from muster.connection import Connection, pauses
 from muster.errors import MusterError, translate
 from muster.v1 import agent_pb2, job_pb2
 
-# What a stream that was cut off ends with, as against one that was refused.
-_PASSING = {
+# A stream that ends with one of these was cut off, and is opened again. Any other is a refusal.
+_RETRYABLE = {
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.CANCELLED,
     grpc.StatusCode.UNKNOWN,
@@ -22,12 +22,12 @@ _PASSING = {
 
 
 def _now() -> float:
-    """Goes on while this host is suspended, as the server's clock does."""
+    """Returns seconds on a clock that runs while this host is suspended, as the server's does."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 class ControlStream:
-    """Keeps the stream up from a thread of its own, and holds the server's latest word.
+    """Keeps the stream up from a thread of its own, and holds the server's latest orders.
 
     The public attributes are replaced whole, so they can be read at any time without a call.
     """
@@ -46,6 +46,7 @@ class ControlStream:
         self._changed = threading.Condition()
         self._report = agent_pb2.AgentReport()
         self._unsent = False
+        # How many streams have ended, and so the number of the current one.
         self._streams = 0
         self._closed = False
         # When each report was sent that has not been acknowledged, by serial.
@@ -82,7 +83,7 @@ class ControlStream:
             self._send()
 
     def close(self, timeout: float) -> None:
-        """First waits for the server to have the last report."""
+        """Ends the stream once the server has the last report, or after `timeout` seconds."""
         with self._changed:
             if self.registered is not None:
                 self.wait_for(lambda: not self._unsent and not self._sent_at, timeout)
@@ -98,16 +99,17 @@ class ControlStream:
         while not self.over:
             try:
                 for order in self._connection.open("Control", self._reports(self._streams)):
-                    self._obey(order)
+                    self._apply_order(order)
                     delays = pauses()
             except grpc.RpcError as error:
                 failure = translate(error, self._connection.address)
                 self.waiting_for = str(failure)
-                if error.code() not in _PASSING:
+                if error.code() not in _RETRYABLE:
                     self.refusal = failure
             with self._changed:
                 self._streams += 1
                 self._changed.notify_all()
+            # This sleeps, but no longer than until close().
             self.wait_for(lambda: False, next(delays))
 
     def _reports(self, stream: int) -> Iterator[agent_pb2.AgentReport]:
@@ -127,7 +129,7 @@ class ControlStream:
             yield report
             register = None
 
-    def _obey(self, order: agent_pb2.AgentOrder) -> None:
+    def _apply_order(self, order: agent_pb2.AgentOrder) -> None:
         with self._changed:
             if order.HasField("registered"):
                 self.registered = order.registered

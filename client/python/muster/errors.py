@@ -24,6 +24,7 @@ class UnavailableError(MusterError, ConnectionError):
 
 
 def translate(error: grpc.RpcError, address: str) -> MusterError:
+    """Returns what to raise for a failed call to the server at `address`."""
     code, message = error.code(), error.details() or ""
     if code == grpc.StatusCode.UNAVAILABLE:
         cause = message.rpartition(": ")[2]

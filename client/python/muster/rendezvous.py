@@ -27,7 +27,8 @@ from muster.v1 import agent_pb2, job_pb2
 _DEFAULTS = {"join_timeout": 600, "last_call_timeout": 5, "heartbeat_timeout": 15, "grace": 30}
 # torchrun counts its own restarts, and ends the job when they are spent.
 _UNLIMITED_RESTARTS = 1_000_000
-_PARTING_S = 5
+# How many seconds a node that is stopping still waits for the server or for its peers.
+_SHUTDOWN_TIMEOUT_S = 5
 
 
 def _read_settings(parameters: rendezvous.RendezvousParameters) -> dict[str, float]:
@@ -37,11 +38,17 @@ def _read_settings(parameters: rendezvous.RendezvousParameters) -> dict[str, flo
         raise ValueError(
             f"--rdzv-conf has no '{unknown[0]}' for muster; use {', '.join(_DEFAULTS)}"
         )
-    return {key: float(value) for key, value in (_DEFAULTS | given).items()}
+    settings = {}
+    for key, value in (_DEFAULTS | given).items():
+        try:
+            settings[key] = float(value)
+        except ValueError:
+            raise ValueError(f"--rdzv-conf {key}={value} is not a number of seconds") from None
+    return settings
 
 
 def _hold_port() -> socket.socket:
-    """Bound before the options are set, it keeps others off a port on which rank 0 can listen."""
+    """Reserves a port for rank 0. With the options set after bind(), it shares no port in use."""
     dual = socket.has_dualstack_ipv6()
     holder = socket.socket(socket.AF_INET6 if dual else socket.AF_INET)
     if dual:
@@ -92,13 +99,15 @@ class _AgentStore(Store):
             try:
                 return super()._await(keys, timeout)
             except dist.DistStoreError as error:
-                give_up = give_up or time.monotonic() + _PARTING_S
+                give_up = give_up or time.monotonic() + _SHUTDOWN_TIMEOUT_S
                 if not isinstance(error.__cause__, AbortedError) or time.monotonic() > give_up:
                     raise
             time.sleep(0.05)
 
 
 class MusterRendezvousHandler(rendezvous.RendezvousHandler):
+    """One torchrun's part in the job. torchrun calls it from its main thread."""
+
     def __init__(self, parameters: rendezvous.RendezvousParameters) -> None:
         settings = _read_settings(parameters)
         self._run_id: str = parameters.run_id
@@ -145,11 +154,11 @@ class MusterRendezvousHandler(rendezvous.RendezvousHandler):
         self._stop_job("closed the rendezvous")
 
     def shutdown(self) -> bool:
-        # torchrun calls this in a `finally`, so the exception in flight is its only word on why.
+        # torchrun calls this in a `finally`, so the exception in flight is the only sign of why.
         error = sys.exc_info()[1]
         if error is None and not self._must_stop():
             self._end_task(job_pb2.Exit(code=0))
-            self._control.close(_PARTING_S)
+            self._control.close(_SHUTDOWN_TIMEOUT_S)
         elif error is not None and self._working:
             self._stop_job(f"gave up with {type(error).__name__}")
         self._leave()
@@ -188,7 +197,7 @@ class MusterRendezvousHandler(rendezvous.RendezvousHandler):
         if control.verdict is not None:
             raise rendezvous.RendezvousClosedError(f"the job has ended: {control.verdict.summary}")
         if control.over:
-            raise control.refusal or rendezvous.RendezvousClosedError("it has been shut down")
+            raise control.refusal or rendezvous.RendezvousClosedError("this node has left the job")
         return offered() or self._await_task(deadline)
 
     def _is_spare(self) -> bool:
@@ -233,7 +242,7 @@ class MusterRendezvousHandler(rendezvous.RendezvousHandler):
         if self._control.registered is None or self._control.over:
             return
         client = self._client.as_task(self._control.registered.job_id, self._attempt, None)
-        client.patience = _PARTING_S
+        client.patience = _SHUTDOWN_TIMEOUT_S
         # Without the server, the others find out by the heartbeat time-out.
         with contextlib.suppress(MusterError):
             client.stop(f"because torchrun on {socket.gethostname()} {why}")
@@ -241,4 +250,4 @@ class MusterRendezvousHandler(rendezvous.RendezvousHandler):
     def _leave(self) -> None:
         self._control.announce_leaving(signal.SIGTERM)
         self._end_task(job_pb2.Exit(code=128 + signal.SIGTERM, induced=True))
-        self._control.close(_PARTING_S)
+        self._control.close(_SHUTDOWN_TIMEOUT_S)

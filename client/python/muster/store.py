@@ -108,8 +108,12 @@ class Store(dist.Store):
         addresses = self._gloo_addresses
         if key not in addresses:
             ranks = range(first, first + _ADDRESSES_PER_READ)
-            addresses = self._client.read(f"{match['group']}{rank}" for rank in ranks)
+            keys = [f"{match['group']}{rank}" for rank in ranks]
+            addresses = self._client.read(keys)
             if key not in addresses:
-                addresses[key] = self._client.wait(key, seconds)
+                # The group's size is unknown here, but it has every rank below one that has come.
+                last = max((i for i, one in enumerate(keys) if one in addresses), default=0)
+                missing = [one for one in keys[: last + 1] if one not in addresses]
+                addresses.update(zip(missing, self._client.wait_all(missing, seconds), strict=True))
             self._gloo_addresses = addresses
         return addresses[key]
