@@ -9,7 +9,8 @@
 #SBATCH --open-mode=append
 
 # Slurm takes any text for a job's name, and Muster only these characters.
-name=$(printf %s "$SLURM_JOB_NAME" | LC_ALL=C tr -cs 'A-Za-z0-9._' '-' | sed 's/^-//' | cut -c-128)
+name=$(printf %s "$SLURM_JOB_NAME" |
+  LC_ALL=C tr -cs 'A-Za-z0-9._=,+' '-' | sed 's/^-//' | cut -c-128)
 
 # A job that was submitted from another job's step has that step's variables, which srun would take
 # for this job's request.
