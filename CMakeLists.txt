@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(muster VERSION 0.1.0 LANGUAGES C CXX
+project(muster VERSION 0.2.0 LANGUAGES C CXX
   DESCRIPTION "Launcher and rendezvous service for distributed training")
 
 option(MUSTER_STATIC "Link one binary that needs no shared library" ON)
@@ -20,6 +20,9 @@ add_compile_options(-ffunction-sections -fdata-sections)
 if(MUSTER_SANITIZE)
   set(sanitizers_address -fsanitize=address,undefined,fuzzer-no-link)
   set(sanitizers_thread -fsanitize=thread)
+  if(NOT DEFINED sanitizers_${MUSTER_SANITIZE})
+    message(FATAL_ERROR "MUSTER_SANITIZE is '${MUSTER_SANITIZE}'; use 'address' or 'thread'")
+  endif()
   set(CMAKE_CXX_FLAGS_RELEASE "-Og -gline-tables-only -DNDEBUG")
   add_compile_options(${sanitizers_${MUSTER_SANITIZE}} -fno-sanitize-recover=all)
   add_link_options(${sanitizers_${MUSTER_SANITIZE}} -fuse-ld=lld)

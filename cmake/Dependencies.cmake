@@ -39,7 +39,7 @@ muster_dependency(zstd libzstd)
 if(MUSTER_STATIC)
   muster_dependency(glog libglog STATIC_EXTRA lzma)
 else()
-  # Current releases have no pkg-config file.
+  # Current releases of glog have no pkg-config file.
   find_package(glog REQUIRED)
   add_library(deps::glog ALIAS glog::glog)
 endif()

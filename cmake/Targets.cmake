@@ -1,5 +1,6 @@
 # How the project's own targets are made. Each is the .cc files of one directory.
 
+# Sets the warnings, and either a unity build or the precompiled header.
 function(muster_configure_target target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
     $<$<BOOL:${MUSTER_WERROR}>:-Werror>)

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t muster .
+# From the repository's root: docker build -f deploy/Dockerfile -t muster:0.2.0 .
 FROM debian:12-slim AS build
 COPY . /source
 RUN /source/tools/build.sh muster

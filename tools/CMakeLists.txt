@@ -12,7 +12,8 @@ target_link_libraries(muster PRIVATE muster_dashboard_api muster_dashboard_page 
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}"
   $<$<BOOL:${MUSTER_STATIC}>:MUSTER_STATIC>)
 if(MUSTER_STATIC AND CMAKE_BUILD_TYPE STREQUAL "Release")
-  # It is copied to other hosts. Profilers and debuggers find the symbols beside it.
+  # The binary is stripped, since it is copied to other hosts. Profilers and debuggers find its
+  # symbols beside it.
   add_custom_command(TARGET muster POST_BUILD WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
     COMMAND ${CMAKE_COMMAND} -E rename muster muster.debug
     COMMAND ${CMAKE_OBJCOPY} --strip-all --add-gnu-debuglink=muster.debug muster.debug muster

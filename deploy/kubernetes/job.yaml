@@ -22,7 +22,7 @@ spec:
       initContainers:
         # The binary is static, so the training image needs no change.
         - name: copy-muster
-          image: muster
+          image: muster:0.2.0
           command: [cp, /usr/local/bin/muster, /run/muster/bin/]
           volumeMounts:
             - {name: bin, mountPath: /run/muster/bin}

@@ -41,7 +41,7 @@ spec:
       containers:
         - name: server
           # Built from deploy/Dockerfile, and pushed where your cluster finds it.
-          image: muster
+          image: muster:0.2.0
           args: [serve, --listen, ":7000", --advertise, "muster.$(NAMESPACE).svc:7000"]
           env:
             - {name: MUSTER_STATE_DIR, value: /var/lib/muster/state}

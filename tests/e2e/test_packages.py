@@ -1,5 +1,7 @@
 """cmake --install, the CMake package and CPack."""
 
+import re
+
 import pytest
 
 from harness import REPOSITORY, need_program
@@ -41,3 +43,16 @@ def test_the_deb_and_the_tarball_each_run_a_job(sandbox, build_dir, tmp_path):
         assert (root / "share/doc/muster/NOTICE").read_text() == (REPOSITORY / "NOTICE").read_text()
         assert (root / "share/man/man1/muster.1").read_text().startswith(".TH MUSTER")
         assert "complete" in (root / "share/bash-completion/completions/muster").read_text()
+
+
+def test_the_version_is_the_same_everywhere(muster):
+    version = muster("--version").out.split()[1]
+    for path, pattern in {
+        "CHANGELOG.md": r"^## (\d\S*)",
+        "client/python/pyproject.toml": r'^version = "(.*)"',
+        "deploy/Dockerfile": r"-t muster:(\S*)",
+        "deploy/kubernetes/job.yaml": r"image: muster:(.*)",
+        "deploy/kubernetes/server.yaml": r"image: muster:(.*)",
+        "docs/install.md": r"muster_([\d.]+)_",
+    }.items():
+        assert re.search(pattern, (REPOSITORY / path).read_text(), re.M)[1] == version, path

@@ -103,6 +103,17 @@ def test_a_driver_outside_joins_as_a_task(server, sandbox, script):
     assert agent.wait().tasks == {"worker:0": ["127.0.0.1:7000"]}
 
 
+def test_the_servers_stats_count_the_calls(server, sandbox, script):
+    program = script(f"""
+        client = muster.Client({str(server.ticket)!r})
+        stats = client.server_stats()
+        calls = {{latency.method: sum(latency.buckets) for latency in stats.latencies}}
+        print(stats.standing, stats.memory > 0, calls["ListJobs"] > 0)
+    """)
+    server("jobs")
+    assert sandbox.run(*program).out == "True True True\n"
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_package_takes_part_in_a_job(muster, sandbox, tmp_path, source):
     need_program("pip3", "python3-pip")
@@ -113,7 +124,7 @@ def test_the_installed_package_takes_part_in_a_job(muster, sandbox, tmp_path, so
     offline = ["--no-index", "--no-deps", "--no-build-isolation"]
     if source == "wheel":
         sandbox.run(PYTHON, "-m", "pip", "wheel", *offline, checkout / "client/python")
-        [origin] = tmp_path.glob("muster_client-*.whl")
+        [origin] = tmp_path.glob(f"muster_client-{muster('--version').out.split()[1]}-*.whl")
     else:
         git = "git -c user.name=a -c user.email=a@example.test"
         sandbox.run("sh", "-ec", f"git init; git add .; {git} commit -m a", cwd=checkout)
