@@ -81,13 +81,18 @@ def test_a_new_keeper_traces_too_and_no_task_sees_the_trace(server):
 
 def test_a_reader_that_never_reads_does_not_hold_a_stopped_agent(server, sandbox):
     os.mkfifo(fifo := sandbox.root / "fifo")
-    reader = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
-    script = f"exec muster join --job j -n 1 -- sh -c 'seq 200000; exec sleep 600' > {fifo}"
-    join = sandbox.start("sh", "-c", script, env=server.env | DEBUG)
-    join.wait_for("worker:0 is RUNNING")
-    wait_until(lambda: "200000" in server("logs", "j").out, "all of the output")
-    join.signal(signal.SIGTERM)
-    agent = trace(join.wait(143), r"agent \S+")
-    os.close(reader)
-    assert "finished with status 143" in agent
-    assert "stuck" not in agent
+
+    def trace_of_a_stop(job):
+        reader = os.open(fifo, os.O_RDONLY | os.O_NONBLOCK)
+        script = f"exec muster join --job {job} -n 1 sh -c 'seq 200000; exec sleep 600' > {fifo}"
+        join = sandbox.start("sh", "-c", script, env=server.env | DEBUG)
+        join.wait_for("worker:0 is RUNNING")
+        wait_until(lambda: "200000" in server("logs", job).out, "all of the output")
+        join.signal(signal.SIGTERM)
+        agent = trace(join.wait(143), r"agent \S+")
+        os.close(reader)
+        assert "finished with status 143" in agent
+        return agent
+
+    # A blocked thread is stuck each time. One that is only held up for 500 ms is called so too.
+    assert any("stuck" not in trace_of_a_stop(f"j{number}") for number in range(5))

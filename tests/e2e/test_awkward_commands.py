@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from harness.delays import open_files, suspend
 from harness.process import wait_until
 
 
@@ -72,13 +73,23 @@ def test_a_standing_servers_job_is_removed_once_it_has_long_been_silent(server):
         server.kill()
 
 
+def count_sockets(pid):
+    return sum(file.startswith("socket:") for file in open_files(pid))
+
+
 def test_paused_servers_are_asked_together(muster):
     servers = [start_job(muster)[1] for _ in range(4)]
+
+    # On a busy machine one listing may come and go unseen.
+    def listing_with_a_socket_for_each():
+        jobs = muster.start("jobs", "--live", "-q")
+        wait_until(lambda: jobs.code is not None or count_sockets(jobs.pid) >= 4)
+        return jobs.wait() if jobs.code is None else None
+
     try:
         for server in servers:
-            os.kill(server, signal.SIGSTOP)
-        # Asked in turn, for 10 s each, they would outlast the harness's time-out.
-        listing = muster("jobs", "--live", "-q")
+            suspend(server)
+        listing = wait_until(listing_with_a_socket_for_each, "four connections at once")
     finally:
         for server in servers:
             os.kill(server, signal.SIGCONT)

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness import wait_until
+from harness.delays import SHORT_TIMEOUT, suspend, without_delay_notices
 
 pytestmark = pytest.mark.names_hosts
 
@@ -34,7 +35,7 @@ def test_it_runs_once_on_each_host_and_is_no_job(muster, hosts):
     script = "echo $MUSTER_HOST $MUSTER_HOST_INDEX ${RANK-no rank}; printf oops >&2"
     run = muster(*hosts("a:8,n[1-2],a"), "--", script)
     assert run.lines == ["[a] a 0 no rank", "[n1] n1 1 no rank", "[n2] n2 2 no rank"]
-    *errors, summary = run.err.splitlines()
+    *errors, summary = without_delay_notices(run.err).splitlines()
     assert sorted(errors) == ["[a] oops", "[n1] oops", "[n2] oops"]
     assert summary == "muster: exit 0 on 3 of 3 hosts"
     assert muster.jobs() == []
@@ -48,14 +49,14 @@ def test_several_words_stay_text(muster, hosts):
 
 def test_it_carries_on_past_hosts_that_fail_or_are_down(muster, hosts):
     script = "case $MUSTER_HOST in n[23]) exit 3 ;; n4) kill -9 $$ ;; esac; echo fine"
-    run = muster(*hosts("down,mute,n[1-4]"), "--login-timeout", 5, script, code=137)
+    run = muster(*hosts("down,mute,n[1-4]"), "--login-timeout", SHORT_TIMEOUT, script, code=137)
     assert run.lines == ["[n1] fine"]
     summary = run.err[run.err.index("muster: exit 0 on 1 of 6 hosts\n") :].splitlines()[1:]
     assert [line.split(";")[0] for line in summary] == [
         "  exit 0: n1",
         "  exit 3: n[2-3]",
         "  not reached: down: cannot reach down",
-        "  not reached: mute: no answer within 5s",
+        f"  not reached: mute: no answer within {SHORT_TIMEOUT}s",
         "  killed by SIGKILL: n4",
     ]
 
@@ -100,15 +101,16 @@ def test_a_paused_reader_holds_the_command_back_and_loses_nothing(muster, sandbo
 
 
 def test_a_time_out_stops_only_the_slow_hosts(muster, hosts):
-    run = muster(*hosts("a,b"), "--timeout", 2, "[ $MUSTER_HOST = a ] || sleep 600", code=124)
+    script = "[ $MUSTER_HOST = a ] || sleep 600"
+    run = muster(*hosts("a,b"), "--timeout", SHORT_TIMEOUT, script, code=124)
     assert "  exit 0: a\n  timed out: b\n" in run.err
 
 
 def test_a_time_out_also_ends_the_wait_for_a_frozen_host(muster, sandbox, hosts):
-    run = muster.start(*hosts("a"), "--timeout", 3, "echo up; sleep 600")
-    run.wait_for("up")
+    run = muster.start(*hosts("a"), "--timeout", SHORT_TIMEOUT, "echo up; sleep 600")
+    run.wait_for(r"\] up")
     (agent,) = (proc for proc in sandbox.processes() if proc.name == "muster-agent")
-    os.kill(agent.pid, signal.SIGSTOP)
+    suspend(agent.pid)
     run.wait_for("timed out: a: the host does not answer")
     with contextlib.suppress(ProcessLookupError):
         os.kill(agent.pid, signal.SIGCONT)
@@ -119,7 +121,7 @@ def test_a_time_out_also_ends_the_wait_for_a_frozen_host(muster, sandbox, hosts)
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_leaves_nothing_running(muster, sandbox, hosts, how):
     run = muster.start(*hosts("a,b"), "setsid sleep 600 & echo up; sleep 600")
-    run.wait_for("up", count=2)
+    run.wait_for(r"\] up", count=2)
     run.signal(how)
     run.wait(-how if how == signal.SIGKILL else 128 + how)
     assert how == signal.SIGKILL or "  stopped: a,b\n" in run.err

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from harness import wait_until
+from harness.delays import SHORT_TIMEOUT, without_delay_notices
 
 # Runs until the file `over` exists.
 IDLE = "echo up $MUSTER_ATTEMPT $RANK/$WORLD_SIZE; until [ -e over ]; do sleep 0.05; done"
@@ -134,7 +135,7 @@ def test_a_task_that_lives_on_after_an_uncaught_exception_has_failed(muster, san
 
 def test_a_stop_that_does_not_go_cleanly_is_shown(muster, sandbox):
     traps = "case $RANK in 0) trap 'exit 1' TERM;; 1) trap '' TERM;; esac"
-    run = muster.start("run", "-n", 3, "--grace", "2s", "sh", "-c", f"{traps}; {IDLE}")
+    run = muster.start("run", "-n", 3, "--grace", SHORT_TIMEOUT, "sh", "-c", f"{traps}; {IDLE}")
     run.wait_for(r"\] up", 3)
     run.signal(signal.SIGTERM)
     assert re.search(r"worker:0 on \S+: exited 1 while stopping", run.wait(143).err)
@@ -169,11 +170,18 @@ def test_an_agent_that_is_paused_for_15_seconds_is_survived(muster, sandbox):
     muster.wait_status(lambda s: s["now_at"] - s["hosts"][0]["last_heard_at"] > 15)
     agent.kill(signal.SIGCONT)
     sandbox.write("over", "")
-    assert run.wait().err == ""
+    assert without_delay_notices(run.wait().err) == ""
 
 
 def test_a_replacement_join_takes_over_a_lost_agents_rank(server, sandbox):
-    limits = ("--heartbeat-timeout", "5s", "--reconnect-window", "5s", "--grace", "1s")
+    limits = (
+        "--heartbeat-timeout",
+        SHORT_TIMEOUT,
+        "--reconnect-window",
+        SHORT_TIMEOUT,
+        "--grace",
+        1,
+    )
 
     def join(rank):
         place = ("--nodes", 2, "--node-rank", rank, "--max-restarts", 1)

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from harness.delays import SHORT_TIMEOUT
 from harness.gpus import change_gpu, fake_gpus
 from harness.needs import need
 from harness.process import wait_until
@@ -99,9 +100,8 @@ def test_a_restart_of_one_task_for_each_gpu_names_a_gpu_that_was_lost(muster, sa
 
 def test_an_agent_is_heard_while_nvidia_smi_hangs(muster, sandbox):
     fake_gpus(sandbox, 1)
-    job = muster.start(
-        "run", "-n", 1, "--gpus", 1, "--max-restarts", 1, "--heartbeat-timeout", 6, *FAIL_ONCE
-    )
+    options = ("-n", 1, "--gpus", 1, "--max-restarts", 1, "--heartbeat-timeout", SHORT_TIMEOUT)
+    job = muster.start("run", *options, *FAIL_ONCE)
     job.wait_for("mask 0")
     hang = sandbox.write("nvidia/hang", "")
     sandbox.write("fail", "")

@@ -13,8 +13,9 @@ def test_a_detached_descendant_is_found_and_killed(sandbox):
 
 
 def test_musters_renamed_processes_are_found_too(muster, sandbox):
-    muster.start("run", "-n", 1, "sh", "-c", "echo up; exec sleep 99").wait_for("up")
-    assert {proc.name for proc in sandbox.processes()} >= {"muster", "task-keeper", "sleep"}
+    muster.start("run", "-n", 1, "sh", "-c", "echo up; exec sleep 99").wait_for(r"\] up")
+    names = {"muster", "task-keeper", "sleep"}
+    wait_until(lambda: {proc.name for proc in sandbox.processes()} >= names, f"{names}")
 
 
 def test_a_wrong_exit_status_fails_with_the_output(sandbox):

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from harness.delays import SHORT_TIMEOUT
 from harness.gpus import fake_gpus
 
 PLACE = ("sh", "-c", "echo $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE")
@@ -48,7 +49,7 @@ def test_a_join_without_a_size_waits_for_the_job_and_serves_any_role(server):
 def test_the_missing_tasks_are_named_while_waiting_and_at_the_time_out(server):
     flags = ("-n", 4, "--task", "worker:0-1", "--", "true")
     server.join("slow", *flags).wait_for(r"2/4 registered, missing: worker:2-3")
-    late = server.join("late", "--register-timeout", "1s", *flags).wait(125)
+    late = server.join("late", "--register-timeout", SHORT_TIMEOUT, *flags).wait(125)
     assert "worker:2-3" in late.err.partition("gave up")[2]
 
 

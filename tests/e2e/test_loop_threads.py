@@ -14,6 +14,8 @@ from harness import need_program
 CALLS = "%file,%desc,%network,%process,rt_sigprocmask,prctl"
 # A keeper's children do the work on files, and `--on-end` has a process that serves nothing.
 NAMES_OF_BYSTANDERS = ("task-starter", "muster-on-end")
+# Its group is the id of the new thread or process.
+CLONE = re.compile(r"^(?:clone3?|v?fork)\(.* = (\d+)$", re.M)
 
 
 def offending_calls(trace, directories):
@@ -37,7 +39,7 @@ def offending_calls(trace, directories):
                 named = ("TERM" in mask[3].split()) != bool(mask[2])
                 if named or mask[1] == "SETMASK":
                     serving = named and mask[1] != "UNBLOCK"
-            elif child := re.match(r"(?:clone3?|v?fork)\(.* = (\d+)$", line):
+            elif child := CLONE.match(line):
                 forked = is_main and "CLONE_THREAD" not in line and "CLONE_VFORK" not in line
                 # A fork that becomes an agent or a keeper blocks SIGTERM for itself.
                 follow(int(child[1]), forked, serving=False)
@@ -46,8 +48,9 @@ def offending_calls(trace, directories):
                 if on_descriptor.match(line) or on_path.match(line) or relative.match(line):
                     offences.append(f"{thread}: {line[:300]}")
 
+    children = {int(child) for text in logs.values() for child in CLONE.findall(text)}
     for thread, text in logs.items():
-        if not any(re.search(rf"\) += {thread}$", other, re.M) for other in logs.values()):
+        if thread not in children:
             assert text.startswith("execve("), text[:1000]
             follow(thread, is_main=False, serving=False)
     return offences, len(watched)

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from harness import wait_until
+from harness.delays import suspend, without_delay_notices
 
 NOTE = 'echo "$MUSTER_JOB_NAME $MUSTER_RESULT $MUSTER_EXIT_CODE" >>ends'
 LONG = ("sh", "-c", "echo up; exec sleep 600")
@@ -47,7 +48,7 @@ def test_it_has_run_once_when_run_returns(jobs, sandbox, options, result, code):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_it_runs_after_a_signal_to_the_launcher_s_group(jobs, sandbox, how):
     run = jobs.start(*jobs.run, "--on-end", NOTE, *LONG)
-    run.wait_for("up")
+    run.wait_for(r"\] up")
     os.killpg(run.pid, how)
     assert ends(sandbox) == [
         f"j stopped {128 + (signal.SIGTERM if how == signal.SIGKILL else how)}"
@@ -111,8 +112,8 @@ def test_it_runs_after_a_snapshot_has_failed_or_was_interrupted(muster, sandbox)
 def test_it_gets_the_verdict_of_a_job_that_is_removed_at_once(jobs, sandbox):
     script = "until [ -e go ]; do sleep 0.05; done"
     job = jobs(*jobs.run, "--detach", "--on-end", NOTE, "sh", "-c", script).out.strip()
-    (waiter,) = (proc for proc in sandbox.processes() if proc.name == "muster-on-end")
-    os.kill(waiter.pid, signal.SIGSTOP)
+    (waiter,) = wait_until(lambda: [p for p in sandbox.processes() if p.name == "muster-on-end"])
+    suspend(waiter.pid)
     sandbox.write("go", "")
     wait_until(lambda: all(proc.name != "muster-run" for proc in sandbox.processes()))
     jobs("rm", job)
@@ -140,8 +141,8 @@ def test_a_snapshot_s_outputs_are_in_place_when_the_wait_is_over(jobs, sandbox, 
 
 def test_stop_does_not_wait_for_a_launcher_that_is_suspended(muster):
     run = muster.start("run", "--sync", *LONG)
-    run.wait_for("up")
-    run.signal(signal.SIGSTOP)
+    run.wait_for(r"\] up")
+    suspend(run.pid)
     assert "outputs" not in muster("stop").err
     run.signal(signal.SIGCONT)
     run.wait(143)
@@ -155,7 +156,8 @@ def test_the_verdict_stays_text_and_the_command_s_failure_is_only_told(muster, s
     verdict = (sandbox.cwd / "verdict").read_text()
     assert verdict.startswith("the job failed: worker:0") and error in verdict
     assert not (sandbox.cwd / "hacked").exists()
-    assert run.out == "" and run.err.endswith("sent\nmuster: --on-end exited with status 3\n")
+    assert run.out == ""
+    assert without_delay_notices(run.err).endswith("sent\nmuster: --on-end exited with status 3\n")
     assert list((muster.state_dir / "on-end").iterdir()) == []
 
 

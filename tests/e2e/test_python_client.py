@@ -83,7 +83,7 @@ def test_watch_and_wait_ride_out_a_restart_of_the_server(server, script):
     agent.wait_for("w/a")
     server.restart()
     server("broadcast", "--job", "j", "--delete", "w/a")
-    agent.wait_for("waiting")
+    agent.wait_for(r"\] waiting")
     server.restart()
     server("broadcast", "--job", "j", "last", "2")
     assert agent.wait().tasks == {"worker:0": ["w/a b'1'", "w/a None", "waiting", "b'2'"]}

@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from harness.delays import without_delay_notices
 from harness.project import commit_all
 
 SHOW = 'echo "$(pwd) $A $B $WORLD_SIZE $*"'
@@ -38,7 +39,7 @@ def test_status_shows_how_a_job_was_started(muster, sandbox):
 
 def test_a_job_runs_and_is_recorded_without_git(muster, sandbox):
     (sandbox.cwd / ".git").mkdir()
-    assert muster("run", "/bin/true", env={"PATH": "/nowhere"}).err == ""
+    assert without_delay_notices(muster("run", "/bin/true", env={"PATH": "/nowhere"}).err) == ""
     record = record_of(muster)
     assert record["command"] == "/bin/true"
     assert "commit" not in record
@@ -55,10 +56,13 @@ def test_no_secret_is_shown_and_the_server_holds_no_command(muster, server, sand
     assert "--env C=***" in record_of(server)["options"]
     shown = [server(*call) for call in (["status"], ["status", "--json"], ["jobs"])]
     assert not any("s3cret" in process.out + process.err for process in [again, *shown])
+    server.kill()  # So that no file goes while they are read.
     stored = b"".join(path.read_bytes() for path in server.directory.rglob("*") if path.is_file())
     assert b"s3cret" not in stored
     assert b"marker" not in stored
-    for record in muster.state_dir.glob("runs/*/record"):
+    records = list(muster.state_dir.glob("runs/*/record"))
+    assert len(records) == 2
+    for record in records:
         assert record.stat().st_mode & 0o077 == 0
         assert b"s3cret-inherited" not in record.read_bytes()
 

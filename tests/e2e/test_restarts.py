@@ -24,10 +24,10 @@ def test_a_storage_fault_of_three_seconds_is_outlasted(muster, sandbox):
     (sandbox.cwd / "mount").rename(sandbox.cwd / "away")
     sandbox.write("fail", "")
     time.sleep(3)  # This is the length of the fault.
+    run.wait_for("could not start")
     (sandbox.cwd / "away").rename(sandbox.cwd / "mount")
     run.wait()
     assert "restart 1 of 10\n" in run.err
-    assert "could not start" in run.err
 
     job = muster.status()
     assert [attempt["attempt"] for attempt in job["attempt_times"]] == [*range(job["attempt"] + 1)]

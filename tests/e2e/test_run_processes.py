@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness import wait_until
+from harness.delays import suspend, without_delay_notices
 
 SLEEPER = ("sh", "-c", "setsid sleep 999 & echo up; sleep 999")
 UNTIL_GO = "until [ -e go ]; do sleep 0.02; done"
@@ -32,7 +33,7 @@ def test_nothing_of_the_job_is_left_when_run_returns(muster, sandbox, code):
 
 
 def test_a_quick_job_gets_no_word_from_muster(muster):
-    assert [line for line in muster("run", "true").err.splitlines() if "waiting" not in line] == []
+    assert without_delay_notices(muster("run", "true").err) == ""
 
 
 def test_a_detached_job_keeps_none_of_the_callers_descriptors(muster, sandbox, tmp_path):
@@ -65,8 +66,8 @@ def test_detach_reports_a_job_that_could_not_start(muster):
 
 def test_a_suspended_run_does_not_stall_its_job(muster, tmp_path):
     job = muster.start("run", "sh", "-c", f"echo up; {UNTIL_GO}; seq 300000")
-    job.wait_for("up")
-    job.signal(signal.SIGSTOP)
+    job.wait_for(r"\] up")
+    suspend(job.pid)
     (tmp_path / "go").touch()
     muster.wait_status(lambda status: status["phase"] == "ENDED")
     job.signal(signal.SIGCONT)
@@ -84,7 +85,7 @@ def test_closing_stdout_does_not_stop_the_job(muster, sandbox, tmp_path):
     job = sandbox.start("sh", "-c", f"muster run sh -c 'echo a; {UNTIL_GO}; echo b' | head -1")
     job.wait_for("stdout is closed, but the job goes on")
     (tmp_path / "go").touch()
-    assert len([line for line in job.wait(0).err.splitlines() if "waiting" not in line]) == 1
+    assert without_delay_notices(job.wait(0).err).count("\n") == 1
     assert muster("logs", "--raw").out == "a\nb\n"
     assert muster.status()["verdict"]["result"] == "SUCCEEDED"
 
@@ -97,7 +98,7 @@ def test_a_stdout_that_fails_does_not_stop_the_job(muster):
 
 def test_killing_run_stops_the_job(muster, sandbox, tmp_path):
     job = muster.start("run", "-n", 2, "--finalizer", "touch ended-$RANK", *SLEEPER)
-    job.wait_for("up", count=2)
+    job.wait_for(r"\] up", count=2)
     job.kill()
     wait_until(lambda: not sandbox.processes())
     assert len(list(tmp_path.glob("ended-*"))) == 2
@@ -109,7 +110,7 @@ def test_killing_run_stops_the_job(muster, sandbox, tmp_path):
 def test_run_reports_a_killed_helper_and_outwaits_the_tasks(muster, sandbox, tmp_path, name):
     options = ("--heartbeat-timeout", "10m", "--finalizer", "sleep 0.2; touch ended-$RANK")
     job = muster.start("run", "-n", 2, *options, *SLEEPER)
-    job.wait_for("up", count=2)
+    job.wait_for(r"\] up", count=2)
     named(sandbox, name).kill()
     assert "was killed by SIGKILL" in job.wait(125).err
     assert not sandbox.processes()
@@ -119,14 +120,14 @@ def test_run_reports_a_killed_helper_and_outwaits_the_tasks(muster, sandbox, tmp
 
 def test_sigterm_to_the_supervisor_stops_the_job(muster, sandbox):
     job = muster.start("run", *SLEEPER)
-    job.wait_for("up")
+    job.wait_for(r"\] up")
     named(sandbox, "muster-run").kill(signal.SIGTERM)
     assert "by SIGTERM" in job.wait(143).err
 
 
 def test_a_one_host_job_listens_only_on_a_private_socket(muster, sandbox):
     job = muster.start("run", *SLEEPER)
-    job.wait_for("up")
+    job.wait_for(r"\] up")
     assert f"pid={named(sandbox, 'muster-run').pid}," not in sandbox.run("ss", "-Hltnp").out
     assert stat.S_IMODE(muster.state_dir.stat().st_mode) == 0o700
 
@@ -173,7 +174,7 @@ class TestOnAStandingServer:
     @pytest.mark.parametrize("victim", ["run", "supervisor"])
     def test_killing_either_process_stops_the_job(self, muster, server, sandbox, victim):
         job = muster.start("run", "--ticket", server.ticket, *SLEEPER)
-        job.wait_for("up")
+        job.wait_for(r"\] up")
         (job if victim == "run" else named(sandbox, "muster-run")).kill()
         status = server.wait_status(lambda status: status["phase"] == "ENDED")
         assert status["verdict"]["result"] == "STOPPED"

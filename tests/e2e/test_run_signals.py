@@ -8,18 +8,20 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
+from harness.delays import suspend
 
-# Prints each signal that it gets, and ends when the file `done` appears.
+# Prints each signal that it gets, and ends when the file `done` appears. Each line is one write,
+# because a terminal shows an unfinished line, and then shows it again.
 LISTENER = """
     #!/usr/bin/python3
     import os, signal
 
     watched = [signal.Signals[f"SIG{name}"] for name in ("TERM", "INT", "HUP", "USR1", "USR2")]
     signal.pthread_sigmask(signal.SIG_BLOCK, watched)
-    print("ready")
+    os.write(1, b"ready\\n")
     while not os.path.exists("done"):
         if info := signal.sigtimedwait(watched, 0.02):
-            print(signal.Signals(info.si_signo).name)
+            os.write(1, signal.Signals(info.si_signo).name.encode() + b"\\n")
 """
 
 
@@ -29,7 +31,7 @@ def listen(muster, sandbox):
 
     def start(*options, how=muster.start, **popen):
         job = how("run", "-n", 2, "--grace", "10m", *options, "./listener", **popen)
-        job.wait_for("ready", count=2)
+        job.wait_for(r" ready\r?$", count=2)
         return job
 
     return start
@@ -119,7 +121,7 @@ def test_signals_to_the_whole_process_group_arrive_once(listen, tmp_path):
 def test_enough_ctrl_c_ends_run_though_its_supervisor_hangs(listen, sandbox):
     job = listen()
     (supervisor,) = [proc for proc in sandbox.processes() if proc.name == "muster-run"]
-    supervisor.kill(signal.SIGSTOP)
+    suspend(supervisor.pid)
     wait_until(lambda: job.signal(signal.SIGINT) or job.code is not None)
     assert "to stop by itself" in job.wait(130).err
     supervisor.kill(signal.SIGCONT)

@@ -8,9 +8,17 @@ import subprocess
 import pytest
 
 from harness import wait_until
+from harness.delays import SHORT_TIMEOUT
 from harness.raw import Raw
 
-QUICK_LOSS = ("--heartbeat-timeout", "2s", "--reconnect-window", "2s", "--grace", 0)
+QUICK_LOSS = (
+    "--heartbeat-timeout",
+    SHORT_TIMEOUT,
+    "--reconnect-window",
+    SHORT_TIMEOUT,
+    "--grace",
+    0,
+)
 
 
 def stored(directory):
@@ -60,8 +68,9 @@ def test_it_tells_why_a_host_was_lost(server, sandbox, blow, why, cause):
     pid = told(server, "registered", "agent_registered")["pid"]
     [agent] = [proc for proc in sandbox.processes() if proc.pid == pid]
     agent.kill(blow)
-    lost = told(server, rf"lost host \S+: its control stream {why} .*time-out 2s", "host_lost")
-    assert (lost["cause"], lost["timeout_s"]) == (cause, 2)
+    words = rf"lost host \S+: its control stream {why} .*time-out {SHORT_TIMEOUT}s"
+    lost = told(server, words, "host_lost")
+    assert (lost["cause"], lost["timeout_s"]) == (cause, SHORT_TIMEOUT)
     if blow == signal.SIGSTOP:
         agent.kill(signal.SIGCONT)
 

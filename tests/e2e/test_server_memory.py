@@ -20,6 +20,7 @@ import grpc
 import pytest
 
 from harness import REPOSITORY, need, wait_until
+from harness.delays import suspend
 from harness.raw import Raw
 
 MIB = 1 << 20
@@ -107,7 +108,7 @@ def test_a_large_value_reaches_many_waiters_and_more_keys_than_fit_survive(
     task += "muster wait v | cmp - value"
     ticket = ("--ticket", server.ticket)
     server("run", *ticket, "--name", "many", "-n", waiters, "--", "sh", "-c", task, timeout=1500)
-    assert int(server("wait", "--job", "other", "steps").out) > steps
+    wait_until(lambda: int(server("wait", "--job", "other", "steps").out) > steps, "a step")
     print(f"{kind}: {waiters} waiters for {size} MiB: at most {peak(server) // MIB} MiB")
 
     # Half of the keys are a running job's, and half an ended one's.
@@ -250,6 +251,15 @@ def test_changes_are_not_read_while_the_disk_is_behind(capped, api):
     assert held.code().name == "NOT_FOUND"
 
 
+def take_read_lease(file):
+    """Returns False while another process has the file open for writing."""
+    try:
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def test_output_is_sent_back_while_too_much_waits_for_the_disk(capped, api):
     server = capped()
     raw = Raw(api, server.ticket)
@@ -265,7 +275,7 @@ def test_output_is_sent_back_while_too_much_waits_for_the_disk(capped, api):
     with open(server.directory / "jobs" / job / "log") as log:
         # The server cannot open a leased file for writing. The signal that says so is harmless.
         fcntl.fcntl(log, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(log, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        wait_until(lambda: take_read_lease(log), "the server to close the log")
         calls = [upload(len(lines[0]), lines[1]) for _ in range(16)]
         refused = wait_until(lambda: [call for call in calls if call.done()])[0]
         assert refused.code().name == "UNAVAILABLE"
@@ -321,7 +331,7 @@ def test_readers_that_have_stopped_hold_up_nobody(capped, api, sandbox):
         readers.append(sandbox.start("/usr/bin/python3", "-B", "-c", program, number, env=env))
     for reader in readers:
         reader.wait_for("watching")
-        reader.signal(signal.SIGSTOP)
+        suspend(reader.pid)
     for number in range(len(readers)):
         server(
             "broadcast", "--job", "stuck", f"{number}/v", "-", input=some_bytes(number, 20 * MIB)
@@ -358,11 +368,10 @@ def test_the_large_values_of_a_version_1_database_open_whole(capped, api):
 
 def test_the_budget_is_chosen_within_the_limits(capped, muster):
     assert "at least 64" in muster("serve", "--memory", "1M", code=2).err
-    assert "memory budget of 100" in muster.serve("--memory", "100M").process.err
-    server = capped()
-    assert "memory budget of 96" in server.process.err
+    muster.serve("--memory", "100M").process.wait_for("memory budget of 100")
+    capped().process.wait_for("memory budget of 96")
     for cap, budget in ((SMALL_CAP, 96), (160 * MIB, 64)):
         server = muster.serve("--memory", "1G", up=False)
         server.wrapper = ["prlimit", f"--data={cap}"]
         server.up()
-        assert f"memory budget of {budget}" in server.process.err
+        server.process.wait_for(f"memory budget of {budget}")

@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from harness import wait_until
+from harness.delays import SHORT_TIMEOUT
 from harness.gpus import change_gpu, fake_gpus
 
 WAIT = ("--wait-free", "1h")
@@ -87,10 +88,17 @@ def test_a_waiting_job_says_for_whom_and_holds_nothing(muster, sandbox, wants):
 @pytest.mark.parametrize("wants", ["--gpus 1", "--per-host gpu"])
 def test_it_waits_for_another_program_past_the_time_for_registering(server, sandbox, wants):
     fake_gpus(sandbox, 1, busy={0: 4711})
-    options = ["--ticket", server.ticket, "--register-timeout", 4, *wants.split(), *WAIT]
+    options = [
+        "--ticket",
+        server.ticket,
+        "--register-timeout",
+        SHORT_TIMEOUT,
+        *wants.split(),
+        *WAIT,
+    ]
     job = server.start("run", *options, *MASK)
     server.wait_status(
-        lambda s: "pid 4711" in s["waiting_for"] and s["now_at"] > s["created_at"] + 4
+        lambda s: "pid 4711" in s["waiting_for"] and s["now_at"] > s["created_at"] + SHORT_TIMEOUT
     )
     server.restart()
     change_gpu(sandbox, 0, pid=None)
@@ -138,7 +146,7 @@ def test_a_restart_waits_for_another_gpu_when_its_own_is_lost(muster, sandbox):
     fake_gpus(sandbox, 2)
     script = "echo up; until [ -e go ]; do sleep 0.05; done; [ $MUSTER_ATTEMPT = 1 ]"
     job = muster.start("run", "--gpus", 1, "--max-restarts", 1, *WAIT, "sh", "-c", script)
-    job.wait_for("up")
+    job.wait_for(r"\] up")
     holder = detach(muster, "--gpus", 1)
     change_gpu(sandbox, 0, lost=True)
     sandbox.write("go", "")

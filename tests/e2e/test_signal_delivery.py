@@ -1,6 +1,7 @@
 """Which of a task's processes get a signal, and in which order."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -23,7 +24,7 @@ TRAINER = """
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, note)
     child = subprocess.Popen(["sleep", "600"])
-    print("ready")
+    os.write(1, b"ready\\n")  # One write, since another program may share the pipe.
     while not (stops and os.path.exists("finish")):
         time.sleep(0.01)
     print("saved" if child.poll() is None else "lost its child")
@@ -39,7 +40,7 @@ def train(muster, sandbox):
     def start(script, *options, shell="bash"):
         sandbox.write("run.sh", script)
         job = muster.start("run", "--grace", "10m", *options, "--", shell, "run.sh")
-        job.wait_for("ready")
+        job.wait_for(r"\] ready")
         return job
 
     return start
@@ -80,7 +81,12 @@ def test_ctrl_c_spares_a_filter_in_python(train, tmp_path, pipeline):
 
 
 def test_a_trainer_that_reads_a_pipe_is_not_taken_for_a_filter(train, sandbox, tmp_path):
-    monitor = "import signal; signal.signal(15, lambda *_: exit()); print('up'); signal.pause()"
+    monitor = """
+        import os, signal
+        signal.signal(signal.SIGTERM, lambda *_: exit())
+        os.write(1, b"up\\n")
+        signal.pause()
+    """
     sandbox.write("monitor.py", monitor)
     job = train("python3 monitor.py & yes | python3 trainer.py")
     job.wait_for(r"\] up")
@@ -144,8 +150,9 @@ def test_trainers_that_a_script_spawns_get_the_stop(train, sandbox, tmp_path, nu
 
 def test_the_group_scope_reaches_the_children(train, sandbox, tmp_path):
     job = train("exec python3 trainer.py", "--signal-scope", "group")
+    (child,) = wait_until(lambda: [proc for proc in sandbox.processes() if proc.name == "sleep"])
     job.signal(signal.SIGTERM)
-    wait_until(lambda: "sleep" not in [proc.name for proc in sandbox.processes()])
+    wait_until(lambda: "State:\tZ" in Path(f"/proc/{child.pid}/status").read_text(), "its death")
     (tmp_path / "finish").touch()
     assert job.wait(143).tasks["worker:0"] == ["ready", "got SIGTERM", "lost its child"]
 

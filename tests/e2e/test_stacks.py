@@ -7,17 +7,19 @@ import signal
 import pytest
 
 from harness import ANY, REPOSITORY, wait_until
+from harness.delays import suspend
 
 PYTHON = "/usr/bin/python3"
-# Rank 1 waits for a file, in one system call. The others wait for rank 1.
+# Rank 1 waits for a file, in one system call. The others wait for rank 1, but only once it has
+# started, so that a slow start is not the hang that Muster finds.
 ONE_LATE = """
-    import os, muster
+    import os, time, muster
     def load():
         open("fifo").read()
     client = muster.Client()
-    print("up", flush=True)
     if os.environ["RANK"] == "1":
-        load()
+        os.mkdir("loading"); load()
+    while not os.path.exists("loading"): time.sleep(0.01)
     client.barrier("loaded")
 """
 SLEEPER = """
@@ -41,6 +43,8 @@ def start_sleepers(muster, sandbox, *options, tasks=2):
 
 
 def stacks_when(muster, pattern, *options):
+    """Asks until the answer matches, since an agent that is held up for 2 s is left out of it."""
+
     def look():
         out = muster("stacks", *options).out
         return out if re.search(pattern, out, re.M) else None
@@ -54,7 +58,7 @@ def test_a_hang_is_noticed_shown_and_seen_to_end(muster, sandbox, one_late):
         r"^muster: no progress for \d+s: worker:1 on \S+ is stuck at late.py:3 in load; "
         r"worker:0,2 wait for it at late.py:8$"
     )
-    first, second = muster("stacks").out.splitlines()[:2]
+    first, second = stacks_when(muster, "late.py").splitlines()[:2]
     assert re.fullmatch(
         r'worker:1 +stuck for \w+ +late.py:3 in load: open\("fifo"\).read\(\)  <- the others .*',
         first,
@@ -86,7 +90,8 @@ def test_equal_stacks_are_merged_and_tasks_can_be_picked(muster, sandbox):
         muster, r"^worker:0-11 +stuck for \w+ +sleeper.py:\d+ in <module>: time.sleep"
     )
     assert "<-" not in out
-    (group,) = json.loads(muster("stacks", "--json", "--task", "worker:3-4").out)["groups"]
+    picked = stacks_when(muster, "sleeper.py", "--json", "--task", "worker:3-4")
+    (group,) = json.loads(picked)["groups"]
     assert sorted(member["task"] for member in group["members"]) == ["worker:3", "worker:4"]
     assert "no task matches" in muster("stacks", "--task", "ps", code=2).err
     assert "600 seconds" in muster("stacks", "--sample", "1h", code=2).err
@@ -94,7 +99,8 @@ def test_equal_stacks_are_merged_and_tasks_can_be_picked(muster, sandbox):
 
 def test_a_sample_shows_where_the_time_goes(muster, sandbox):
     start_sleepers(muster, sandbox)
-    out = muster("stacks", "--sample", "1s").out
+    stacks_when(muster, "^worker:0-1 .*time.sleep")
+    out = stacks_when(muster, "of the time", "--sample", "1s")
     assert re.match(
         r"worker:0-1  waiting for 0% of the time\n +\d+%  sleeper.py:\d+ .*time.sleep", out
     )
@@ -106,7 +112,7 @@ def test_importing_torch_distributed_gives_a_task_no_peers(muster, sandbox):
     sandbox.write("torch/distributed/__init__.py", module)
     script = sandbox.write("alone.py", "import torch.distributed\n")
     muster.start("run", "-n", 1, PYTHON, "-B", script).wait_for(r"\] up")
-    (group,) = json.loads(muster("stacks", "--json").out)["groups"]
+    (group,) = json.loads(stacks_when(muster, "alone.py", "--json"))["groups"]
     assert group["importing"]
     assert not group.get("has_peers")
 
@@ -128,7 +134,7 @@ def test_a_rank_is_found_below_a_launcher_that_muster_does_not_know(muster, sand
 def test_other_programs_show_their_kernel_state_and_native_frames(muster):
     muster.start("run", "-n", 2, "sh", "-c", "echo up; sleep 600; true").wait_for(r"\] up", 2)
     stacks_when(muster, r"^worker:0-1  no Python stack  sleep, blocked in clock_nanosleep\(\)$")
-    assert re.search(r"nanosleep \(libc", muster("stacks", "--native").out)
+    stacks_when(muster, r"nanosleep \(libc", "--native")
 
 
 def test_a_read_only_ticket_reads_stacks_but_stops_no_thread(server, sandbox):
@@ -136,7 +142,7 @@ def test_a_read_only_ticket_reads_stacks_but_stops_no_thread(server, sandbox):
     viewer = server.with_env(
         MUSTER_TICKET=sandbox.write("viewer", server("ticket", "--read-only").out)
     )
-    assert "sleeper.py" in viewer("stacks").out
+    stacks_when(viewer, "sleeper.py")
     assert "read-only" in viewer("stacks", "--native", code=ANY).err
 
 
@@ -145,7 +151,7 @@ def test_a_paused_agent_is_named_and_the_others_are_shown(server, sandbox):
     joins = [server.join("j", "--node-rank", rank, *command) for rank in range(2)]
     for join in joins:
         join.wait_for(r"\] up")
-    joins[1].signal(signal.SIGSTOP)
+    suspend(joins[1].pid)
     try:
         out = stacks_when(server, "^worker:0 .*sleeper.py")
     finally:

@@ -45,7 +45,7 @@ def test_a_named_directory_that_cannot_be_used_is_an_error(muster):
 def test_any_path_will_do(muster, name):
     odd = muster.with_env(MUSTER_STATE_DIR=name)
     job = odd.start("run", "-n", 1, "--", "sh", "-c", "echo started; cd / && muster wait go")
-    job.wait_for("started")
+    job.wait_for(r"\] started")
     odd("broadcast", "go")
     job.wait(0)
     server = odd.start("serve", "--listen", "127.0.0.1:0")
@@ -59,7 +59,7 @@ def test_one_directory_holds_jobs_of_every_kind(server):
     server.join("same", "-n", 1, "--", "echo", "standing").wait(0)
     assert owner("logs", "same").out == "[worker:0] standing\n"
     live = owner.start("run", "--name", "live", *UNTIL_GO)
-    live.wait_for("started")
+    live.wait_for(r"\] started")
     assert [(job["name"], job["phase"]) for job in owner.jobs()] == [
         ("same", "ENDED"),
         ("same", "ENDED"),
@@ -82,10 +82,12 @@ def test_a_server_whose_socket_is_out_of_reach_is_not_taken_for_dead(server):
     assert server.jobs() == []
 
     job = server.owner.start("run", "-n", 1, "--", "sh", "-c", "echo started; sleep 999")
-    job.wait_for("started")
+    job.wait_for(r"\] started")
     [socket] = server.directory.glob("jobs/*/socket")
-    socket.rename(socket.with_name("hidden"))
-    socket.touch()
+    # The name is never missing, or the server would make its socket again.
+    socket.with_name("hidden").hardlink_to(socket)
+    socket.with_name("plain").touch()
+    socket.with_name("plain").replace(socket)
     assert "on the host where" in server.owner("rm", socket.parent.name, code=125).err
     socket.with_name("hidden").rename(socket)
     job.signal(signal.SIGTERM)
@@ -107,7 +109,7 @@ def test_an_ended_run_leaves_no_ticket_or_socket(muster):
 
 def test_a_job_whose_embedded_server_was_killed_reads_as_ended(muster, sandbox):
     job = muster.start("run", "--name", "j", "--grace", 0, *UNTIL_GO)
-    job.wait_for("started")
+    job.wait_for(r"\] started")
     wait_until(lambda: "started" in muster("logs").out)
     [path] = muster.state_dir.glob("jobs/*/status")
     wait_until(lambda: b"muster-tasks 1 0 " not in path.read_bytes(), "a snapshot with tasks")
@@ -152,7 +154,7 @@ def test_among_many_ended_jobs_only_the_one_that_is_meant_is_read(muster):
     shutil.rmtree(jobs / second)
     assert muster.status("same")["id"] == first
     live = muster.start("run", "--name", "same", *UNTIL_GO)
-    live.wait_for("started")
+    live.wait_for(r"\] started")
     latest = muster.status("same")["id"]
     muster("broadcast", "--job", "same", "go")
     live.wait(0)

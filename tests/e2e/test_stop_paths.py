@@ -32,7 +32,7 @@ def test_a_death_in_the_launcher_stops_the_tasks_without_the_server(
     run = muster.start("run", "--ticket", server.ticket, *TASK)
     run.wait_for(r"\] up")
     server.kill()
-    supervisor = next(proc for proc in sandbox.processes() if proc.parent == run.pid)
+    supervisor = next(proc for proc in sandbox.processes() if proc.name == "muster-run")
     (run if victim == "launcher" else supervisor).kill()
     wait_until((sandbox.cwd / "finalized").exists)
     wait_until(lambda: {proc.pid for proc in sandbox.processes()} <= {run.pid}, "the job to go")

@@ -31,7 +31,7 @@ def paused(muster, sandbox):
     def start(before, after, *options):
         script = f"{before}\necho paused; until [ -e {gate} ]; do sleep 0.02; done\n{after}"
         job = muster.start("run", "--sync", *options, "sh", "-c", script)
-        job.wait_for("paused")
+        job.wait_for(r"\] paused")
         return job
 
     start.resume = gate.touch

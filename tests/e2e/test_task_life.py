@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from harness import wait_until
+from harness.delays import SHORT_TIMEOUT
 
 RECORD = 'echo "$MUSTER_RESULT $MUSTER_EXIT_CODE" >> "ended-$MUSTER_ROLE-$MUSTER_TASK_INDEX"'
 IDLE = ("sh", "-c", "echo up; exec sleep 600")
@@ -56,7 +57,7 @@ def test_a_worker_may_save_long_after_the_others(muster, tmp_path):
 def test_tasks_that_exit_0_on_sigterm_do_not_make_a_success(muster, tmp_path):
     task = "trap 'exit 0' TERM; echo up; while :; do sleep 0.1; done"
     run = muster.start("run", "--finalizer", RECORD, "--", "sh", "-c", task)
-    run.wait_for("up")
+    run.wait_for(r"\] up")
     run.signal(signal.SIGTERM)
     run.wait(143)
     assert endings(tmp_path) == {"worker-0": ["stopped 0"]}
@@ -152,7 +153,7 @@ def test_the_launch_delay_spaces_the_commands(muster):
 def test_a_join_that_is_told_to_stop_passes_it_on_and_a_second_signal_forces(server, tmp_path):
     task = "trap 'echo got $((n+=1))' INT USR1; echo up; while :; do sleep 0.05; done"
     join = server.join("j", "-n", 1, "--grace", "10m", "--finalizer", RECORD, "sh", "-c", task)
-    join.wait_for("up")
+    join.wait_for(r"\] up")
     for count, number in enumerate((signal.SIGUSR1, signal.SIGINT), start=1):
         join.signal(number)
         join.wait_for(f"got {count}")
@@ -166,16 +167,18 @@ def test_a_join_that_is_told_to_stop_passes_it_on_and_a_second_signal_forces(ser
 
 
 def test_tasks_stop_when_the_server_stays_away(server, tmp_path):
-    join = server.join("j", "-n", 1, "--reconnect-window", "3s", "--finalizer", RECORD, *IDLE)
-    join.wait_for("up")
+    options = ("--reconnect-window", SHORT_TIMEOUT, "--finalizer", RECORD)
+    join = server.join("j", "-n", 1, *options, *IDLE)
+    join.wait_for(r"\] up")
     server.kill()
     assert "no answer from the server" in join.wait(125).err
     assert endings(tmp_path) == {"worker-0": ["stopped 143"]}
 
 
 def test_tasks_stop_in_time_while_their_agent_is_paused(server, tmp_path):
-    join = server.join("j", "-n", 1, "--reconnect-window", "3s", "--finalizer", RECORD, *IDLE)
-    join.wait_for("up")
+    options = ("--reconnect-window", SHORT_TIMEOUT, "--finalizer", RECORD)
+    join = server.join("j", "-n", 1, *options, *IDLE)
+    join.wait_for(r"\] up")
     join.signal(signal.SIGSTOP)
     wait_until(lambda: endings(tmp_path).get("worker-0") == ["stopped 143"], "the finalizer")
     join.signal(signal.SIGCONT)
@@ -184,7 +187,7 @@ def test_tasks_stop_in_time_while_their_agent_is_paused(server, tmp_path):
 
 def test_sigterm_to_every_process_is_a_stop_and_no_failure(server, sandbox, tmp_path):
     join = server.join("j", "-n", 1, "--finalizer", RECORD, *IDLE)
-    join.wait_for("up")
+    join.wait_for(r"\] up")
     (keeper,) = (proc for proc in sandbox.processes() if proc.parent == join.pid)
     (task,) = (proc for proc in sandbox.processes() if proc.parent == keeper.pid)
     keeper.kill(signal.SIGTERM)

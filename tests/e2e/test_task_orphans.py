@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from harness import need, procfs, wait_until
+from harness.delays import without_delay_notices
 
 DETACHED = "setsid sleep 600 & echo up; wait"
 
@@ -18,6 +19,7 @@ def named(sandbox, name):
 def test_a_detached_child_ends_with_its_task_and_another_job_goes_on(muster, sandbox):
     other = muster.start("run", "sh", "-c", "echo $$; exec sleep 600")
     pid = int(other.wait_for(r"\] (\d+)$")[1])
+    wait_until(lambda: named(sandbox, "sleep"))
     muster("run", "-n", 2, "sh", "-c", "setsid sleep 600 & kill -9 $$", code=137)
     assert [proc.pid for proc in named(sandbox, "sleep")] == [pid]
     assert other.code is None
@@ -58,7 +60,7 @@ def test_a_child_keeps_its_grace_when_the_shell_around_it_dies(muster, sandbox, 
         """,
     )
     run = muster.start("run", "sh", "-c", f"{sys.executable} {saver}; true")
-    run.wait_for("up")
+    run.wait_for(r"\] up")
     run.signal(signal.SIGTERM)
     assert "saved after 1" in run.wait(143).out
 
@@ -69,7 +71,7 @@ def test_killing_all_that_is_called_muster_leaves_no_orphan(muster, sandbox, tmp
         'head -c 1000000 /dev/zero && test -r "$MUSTER_TICKET" && echo $MUSTER_RESULT >> ended'
     )
     run = muster.start("run", "-n", 3, "--finalizer", finalizer, "sh", "-c", DETACHED)
-    run.wait_for("up", count=3)
+    run.wait_for(r"\] up", count=3)
     doomed = [p for p in sandbox.processes() if "muster" in " ".join((p.name, *p.argv))]
     procfs.kill_together(doomed)
     wait_until(lambda: not sandbox.processes(), "the keepers to finish")
@@ -103,7 +105,7 @@ def test_a_child_that_came_with_the_agent_is_not_taken_for_an_orphan(server, san
         'sleep 600 >&- 2>&- & exec muster join --job j -n 1 -- sh -c "kill -9 \\$PPID; sleep 9"'
     )
     sandbox.run("sh", "-c", script, env=server.env, code=125)
-    (sleeper,) = named(sandbox, "sleep")
+    (sleeper,) = wait_until(lambda: named(sandbox, "sleep"))
     sleeper.kill()
 
 
@@ -130,7 +132,7 @@ def test_scratch_goes_when_an_idle_agent_is_killed(server, sandbox, tmp_path):
     others = {proc.pid for proc in sandbox.processes()}
     tasks = [word for index in range(3) for word in ("--task", f"worker:{index}")]
     early = server.with_env(TMPDIR=scratch).join("j", "-n", 4, *tasks, "--", "echo", "up")
-    early.wait_for("up", count=3)
+    early.wait_for(r"\] up", count=3)
 
     def keepers():
         return [proc for proc in named(sandbox, "task-keeper") if proc.pid not in others]
@@ -152,8 +154,18 @@ ESCAPING = """
 """
 
 
+def count_lifelines(keeper):
+    """Each is a pipe whose two ends send a signal to one process group."""
+    # The keeper opens and closes other files meanwhile.
+    with contextlib.suppress(FileNotFoundError):
+        ends = [path.read_text() for path in Path(f"/proc/{keeper}/fdinfo").iterdir()]
+        return sum(int(text.split()[3], 8) & os.O_ASYNC != 0 for text in ends) / 2
+    return 0
+
+
 def escape_and_kill_agent_and_keeper(front, sandbox):
     pid = int(front.wait_for(r"keeper (\d+)")[1])
+    wait_until(lambda: count_lifelines(pid) >= 1, "a lifeline to the task's group")
     keeper = next(proc for proc in sandbox.processes() if proc.pid == pid)
     keeper.kill(signal.SIGSTOP)
     sandbox.write("escape", "")
@@ -165,14 +177,8 @@ def test_the_kernel_kills_the_groups_that_a_dead_keeper_had_seen(server, sandbox
     task = "sleep 600 & setsid sleep 600 & echo keeper $PPID; wait"
     join = server.join("j", "-n", 1, "--", "sh", "-c", task)
     keeper = int(join.wait_for(r"keeper (\d+)")[1])
-
-    def ends_that_signal():
-        # The keeper opens and closes other files meanwhile.
-        with contextlib.suppress(FileNotFoundError):
-            ends = [path.read_text() for path in Path(f"/proc/{keeper}/fdinfo").iterdir()]
-            return sum(int(text.split()[3], 8) & os.O_ASYNC != 0 for text in ends)
-
-    wait_until(lambda: ends_that_signal() == 4, "a lifeline to each of two groups")
+    wait_until(lambda: count_lifelines(keeper) == 2, "a lifeline to each of two groups")
+    wait_until(lambda: len(named(sandbox, "sleep")) == 2, "both children")
     procfs.kill_together([proc for proc in sandbox.processes() if proc.pid in (keeper, join.pid)])
     wait_until(lambda: not named(sandbox, "sleep"), "both children to die")
 
@@ -189,6 +195,7 @@ def test_the_next_agent_clears_its_own_jobs_leftovers_and_no_others(server, must
     task = ("-n", 1, "--", "sh", "-c")
     namesake = muster.serve().join(name, *task, "echo up; exec sleep 600")
     namesake.wait_for(r"\] up")
+    wait_until(lambda: named(sandbox, "sleep"))
     escape_and_kill_agent_and_keeper(server.join(name, *task, ESCAPING), sandbox)
     wait_until(lambda: len(named(sandbox, "sleep")) == 1, "the wrapper's child to die")
 
@@ -243,4 +250,4 @@ def test_clearing_a_job_spares_the_job_around_it_and_other_limits_on_locks(muste
 
 def test_a_job_runs_under_a_hard_limit_on_locks(sandbox):
     run = sandbox.run("bash", "-c", "ulimit -x 100 && muster run bash -c 'ulimit -x'")
-    assert (run.out, run.err) == ("[worker:0] 100\n", "")
+    assert (run.out, without_delay_notices(run.err)) == ("[worker:0] 100\n", "")

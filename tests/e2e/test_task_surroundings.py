@@ -162,7 +162,7 @@ def test_status_counts_shared_pages_once_as_the_limit_does(muster):
     )
     flags = ("--memory", "150M", "--heartbeat-timeout", 10)
     job = muster.start("run", *flags, sys.executable, "-c", program + "; time.sleep(600)")
-    job.wait_for("worker:0", count=4)
+    job.wait_for(r"^\[worker:0\]", count=4)
     readings = []
 
     def measured(status):
@@ -246,7 +246,7 @@ def test_output_waits_on_disk_while_the_server_is_away(server, tmp_path):
     count = 3_000_000
     task = f"echo up >&2; until [ -e go ]; do sleep 0.05; done; seq {count}; touch printed"
     join = server.join("j", "-n", 1, "sh", "-c", task, stdout=subprocess.DEVNULL)
-    join.wait_for("up")
+    join.wait_for(r"\] up")
     server.kill()
     (tmp_path / "go").touch()
     wait_until((tmp_path / "printed").exists, "the task to print")

@@ -7,6 +7,7 @@ import grpc
 import pytest
 
 from harness import ANY, REPOSITORY, wait_until
+from harness.delays import SHORT_TIMEOUT
 from harness.raw import Raw
 
 UNTIL_GO = ("-n", 1, "--", "sh", "-c", "echo started; muster wait go; muster broadcast k; echo end")
@@ -38,7 +39,7 @@ def ending(stream):
 
 def test_an_expired_ticket_ends_its_open_calls_and_stays_expired(server, api, sandbox, tmp_path):
     Raw(api, server.ticket).register("j")
-    holder, _ = issue(server, "t", "--expires", "5s")
+    holder, _ = issue(server, "t", "--expires", f"{SHORT_TIMEOUT}s")
     watch = open_watch(api, tmp_path / "t", "j")
     waiting = holder.start("wait", "--job", "j", "never")
     code, why = ending(watch)
@@ -56,8 +57,9 @@ def test_an_expired_ticket_ends_its_open_calls_and_stays_expired(server, api, sa
 
 
 def test_the_holder_cannot_make_a_ticket_last_longer(server, api, tmp_path):
-    holder, _ = issue(server, "t", "--expires", "3s")
-    assert "cannot last longer" in holder("ticket", "--expires", "1d", code=125).err
+    lasting, _ = issue(server, "lasting", "--expires", "1h")
+    assert "cannot last longer" in lasting("ticket", "--expires", "1d", code=125).err
+    holder, _ = issue(server, "t", "--expires", "1s")
     raw = Raw(api, tmp_path / "t")
     secret = raw.secret
     key, conditions = secret.split("/", 1)
@@ -79,13 +81,13 @@ def test_a_lifetime_must_make_sense(muster, lifetime):
 
 def test_a_running_job_outlives_its_ticket_which_covers_nothing_else(server, api):
     Raw(api, server.ticket).register("foreign", policy={"heartbeat_timeout_s": 3600})
-    holder, _ = issue(server, "t", "--expires", "8s")
+    holder, _ = issue(server, "t", "--expires", f"{2 * SHORT_TIMEOUT}s")
     jobs = {
         "joined": holder.join("joined", *UNTIL_GO),
         "launched": holder.start("run", "--ticket", "t", "--name", "launched", *UNTIL_GO),
     }
     for job in jobs.values():
-        job.wait_for("started")
+        job.wait_for(r"\] started")
     wait_until(lambda: "expired" in holder("status", "foreign", code=ANY).err)
     assert sorted(job["name"] for job in holder.jobs()) == sorted(jobs)
     assert "expired" in holder.join("new", "-n", 1, "true").wait(125).err
@@ -101,7 +103,7 @@ def test_an_expired_ticket_keeps_no_other_job_of_the_same_name_or_id(server, api
     owner = Raw(api, server.ticket)
     policy = {"heartbeat_timeout_s": 3600}
     foreign = owner.register("j", run_id="foreign", policy=policy).job_id
-    issue(server, "t", "--job", "j", "--expires", "8s")
+    issue(server, "t", "--job", "j", "--expires", f"{2 * SHORT_TIMEOUT}s")
     holder = Raw(api, tmp_path / "t")
     own = holder.register("j", run_id="own", policy=policy).job_id
     assert ending(open_watch(api, tmp_path / "t", foreign))[0] == "UNAVAILABLE"
@@ -119,7 +121,7 @@ def test_one_ticket_is_revoked_with_those_made_from_it(server, api, tmp_path):
     bob, bobs_id = issue(server.owner, "bob")
     guest, _ = issue(ann.with_env(MUSTER_STATE_DIR=None), "guest", "--read-only")
     job = ann.join("j", *UNTIL_GO)
-    job.wait_for("started")
+    job.wait_for(r"\] started")
     watch = open_watch(api, tmp_path / "guest", "j")
 
     assert "server's own ticket" in bob("ticket", "--revoke", "ann", code=125).err
@@ -157,7 +159,7 @@ def test_a_ticket_is_revoked_while_the_server_is_down(server, muster):
 
 def test_a_ticket_of_an_embedded_server_is_revoked(muster):
     job = muster.start("run", "--name", "j", *UNTIL_GO)
-    job.wait_for("started")
+    job.wait_for(r"\] started")
     holder, _ = issue(muster, "t", "--job", "j", "--read-only")
     holder("jobs")
     muster("ticket", "--revoke", "t")

@@ -1,5 +1,6 @@
 """Who may call a server, and what a ticket grants."""
 
+import contextlib
 import hashlib
 import hmac
 import random
@@ -137,7 +138,7 @@ def test_stray_bytes_on_the_port_harm_nothing(server):
 
 def test_no_secret_is_visible_to_others(muster, server, sandbox):
     jobs = [running(server, "j"), muster.start("run", *UNTIL_GO)]
-    jobs[1].wait_for("started")
+    jobs[1].wait_for(r"\] started")
     tickets = [server.ticket, *muster.state_dir.glob("jobs/*/ticket")]
     secrets = [ticket.read_text().split()[2] for ticket in tickets]
     assert len(secrets) == 2
@@ -146,7 +147,8 @@ def test_no_secret_is_visible_to_others(muster, server, sandbox):
     assert not [text for text in shown for secret in secrets if secret in text]
     for directory in (server.directory, muster.state_dir):
         for path in (directory, *directory.rglob("*")):
-            assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+            with contextlib.suppress(FileNotFoundError):  # It was a draft, and has been renamed.
+                assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
     server("broadcast", "--job", "j", "go")
     muster("broadcast", "go")
     for job in jobs:
@@ -191,7 +193,7 @@ def test_a_ticket_made_before_the_first_start_works(muster, tmp_path):
 
 def test_a_ticket_for_a_run_reaches_its_embedded_server(muster):
     job = muster.start("run", "--name", "j", *UNTIL_GO)
-    job.wait_for("started")
+    job.wait_for(r"\] started")
     muster("ticket", "--job", "j", "--read-only", "-o", "t")
     assert muster.status("--ticket", "t")["phase"] == "RUNNING"
     muster("stop", "--ticket", "t", "j", code=125)

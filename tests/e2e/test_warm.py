@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import wait_until
+from harness.delays import open_files
 from harness.warm import await_standbys, standbys
 
 # The end of a script. Each attempt but the last fails when the test tells it to.
@@ -252,7 +253,7 @@ def test_an_import_that_is_in_doubt_waits_with_all_later_ones(
         """)
     job = project.start_ready()
     (standby,) = standbys(sandbox.processes())
-    assert "/dev/full" not in map(os.readlink, Path(f"/proc/{standby.pid}/fd").iterdir())
+    assert "/dev/full" not in open_files(standby.pid)
     lines, said = project.restart(job)
     assert lines == ["True False False"]
     assert re.match(f"warm start, .*; doubtful had to wait, because .*{why}", said)
@@ -346,13 +347,17 @@ def test_a_standby_is_not_taken_for_the_task(project, muster, sandbox):
     (standby,) = standbys(sandbox.processes())
     assert os.sched_getscheduler(standby.pid) == os.SCHED_BATCH
     assert Path(f"/proc/{standby.pid}/oom_score_adj").read_text() == "1000\n"
-    stacks = muster("stacks", "--json").out
-    assert "train.py" in stacks
-    assert not re.search(rf"\b{standby.pid}\b", stacks)
+
+    def stacks():
+        out = muster("stacks", "--json").out
+        return "train.py" in out and out
+
+    pids = re.findall(r'"pid": ?(\d+)', wait_until(stacks, "the task's stack"))
+    assert pids and str(standby.pid) not in pids
     status = muster.wait_status(lambda status: int(status["tasks"][0]["state"]["memory"]))
     assert int(status["tasks"][0]["state"]["memory"]) < 1 << 27
     job.signal(signal.SIGUSR1)
-    job.wait_for("got")
+    job.wait_for(r"\] got")
     assert job.tasks["worker:0"] == ["noise", "waiting", "got"]
     assert standbys(sandbox.processes()) == [standby]
 
