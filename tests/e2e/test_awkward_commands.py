@@ -1,5 +1,6 @@
 """Commands with a full stdout, a rival, a dead or paused server, or input that expands hugely."""
 
+import contextlib
 import os
 import signal
 
@@ -74,7 +75,9 @@ def test_a_standing_servers_job_is_removed_once_it_has_long_been_silent(server):
 
 
 def count_sockets(pid):
-    return sum(file.startswith("socket:") for file in open_files(pid))
+    with contextlib.suppress(PermissionError):  # The process has ended.
+        return sum(file.startswith("socket:") for file in open_files(pid))
+    return 0
 
 
 def test_paused_servers_are_asked_together(muster):

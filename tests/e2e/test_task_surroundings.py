@@ -103,11 +103,13 @@ def test_released_ports_take_a_plain_bind_in_every_attempt(muster, sandbox):
 
 @pytest.mark.parametrize("mask", ["4,5", "", "GPU-1a2b, MIG-3c", None])
 def test_the_gpu_mask_is_unchanged_unless_asked(muster, sandbox, mask):
-    sandbox.write("bin/nvidia-smi", "#!/bin/sh\ntouch asked")
+    sandbox.write("bin/nvidia-smi", "#!/bin/sh\necho $1 >>asked")
+    asked = sandbox.write("asked", "")
     sandbox.activate(sandbox.cwd)
     run = muster("run", "-n", 2, *SHOW_GPUS, env={"CUDA_VISIBLE_DEVICES": mask})
     assert list(run.tasks.values()) == [[f"{'unset' if mask is None else mask}."]] * 2
-    assert not (sandbox.cwd / "asked").exists()
+    # The launch asks nothing. After two seconds the agent asks which GPUs its tasks use.
+    assert set(asked.read_text().split()) <= {"--query-compute-apps=gpu_uuid,pid"}
 
 
 def test_one_task_for_each_visible_gpu_is_not_masked(muster, sandbox):
