@@ -55,7 +55,12 @@ class Block:
 
 def blocks_of(title, directory):
     """Returns a recipe's blocks, and writes its fit.py, with its extra lines, in `directory`."""
-    extra = "".join(re.findall(r"^```python\n(.*?)^```", SECTIONS[title], re.M | re.S))
+    extra = ""
+    for code in re.findall(r"^```python\n(.*?)^```", SECTIONS[title], re.M | re.S):
+        if code.startswith("if rank"):
+            extra += code
+        else:
+            assert all(line in SCRIPT for line in code.splitlines() if line != "...")
     place = re.search(r"^( +)# A recipe's extra lines go here.\n", SCRIPT, re.M)
     directory.mkdir(exist_ok=True)
     script = SCRIPT.replace(place[0], place[0] + textwrap.indent(extra, place[1]))
@@ -149,8 +154,8 @@ def test_run_a_sweep(recipe, torch, sandbox):
     fake_gpus(sandbox, 2)
     start, collect = recipe()
     start.run(sandbox)
-    losses = re.findall(r"loss (\S+)", collect.run(sandbox).out)
-    assert len(set(losses)) == 3
+    results = collect.run(sandbox).out
+    assert len(set(re.findall(r"loss (\S+)", results))) == len(results.splitlines()) == 3
 
 
 def test_use_pdb_on_one_rank(recipe, torch, make_cluster):
@@ -174,9 +179,9 @@ def test_use_pdb_on_one_rank(recipe, torch, make_cluster):
 def test_launch_from_a_laptop(recipe, make_cluster):
     cluster = make_cluster(2, isolated=True)
     cluster.head.block_inbound()
-    venv = [environment("torch") / "bin/python", "-m", "venv", "--system-site-packages"]
     for host in cluster:
-        host.run(*venv, "--without-pip", cluster.home / "venv")
+        (host.home / "miniforge3").symlink_to(environment("wrappers"))
+        (host.home / ".condarc").write_text(f"envs_dirs: [{environment('torch').parent}]")
     (launch,) = recipe(cluster.home / "resnet")
     launch.run(cluster.head, cwd=cluster.home / "resnet")
     assert cluster["n1"].path("/tmp/resnet").is_dir()
