@@ -47,7 +47,8 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/generated/muster
   DESTINATION ${muster_include_dir} COMPONENT dev FILES_MATCHING PATTERN *.pb.h)
 configure_package_config_file(cmake/muster-config.cmake.in muster-config.cmake
   INSTALL_DESTINATION ${muster_package_dir} PATH_VARS muster_include_dir muster_library_dir)
-write_basic_package_version_file(muster-config-version.cmake COMPATIBILITY SameMinorVersion)
+# A program that asks for an earlier release gets this one, which keeps that release's interface.
+write_basic_package_version_file(muster-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/muster-config.cmake
   ${PROJECT_BINARY_DIR}/muster-config-version.cmake DESTINATION ${muster_package_dir} COMPONENT dev)
 

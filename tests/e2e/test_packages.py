@@ -26,6 +26,11 @@ def test_a_scheduler_outside_the_tree_links_the_installed_library(
     failed = sandbox.run("out/scheduler", server.ticket, 1, "sh", "-c", "exit 7", code=7)
     assert "verdict: worker:0" in failed.out
 
+    # A project that was written for the first release still finds the package.
+    project = example / "CMakeLists.txt"
+    project.write_text(re.sub(r"\(muster [\d.]+", "(muster 0.1", project.read_text()))
+    sandbox.run("cmake", "out")
+
 
 def test_the_deb_and_the_tarball_each_run_a_job(sandbox, build_dir, tmp_path):
     need_program("dpkg-deb", "dpkg")
