@@ -1,5 +1,5 @@
 // The file of log chunks, in which the server keeps a job's output and an agent
-// spools its own. docs/logs.md gives the format.
+// spools its own. docs/formats.md gives the format.
 #pragma once
 
 #include <cstdint>

@@ -12,7 +12,7 @@
 
 namespace muster {
 
-// Appends each job's events to its file jobs/ID/events, on a thread of its own. docs/server.md
+// Appends each job's events to its file jobs/ID/events, on a thread of its own. docs/formats.md
 // gives the format. Thread-safe. The destructor finishes the pending writes.
 //
 // No job waits or fails because of its events. Those that cannot be written, as on a full disk, are

@@ -1,6 +1,6 @@
 """A standing server under a real limit on its memory.
 
-MUSTER_FULL_SIZE=1 runs the first test at the size that docs/limits.md gives.
+MUSTER_FULL_SIZE=1 runs the first test at the size that docs/testing.md gives.
 """
 
 import fcntl
