@@ -24,6 +24,15 @@ if _os.environ["MUSTER_ATTEMPT"] != _os.environ["TORCHELASTIC_MAX_RESTARTS"]:
 """
 # It knows whether a standby imported it, since that is not yet the leader of a process group.
 LIBRARY = "import os\nAHEAD = os.getpgrp() != os.getpid()\n"
+PATCHABLE = """
+    import time
+    SIZE, CONFIG, calls, handler = 1, {}, 0, None
+    class Layer: options = {}
+    def patch_all(): time.ctime = str
+    def work():
+        global calls, handler
+        calls, handler, CONFIG["last"] = calls + 1, abs, time.time()
+    """
 
 
 class Project:
@@ -236,12 +245,22 @@ def test_native_code_is_taken_to_read_the_variables_that_it_names(project):
         ("import sys; sys.modules['csv'] = sys", "import csv", "csv, which the script has"),
         ("lib.load = lambda: 1", "from lib import load", "had patched lib.load"),
         ("lib.Model = type('Own', (), {})", "from lib import Model", "had patched lib.Model"),
+        ("import functools as f; lib.load = f.partial(int)", "", "had patched lib.load"),
+        ("lib.SIZE = 2", "from lib import SIZE", "had patched lib.SIZE"),
+        ("setattr(lib, 'SIZE', 2)", "from lib import SIZE", "had patched lib.SIZE"),
+        ("del lib.SIZE", "", "had patched lib.SIZE"),
+        ("import xml.dom; xml.dom.Node = int", "", "had patched xml.dom.Node"),
+        ("from lib import Layer as L; L.run = abs", "", "had patched lib.Layer.run"),
+        ("lib.CONFIG['size'] = 2", "", "had patched lib.CONFIG.size"),
+        ("lib.Layer.options['size'] = 2", "", "had patched lib.Layer.options.size"),
+        ("lib.patch_all()", "from time import ctime", "had patched time.ctime"),
         ("import os; os.chdir('venv')", "os.chdir('..')", "changed the working directory"),
     ],
 )
 def test_an_import_that_is_in_doubt_waits_with_all_later_ones(
     project, sandbox, before, module, why
 ):
+    project.install("lib", PATCHABLE)
     project.install("doubtful", module)
     project.install("later")
     sandbox.write("own.py", "")
@@ -256,7 +275,40 @@ def test_an_import_that_is_in_doubt_waits_with_all_later_ones(
     assert "/dev/full" not in open_files(standby.pid)
     lines, said = project.restart(job)
     assert lines == ["True False False"]
-    assert re.match(f"warm start, .*; doubtful had to wait, because .*{why}", said)
+    assert re.match(f"warm start, .*; doubtful and later modules were not .*{why}", said)
+
+
+def test_what_a_library_changes_by_itself_is_no_patch(project):
+    project.install("lib", PATCHABLE)
+    project.install("later")
+    project.script("""
+        import lib, os, sys
+        CONFIG = {}
+        CONFIG["size"] = os.environ["SIZE"] = sys.path[0] = "2"
+        lib.work()
+        import later
+        lib.SIZE = 2
+        print(later.AHEAD)
+        """)
+    assert project.restart(project.start_ready())[0] == ["True"]
+
+
+@pytest.mark.parametrize("has_peers", [False, True])
+def test_a_patch_that_only_the_restart_makes_does_not_go_unnoticed(project, has_peers):
+    project.install("lib", PATCHABLE)
+    project.install("reader", "from lib import SIZE")
+    project.script(f"""
+        import lib, os, socket
+        peer = {has_peers} and socket.socket()
+        if os.getenv("MUSTER_ATTEMPT") == "1":
+            lib.SIZE = 2
+        import reader
+        print(reader.SIZE)
+        """)
+    job = project.start_ready()
+    lines, _ = project.restart(job)
+    assert "the script has patched lib.SIZE before importing reader" in job.err
+    assert (lines, "run without --warm" in job.err) == (["1" if has_peers else "2"], has_peers)
 
 
 @pytest.mark.parametrize(
@@ -287,7 +339,7 @@ def test_a_change_since_the_imports_means_a_cold_start(project, sandbox, change,
     ("command", "why"),
     [
         (("bash", "run.sh"), "is a wrapper"),
-        (("python", "-I", "train.py"), "that reads PYTHONPATH"),
+        (("python", "-I", "train.py"), "ignores PYTHONPATH"),
     ],
 )
 def test_another_command_runs_once_an_attempt_and_cold(project, sandbox, command, why):

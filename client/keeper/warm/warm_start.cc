@@ -106,9 +106,10 @@ absl::StatusOr<pid_t> WarmStart::StartCommand(const TaskSpec& spec,
   std::string why_cold = WhyCold(command);
   if (why_cold.empty()) why_cold = std::string(HandOver(command, input).message());
   program_words_ = PlainProgramWords(spec);
-  why_no_standby_ = program_words_.empty()
-                        ? "its command needs a shell; write it as a list of words"
-                        : "its command is not a Python 3.9 or later that reads PYTHONPATH";
+  why_no_standby_ =
+      program_words_.empty()
+          ? "its command needs a shell; write it as a list of words"
+          : "its command is not Python 3.9 or later, or ignores PYTHONPATH, as with -I";
   started_at_ = MonotonicNow();
   next_command_.reset();
   const bool wants_standby = spec.warm().may_restart() && !program_words_.empty();
@@ -135,7 +136,7 @@ absl::StatusOr<pid_t> WarmStart::StartCommand(const TaskSpec& spec,
     command.variables = WithBlankLateVariables(std::move(command.variables));
     next_command_ = std::move(command);
   } else if (!program_words_.empty()) {
-    why_no_standby_ = "no further restart was foreseen";
+    why_no_standby_ = "--max-restarts allowed no further restart when the last attempt began";
   }
   return pid;
 }
@@ -218,7 +219,7 @@ void WarmStart::StartStandbyIfPython() {
   const std::optional<std::string> command_line = RecordedCommandLine(journal_);
   if (!command_line) return;
   if (!IsInterpreterOf(program_words_, *command_line)) {
-    why_no_standby_ = "its command is a wrapper, and not Python itself";
+    why_no_standby_ = "its command is a wrapper; give Muster the Python command itself";
   } else if (const absl::Status started = StartStandby(); !started.ok()) {
     why_no_standby_ = std::string(started.message());
   }

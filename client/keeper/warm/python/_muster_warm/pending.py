@@ -115,6 +115,9 @@ class PendingImports:
         in_task = os.getpid() == self._pid
         if in_task:
             self._check(reached, importing)
+        # A patch stays in place, so it is enough to look for one at the last import.
+        if in_task and importing and not self._steps:
+            self._check_patches(imported.step.name)
         for each in reached:
             self._release(each, prints=in_task)
 
@@ -145,6 +148,16 @@ class PendingImports:
             for directory in map(str, new_directories):
                 if process.entries_for(directory, each.searched, metadata=False):
                     self._start_cold(module, f"the script has put {directory} on sys.path")
+
+    def _check_patches(self, module: str) -> None:
+        """The last attempt made no patch before this import, but this one may have."""
+        if not (patched := self._recorder.find_assigned_patch()):
+            return
+        why = f"the script has patched {patched} before importing {module}"
+        # Peers that have connected would fail if this process started over.
+        if not process.has_socket():
+            self._start_cold(module, why)
+        process.say(f"{why}, which was imported ahead without the patch; run without --warm")
 
     def _release(self, imported: ImportedStep, prints: bool) -> None:
         for name, value in imported.variables_set.items():

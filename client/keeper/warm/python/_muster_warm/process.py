@@ -34,6 +34,17 @@ def read_proc(name: str, pid: int | str = "self") -> bytes:
         return b""
 
 
+def read_source(path: str) -> str:
+    """Returns nothing for compiled code, and for a file that cannot be opened, as in an archive."""
+    if path.endswith((".so", ".pyc")):
+        return ""
+    try:
+        with open(path, "rb") as file:
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
 def command_line() -> bytes:
     return read_proc("cmdline")
 

@@ -8,7 +8,7 @@ import sys
 
 from . import process
 from .journal import Journal, Step
-from .patches import find_patch
+from .patches import PatchFinder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,20 +48,34 @@ class Recorder:
         self._stopped = False
         self._touched: set[str] = set()
         self._own_modules: set[str] = set()
-        # The names of the user's modules.
-        self._users = {"__main__"}
+        self._patches = PatchFinder()
+        self._noted_module_count = 0
         # These two are as the last step left them.
         self._state: dict[str, object] = {}
         self._modules: set[str] = set()
         journal.begin()
 
+    def note_libraries(self) -> None:
+        """A standby calls it after its imports, so that begin() need not take the time."""
+        self._attempt(self._patches.remember)
+        self._noted_module_count = len(sys.modules)
+
     def begin(self) -> None:
         if os.path.isfile(sys.argv[0]):
-            self._note_own_file(sys.argv[0])
+            self._attempt(self._note_own_file, "__main__", sys.argv[0])
+        elif sys.argv[0] == "-c":
+            text = os.fsdecode(process.command_line()).replace("\0", "\n")
+            self._attempt(self._patches.add_user_module, "__main__", text)
         self._state = process.shared_state()
         self._modules = set(sys.modules)
+        if self._noted_module_count != len(sys.modules):
+            self.note_libraries()
         sys.meta_path.insert(0, self)
         self._watch_variables()
+
+    def find_assigned_patch(self) -> str | None:
+        """Returns the name of something in a library that the script has assigned to, if any."""
+        return self._attempt(lambda: self._patches.find(quickly=True))
 
     def _watch_variables(self) -> None:
         """os.environ changes a variable by calling one of these two."""
@@ -87,8 +101,9 @@ class Recorder:
     def _is_owner(self) -> bool:
         return (os.getpid(), _thread.get_ident()) == self._owner
 
-    def _note_own_file(self, path: str) -> None:
+    def _note_own_file(self, module: str, path: str) -> None:
         self.journal.add_own_file(os.path.abspath(path), process.stamp(path))
+        self._patches.add_user_module(module, process.read_source(path))
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -103,8 +118,7 @@ class Recorder:
         if spec is None or not spec.has_location or not spec.origin:
             return spec
         if not process.is_installed(spec.origin):
-            self._users.add(name)
-            self._attempt(self._note_own_file, spec.origin)
+            self._attempt(self._note_own_file, name, spec.origin)
         elif getattr(spec.loader, "path", None) == spec.origin:
             # Such a loader serves this module alone. Many modules are searched for and never run.
             self._record_when_run(name, spec.loader)
@@ -138,7 +152,7 @@ class Recorder:
             spec = getattr(sys.modules.get(added), "__dict__", {}).get("__spec__")
             if getattr(spec, "name", None) != added:
                 self._own_modules.add(added)
-        if patched := find_patch(self._users):
+        if patched := self._patches.find():
             self.journal.add_refusal(name, f"the script had patched {patched}")
         path = [entry for entry in sys.path if isinstance(entry, str)]
         step = Step(name, dict(self.variables), path, self._touched, self._own_modules)
@@ -152,6 +166,7 @@ class Recorder:
     def _end_step(self) -> None:
         self._state = process.shared_state()
         self._modules = set(sys.modules)
+        self._patches.remember()
 
     def _attempt(self, action: Any, *arguments: object) -> Any:
         """No failure to record may harm the script. It ends the journal, which is still true."""

@@ -70,6 +70,7 @@ class Standby:
             if self._import_new_steps():
                 # Otherwise the garbage of the imports is collected during the first training step.
                 gc.collect()
+                self._recorder.note_libraries()
                 rest = _SHORTEST_REST_SECONDS
             elif not self._waiting.streams:
                 self._waiting.show_as(b"warm-ready")
@@ -138,7 +139,8 @@ class Standby:
         warm = f"warm start, with {count} module{'s' * (count != 1)} imported ahead"
         if self._obstacle:
             name, why = self._obstacle
-            process.say(f"{warm if count else 'cold start'}; {name} had to wait, because {why}")
+            start = warm if count else "cold start"
+            process.say(f"{start}; {name} and later modules were not imported ahead, because {why}")
         else:
             process.say(warm if count else "cold start, because nothing had been imported ahead")
 
