@@ -152,8 +152,13 @@ void AgentCode::Note(const std::string& text) const {
 void AgentCode::Finish(bool job_ended) {
   if (!prepared_) return;
   if (code_.has_snapshot()) thread_.Post([this, job_ended] { tree_->Leave(job_ended); });
-  const bool done = thread_.Drain(code_.has_snapshot() ? kMoveOutputsTimeout : kLastReportTimeout);
-  LOG_IF(WARNING, !done) << "the working directory does not answer";
+  if (thread_.Drain(code_.has_snapshot() ? kMoveOutputsTimeout : kLastReportTimeout)) return;
+  LOG(WARNING) << "the working directory does not answer";
+  if (!code_.has_snapshot()) return;
+  Note(absl::StrCat("moving the job's outputs has taken over ", HumanDuration(kMoveOutputsTimeout),
+                    ", so some may still be in ",
+                    Printable(JobTreePath(code_.directory(), plan_.job())),
+                    "; the next 'muster run' in the working directory moves them"));
 }
 
 }  // namespace muster

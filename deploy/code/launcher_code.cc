@@ -46,8 +46,9 @@ void LauncherCode::Start() {
 
 void LauncherCode::OnMessage(int node_rank, const CodeMessage& message) {
   if (message.has_scripts()) scripts_.OnScripts(node_rank, message.scripts());
-  if (message.has_note())
+  if (message.has_note()) {
     hooks_.on_note(absl::StrCat(plan_.hosts[node_rank].name, ": ", message.note()));
+  }
   sender_.OnMessage(node_rank, message);
 }
 

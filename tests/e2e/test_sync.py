@@ -72,6 +72,12 @@ def test_a_repository_gives_its_tracked_files_and_those_of_its_submodules(sandbo
     assert shipped(cwd=sandbox.cwd / "sub") == {"tracked.log", "y/a", ".musterignore"}
 
 
+def test_the_state_directory_itself_cannot_be_shipped(muster):
+    assert (
+        "is also Muster's state" in muster("run", "--sync", "--state-dir", ".", "true", code=2).err
+    )
+
+
 def test_the_state_directory_is_never_shipped(muster, sandbox, shipped):
     sandbox.write("a", "")
     muster("run", "--state-dir", "state", "true")
@@ -203,7 +209,10 @@ def test_a_rerun_of_an_old_snapshot_leaves_a_later_edit_in_place(muster, sandbox
     sandbox.write("config", "old")
     muster("run", "--sync", "sh", "-c", "printf job >>config")
     sandbox.write("config", "edited")
-    assert "keeps its own 'config'" in muster("rerun").err
+    said = muster("rerun").err
+    (beside,) = sandbox.cwd.glob("config.muster-*")
+    assert "keeps its own 'config'" in said
+    assert f"saved as '{beside.name}'" in said
     assert (sandbox.cwd / "config").read_text() == "edited"
 
 

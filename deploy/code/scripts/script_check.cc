@@ -125,8 +125,9 @@ void ScriptCheck::CompareWithOwn() {
   for (const Scripts::Script& script : own_.scripts()) {
     const auto found = scripts_.find(script.path());
     if (found == scripts_.end() || found->second.contains(script.content_hash())) continue;
-    hooks_.on_note(absl::StrCat("the hosts run their own ", Quoted(script.path()),
-                                ", which differs from the launcher's; --sync sends them that one"));
+    hooks_.on_note(
+        absl::StrCat("the hosts run their own ", Quoted(script.path()),
+                     ", which differs from the launcher's; add --sync to run the launcher's"));
     break;
   }
   own_.Clear();

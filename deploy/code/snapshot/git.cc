@@ -49,7 +49,8 @@ absl::StatusOr<std::vector<std::string>> Git::Run(const std::string& directory,
   ASSIGN_OR_RETURN(const ProgramResult result, RunProgram(argv, absl::Minutes(10)));
   const int status = WIFEXITED(result.wait_status) ? WEXITSTATUS(result.wait_status) : -1;
   if (status == kShellNotFound) {
-    return absl::NotFoundError("git is not on PATH; install it on this host, the others need none");
+    return absl::NotFoundError(
+        "git is not on PATH; install it on this host, since --sync lists the files with it");
   }
   // With 1, check-ignore says that no path is ignored.
   if (status == 0 || status == 1) {

@@ -113,6 +113,14 @@ int64_t ProjectFiles::TotalBytes() const {
 
 absl::StatusOr<ProjectFiles> ListProjectFiles(const std::string& directory,
                                               const std::string& state_dir) {
+  // The state directory holds tickets and the values of --env. After an error the path is empty.
+  std::error_code error;
+  const PathSet state = {std::filesystem::relative(state_dir, directory, error).string()};
+  if (state.contains(".")) {
+    return InvalidArgument(
+        "this directory is also Muster's state directory, whose secrets must not be copied; choose "
+        "another with --state-dir");
+  }
   std::string scratch = state_dir + "/git.XXXXXX";
   if (mkdtemp(scratch.data()) == nullptr) return ErrnoError("cannot write to ", state_dir);
   const absl::Cleanup remove_scratch = [&] { LOG_IF_ERROR(RemoveAll(scratch)); };
@@ -128,9 +136,6 @@ absl::StatusOr<ProjectFiles> ListProjectFiles(const std::string& directory,
     RETURN_IF_ERROR(ReplaceFile(scratch + "/rules", absl::StrJoin(rules, "\n") + "\n"));
     RETURN_IF_ERROR(DropIgnored(git, scratch + "/rules", project));
   }
-  // The state directory holds tickets and the values of --env. After an error the path is empty.
-  std::error_code error;
-  const PathSet state = {std::filesystem::relative(state_dir, directory, error).string()};
   std::erase_if(project.files, [&](auto& file) { return HasPathOrParent(state, file.path); });
   std::erase_if(project.empty_directories,
                 [&](auto& path) { return HasPathOrParent(state, path); });

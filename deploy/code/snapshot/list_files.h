@@ -28,7 +28,8 @@ struct ProjectFiles {
 
 // Returns the files that git tracks or would offer to add, those of submodules and other nested
 // repositories too, less what .musterignore names. Outside a repository, git still reads the
-// .gitignore files. Nothing under `state_dir` is listed. This runs git and waits for it.
+// .gitignore files. Nothing under `state_dir` is listed, and that must not be `directory` itself.
+// This runs git and waits for it.
 absl::StatusOr<ProjectFiles> ListProjectFiles(const std::string& directory,
                                               const std::string& state_dir);
 

@@ -11,8 +11,8 @@
 
 namespace muster {
 
-// Is called for each block of the snapshot in order, and returns its checked bytes. If `needed` is
-// false, the tree has those files already, and the result is not used.
+// This is called for each block of the snapshot in order, and returns its checked bytes. If
+// `needed` is false, the tree has those files already, and the result is not used.
 using BlockSource =
     std::function<absl::StatusOr<std::string>(const std::string& digest, bool needed)>;
 

@@ -100,8 +100,9 @@ absl::Status LinkHostFiles(const TreePlace& place, const std::string& job_id, Tr
     for (const TreeIndex::File& file : part.files()) {
       taken.insert(file.path());
       if (HasPathOrParent(outputs, file.path())) CopyTimeFromHost(place, file.path());
-      if (has_replaced && PathExists(JoinPath(replaced, file.path())))
+      if (has_replaced && PathExists(JoinPath(replaced, file.path()))) {
         rewritten.insert(file.path());
+      }
       // Only a link has no times.
       if (file.modified_ns() == 0 || rewritten.contains(file.path())) {
         may_give_way.push_back(file.path());

@@ -40,7 +40,10 @@ absl::Status MakeOwnDirectory(const std::string& directory) {
   std::filesystem::create_directories(directory, ignored);
   RETURN_IF_ERROR(MakeDirectories(own));
   if (!IsOwnDirectory(own)) {
-    return absl::PermissionDeniedError(Printable(own) + " is a link, a file or another user's");
+    return absl::PermissionDeniedError(
+        Printable(own) +
+        " must be a directory of your own, but is a link, a file or another user's; move it away, "
+        "or choose another place with --cwd");
   }
   RETURN_IF_ERROR(MakeDirectories(BlockCachePath(directory)));
   const std::string ignore_file = own + "/.gitignore";
@@ -111,8 +114,9 @@ void RetireAndUnlock(const std::string& directory, const std::string& job_id, co
 absl::StatusOr<TreeIndex> ReuseIdleTree(const TreePlace& draft, const Snapshot& snapshot) {
   if (!RenameRoot(PlaceIn(draft.directory, kIdleName), draft).ok()) return TreeIndex();
   const TreeIndex index = ReadTreeIndex(draft);
-  if (LastName(index.directory()) != draft.name)
-    return absl::DataLossError("its index is not of use");
+  if (LastName(index.directory()) != draft.name) {
+    return absl::DataLossError("its index is missing, or is that of another directory");
+  }
   const SweptTree swept = SweepTree(draft, index, "");
   if (!swept.is_clean) return absl::DataLossError("it cannot be swept");
   return PruneTree(draft, index, swept, snapshot);

@@ -232,7 +232,7 @@ class TreeSweeper {
     const std::string to = place_.OnHost(path);
     const bool replaces = MayTakePlaceOf(path);
     if (replaces) {
-      const absl::Status kept = MoveToFreeName(to, JoinPath(SetAside("replaced"), path));
+      const absl::Status kept = MoveToFreeName(to, JoinPath(SetAside("replaced"), path)).status();
       LOG_IF_ERROR(kept);
       if (kept.ok()) replaced_.push_back(Quoted(path));
     }
@@ -246,23 +246,30 @@ class TreeSweeper {
       }
     }
     if (absl::IsAlreadyExists(moved)) {
-      moved = MoveToFreeName(from, absl::StrCat(to, ".muster-", label_));
-      if (moved.ok()) put_beside_.push_back(Quoted(path));
+      const auto beside = MoveToFreeName(from, absl::StrCat(to, ".muster-", label_));
+      moved = beside.status();
+      if (beside.ok()) {
+        not_replaced_.push_back(Quoted(path));
+        put_beside_.push_back(Quoted(JoinPath(ParentPath(path), LastName(*beside))));
+      }
     }
     if (moved.ok()) return moved;
-    RETURN_IF_ERROR(MoveToFreeName(from, JoinPath(SetAside("unplaced"), path)));
+    RETURN_IF_ERROR(MoveToFreeName(from, JoinPath(SetAside("unplaced"), path)).status());
     unplaced_.push_back(Quoted(path));
     why_unplaced_.Update(moved);
     return absl::OkStatus();
   }
 
-  // A job whose host was lost and taken back is swept more than once, so this may add a number.
-  static absl::Status MoveToFreeName(const std::string& from, const std::string& to) {
-    absl::Status moved = MoveWithoutReplacing(from, to);
-    for (int number = 2; absl::IsAlreadyExists(moved); ++number) {
-      moved = MoveWithoutReplacing(from, absl::StrCat(to, ".", number));
+  // A job whose host was lost and taken back is swept more than once, so this may add a number to
+  // `to`. It returns the path that it used.
+  static absl::StatusOr<std::string> MoveToFreeName(const std::string& from,
+                                                    const std::string& to) {
+    for (int number = 1;; ++number) {
+      std::string name = number == 1 ? to : absl::StrCat(to, ".", number);
+      const absl::Status moved = MoveWithoutReplacing(from, name);
+      if (moved.ok()) return name;
+      if (!absl::IsAlreadyExists(moved)) return moved;
     }
-    return moved;
   }
 
   std::string SetAside(absl::string_view kind) const { return place_.SetAside(kind, label_); }
@@ -276,15 +283,17 @@ class TreeSweeper {
   void Fail(const std::string& path, const absl::Status& why) {
     if (!result_.is_clean) return;
     result_.is_clean = false;
-    result_.notes.push_back(absl::StrCat("some outputs stay in ", Printable(place_.tree()), ": ",
-                                         Quoted(path), ": ", why.message()));
+    result_.notes.push_back(
+        absl::StrCat("some outputs could not be moved to the working directory, and are still in ",
+                     Printable(place_.tree()), ": ", Quoted(path), ": ", why.message()));
   }
 
   void AddNotes() {
     if (!put_beside_.empty()) {
       result_.notes.push_back(absl::StrCat(
-          "the working directory keeps its own ", ListSome(put_beside_, kMostPathsNamed),
-          "; what the job wrote is beside each, as NAME.muster-", label_));
+          "the working directory keeps its own ", ListSome(not_replaced_, kMostPathsNamed),
+          ", and the next run will find that; what this job wrote last is saved as ",
+          ListSome(put_beside_, kMostPathsNamed)));
     }
     if (!unplaced_.empty()) {
       result_.notes.push_back(absl::StrCat(why_unplaced_.message(), "; look for ",
@@ -311,6 +320,7 @@ class TreeSweeper {
   absl::Time started_at_ = absl::InfinitePast();
   SweptTree result_;
   // These hold quoted paths.
+  std::vector<std::string> not_replaced_;
   std::vector<std::string> put_beside_;
   std::vector<std::string> replaced_;
   std::vector<std::string> unplaced_;
