@@ -200,8 +200,9 @@ const v1::Frame* InnermostUserFrame(const v1::ThreadStack& thread) {
                                 absl::StrContains(frame.file(), "/bin/") &&
                                 !absl::EndsWith(frame.file(), ".py");
     // A framework that is used from a checkout does not look installed.
-    if (frame.kind() == v1::Frame::USER && !console_script && FindWaitRule(frame) == nullptr)
+    if (frame.kind() == v1::Frame::USER && !console_script && FindWaitRule(frame) == nullptr) {
       return &frame;
+    }
   }
   return nullptr;
 }

@@ -36,8 +36,9 @@ std::string SourceLines::Find(pid_t pid, const v1::Frame& frame, absl::Duration 
   while (true) {
     const auto file = files_.find(name);
     if (file == files_.end()) return "";
-    if (const auto& lines = file->second)
+    if (const auto& lines = file->second) {
       return frame.line() <= std::ssize(*lines) ? (*lines)[frame.line() - 1] : "";
+    }
     if (stuck_ || MonotonicNow() >= deadline) break;
     loaded_.Wait(mutex_, deadline - MonotonicNow());
   }

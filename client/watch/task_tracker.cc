@@ -16,6 +16,7 @@ namespace {
 constexpr absl::Duration kStillAfter = absl::Seconds(1);
 // A little under the 5 s after which a DataLoader looks whether its workers live.
 constexpr absl::Duration kLoaderWakesAfter = absl::Milliseconds(4500);
+// A longer gap between two samples means that the agent itself was paused.
 constexpr absl::Duration kLongestGap = absl::Seconds(3);
 constexpr absl::Duration kLookForPeersEvery = absl::Seconds(2);
 // WaitHistory covers so many periods of this length.
@@ -100,8 +101,9 @@ void TaskTracker::Update(pid_t pid, Process& process, inspect::ProcessSample sam
     process.uncaught_exception = sample.stack.uncaught_exception();
     process.uncaught_at = now_;
   }
-  if (was_stopped && process.thread.state() != v1::ThreadStack::STOPPED)
+  if (was_stopped && process.thread.state() != v1::ThreadStack::STOPPED) {
     process.progressed_at = now_;
+  }
   if (sample.ran_python) {
     const bool only_woke = awaited_loader && process.wait == WaitKind::kLoader &&
                            now_ - process.ran_python_at >= kLoaderWakesAfter;
@@ -165,8 +167,9 @@ void TaskTracker::CountSample(pid_t pid, Process& process) {
     process.steady_from = now_ + kPeriod;
   } else if (now_ >= process.steady_from) {
     std::deque<Period>& periods = process.periods;
-    if (periods.empty() || now_ - periods.back().began >= kPeriod)
+    if (periods.empty() || now_ - periods.back().began >= kPeriod) {
       periods.push_back({.began = now_});
+    }
     if (periods.size() > kPeriodsKept + 1) periods.pop_front();
     ++periods.back().samples;
     periods.back().waiting += process.waits() ? 1 : 0;
@@ -189,8 +192,9 @@ bool TaskTracker::has_peers() const {
 absl::Duration TaskTracker::still_for() const {
   absl::Duration longest;
   for (const auto& [pid, process] : processes_) {
-    if (task_.ranked && process.main && process.has_peers)
+    if (task_.ranked && process.main && process.has_peers) {
       longest = std::max(longest, now_ - process.progressed_at);
+    }
   }
   return longest;
 }
@@ -244,8 +248,9 @@ v1::StackGroup TaskTracker::Describe(v1::ProcessStack stack, absl::Duration barr
   *group.add_members() = Member(stack.pid());
   group.set_ranked(task_.ranked);
   const v1::ThreadStack& thread = MainThread(stack);
-  if (const v1::Frame* frame = LeadingFrame(thread))
+  if (const v1::Frame* frame = LeadingFrame(thread)) {
     *group.mutable_site() = SiteOf(stack.pid(), *frame, kSourceTimeout);
+  }
   group.set_importing(IsImporting(thread));
 
   absl::Duration still = barrier_wait;

@@ -88,8 +88,9 @@ void TaskWatcher::OnSampled(int slot, const Sampled& sampled) {
   }
   const bool no_progress = sampled.still_for >= task.no_progress_after;
   if (no_progress == task.no_progress &&
-      std::ranges::equal(sampled.history.shares(), task.history.shares()))
+      std::ranges::equal(sampled.history.shares(), task.history.shares())) {
     return;
+  }
   VLOG_IF(1, no_progress != task.no_progress)
       << task.name << (no_progress ? " makes no progress" : " moves again");
   task.no_progress = no_progress;

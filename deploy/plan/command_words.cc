@@ -94,8 +94,9 @@ std::optional<std::pair<LauncherCommand::Kind, size_t>> FindLauncher(const Comma
     if (IsOneOf(words[i + 1], {"torch.distributed.run", "torch.distributed.launch"})) {
       return {{LauncherCommand::kTorchrun, i + 2}};
     }
-    if (words[i + 1] == "accelerate.commands.launch")
+    if (words[i + 1] == "accelerate.commands.launch") {
       return {{LauncherCommand::kAccelerate, i + 2}};
+    }
   }
   return std::nullopt;
 }
@@ -268,8 +269,9 @@ std::optional<LauncherCommand> LauncherCommand::Parse(const CommandWords& words)
     for (size_t left = CountOfValues(command.kind, option.name); left > 0; --left) {
       // What follows a switch that is not known here is another option, or the script.
       const auto next = word + 1;
-      if (next == words.end() || absl::StartsWith(*next, "-") || absl::EndsWith(*next, ".py"))
+      if (next == words.end() || absl::StartsWith(*next, "-") || absl::EndsWith(*next, ".py")) {
         break;
+      }
       option.value = option.words.emplace_back(*++word);
     }
   }

@@ -34,8 +34,8 @@ std::optional<std::string> InnerShellText(const CommandWords& words) {
 
 absl::Status InnerShellError(absl::string_view inner_text) {
   return InvalidArgument("the arguments would not reach ", Quoted(inner_text),
-                         " in its own shell; write the job file's command as a list that ends ",
-                         "with that text, as in [sh, -c, 'python train.py']");
+                         ", which runs in a shell of its own; write the job file's command as a "
+                         "list that ends with that text, as in [sh, -c, 'python train.py']");
 }
 
 absl::Status AppendToShellText(const std::vector<std::string>& words, std::string& shell_text) {
@@ -55,8 +55,8 @@ absl::Status AppendToShellText(const std::vector<std::string>& words, std::strin
   const absl::string_view text = absl::StripAsciiWhitespace(shell_text);
   // After a pipe, a second command or a comment, the words would not reach the program.
   if (absl::StrReplaceAll(text, {{"\\\n", ""}}).find_first_of(";&|#\n") != std::string::npos) {
-    return InvalidArgument("the job file's command ", Quoted(text),
-                           " may be several; write \"$@\" in it where the arguments belong");
+    return InvalidArgument("cannot tell where the arguments belong in the job file's command ",
+                           Quoted(text), "; write \"$@\" at that place");
   }
   shell_text = absl::StrCat(text, quoted);
   return absl::OkStatus();

@@ -72,7 +72,8 @@ absl::Status SetEntryUser(HostEntry& entry, absl::string_view user) {
 }
 
 absl::Status SetEntrySlots(std::optional<int>& slots, absl::string_view text) {
-  if (slots) return InvalidArgument("the host has two counts of slots");
+  if (slots)
+    return InvalidArgument("the number of slots is given twice; keep one, as in n1 slots=4");
   const absl::StatusOr<int> count = ParseNumber(text, 0, kMaxSlots);
   if (count.ok()) slots = *count;
   return Annotate(count.status(), "slots");
@@ -200,7 +201,7 @@ absl::StatusOr<std::vector<HostEntry>> ParseEntries(absl::string_view line, bool
       } else {
         return InvalidArgument(
             "unexpected ", Quoted(word), " after ", Quoted(entries.back().pattern),
-            "; write one host a line, like n1 or n1 slots=4, and start a ", "comment with #");
+            "; write one host on each line, like n1 or n1 slots=4, and start a comment with #");
       }
     }
   }
@@ -263,7 +264,7 @@ absl::Status HostList::AddFile(absl::string_view text, absl::string_view file_na
     if (!added.ok()) return Annotate(added, absl::StrCat(file_name, ":", number));
   }
   if (mentions_.size() > before) return absl::OkStatus();
-  return InvalidArgument(file_name, " names no host to run on; write one a line");
+  return InvalidArgument(file_name, " names no host to run on; write one on each line");
 }
 
 absl::Status HostList::Exclude(absl::string_view list) {

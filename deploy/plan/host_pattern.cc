@@ -44,7 +44,9 @@ absl::StatusOr<NumberRange> ParseNumberRange(absl::string_view text) {
   if (!ReadRangeEnd(first, range.first) || !ReadRangeEnd(last, range.last)) {
     return InvalidArgument(Quoted(text), " is not a range; write it like n[01-04,07]");
   }
-  if (range.first > range.last) return InvalidArgument("the range ", text, " runs backwards");
+  if (range.first > range.last) {
+    return InvalidArgument("the range ", text, " runs backwards; put the lower number first");
+  }
   return range;
 }
 

@@ -89,7 +89,8 @@ class JobFileReader {
 
   absl::Status ReadRoles(const YamlValue& roles, JobSettings& job) const {
     if (roles.form != YamlValue::kMap) {
-      return At(roles, "roles", InvalidArgument("expected names, as in 'worker: {count: 4}'"));
+      return At(roles, "roles",
+                InvalidArgument("expected the names of roles, as in 'worker: {count: 4}'"));
     }
     HostListSize hosts_of_all_roles;
     for (const YamlValue& entry : roles.items) {

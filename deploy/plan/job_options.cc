@@ -22,8 +22,9 @@ std::vector<Option> JobOptions::WithSharedOptions(std::vector<Option> own) {
       return set(value);
     };
   }
-  own.insert(own.begin(), {"-f,--file", "FILE", "A job file in YAML; flags override it",
-                           Store(file_, ParseText)})
+  own.insert(own.begin(),
+             {"-f,--file", "FILE", "Read the job from a YAML file; the other options override it",
+              Store(file_, ParseText)})
       ->group = "Job";
   return own;
 }

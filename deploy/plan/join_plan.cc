@@ -114,15 +114,16 @@ absl::StatusOr<AgentPlan> PlanJoin(const JobSettings& job, const LauncherEnv& en
     shape.set_max_nodes(*scheduler.size);
   }
   if (job.node_rank && shape.max_nodes() > 0 && *job.node_rank >= shape.max_nodes()) {
-    return InvalidArgument("--node-rank ", *job.node_rank, " is past the last of ",
+    return InvalidArgument("--node-rank ", *job.node_rank, " is too high for a job of ",
                            Plural(shape.max_nodes(), "node"), "; ranks count from 0");
   }
   if (job.nodes && !job.roles.empty()) SpreadByDefault(job, shape);
   if (!job.roles.empty() || shape.max_nodes() > 0) {
     RETURN_IF_ERROR(CheckCommonPlan(plan));
   } else if (WantsResources(shape)) {
-    return InvalidArgument("resources are part of the job's shape, so give its size too, with -n ",
-                           "or --nodes");
+    return InvalidArgument(
+        "a join that asks for GPUs, CPUs or memory must also give the job's size; add -n or "
+        "--nodes");
   } else {
     plan.clear_shape();
     plan.mutable_programs(0)->clear_role();

@@ -103,52 +103,64 @@ absl::Status SetPerHost(JobSettings& job, absl::string_view text) {
   job.per_gpu = absl::EqualsIgnoreCase(text, "gpu");
   job.per_host = count.value_or(0);
   if (job.per_gpu || count.ok()) return absl::OkStatus();
-  return InvalidArgument(count.status().message(), ", nor 'gpu'");
+  return InvalidArgument(Quoted(text), " is neither 'gpu' nor a whole number from 1 to ",
+                         kMaxSlots);
 }
 
 std::vector<Option> SizeOptions(JobSettings& job) {
   return {
-      {"-n", "COUNT", "Number of workers, or a range like 2-8 or 2+ (one in every slot)",
+      {"-n", "COUNT",
+       "Number of workers: 4, a range like 2-8, or 2+ for at least 2 (default: one in every slot)",
        [&job](const std::string& count) { return SetRole(job, "worker=" + count); }},
-      {"--role", "NAME=COUNT[:KIND]", "A group of tasks; KIND is worker, service or sidecar",
+      {"--role", "NAME=COUNT[:KIND]",
+       "Add a named group of tasks, such as ps=2; KIND is worker, service or sidecar",
        [&job](const std::string& text) { return SetRole(job, text); }, kRepeatable},
-      {"--per-host", "N|gpu", "Slots on each host, or one for each visible GPU (1)",
+      {"--per-host", "N|gpu",
+       "Number of slots for tasks on each host, or 'gpu' for one per visible GPU (default: 1)",
        [&job](const std::string& text) { return SetPerHost(job, text); }},
-      {"--nodes", "N|MIN:MAX", "Number of hosts; with a range, the job shrinks and grows",
+      {"--nodes", "N|MIN:MAX",
+       "Number of hosts to use; with a range, the job shrinks when a host is lost and grows when "
+       "one returns",
        Store(job.nodes, [](absl::string_view text) { return ParseBounds(text, kMaxTasks); })},
-      {"--name", "NAME", "The job's name (from the job file's name or the command)",
+      {"--name", "NAME", "The job's name (default: that of the job file or the script)",
        Store(job.name, ParseJobName)},
-      {"--dry-run", "", "Show where each task would run, and start none",
+      {"--dry-run", "", "Show what would run where, without starting any task",
        SetField(*job.agent.mutable_policy(), &v1::Policy::set_dry_run, ParseFlag)},
   };
 }
 
 std::vector<Option> ProgramOptions(TaskSettings& task) {
   return {
-      {"--init", "CMD", "Shell command to run before each task; what it exports is kept",
+      {"--init", "CMD",
+       "Shell command to run before each task, which inherits the variables that it exports",
        AppendTo(task.init), kRepeatable},
-      {"--finalizer", "CMD", "Shell command to run after each task, however it ends",
+      {"--finalizer", "CMD",
+       "Shell command to run after each task, even one that failed or was stopped",
        Store(task.finalizer)},
-      {"--env", "NAME=VALUE", "A variable for each task", AppendTo(task.env, ParseVariable),
-       kRepeatable},
-      {"--cwd", "DIR", "The tasks' working directory (the current one)",
+      {"--env", "NAME=VALUE", "Set an environment variable in each task",
+       AppendTo(task.env, ParseVariable), kRepeatable},
+      {"--cwd", "DIR", "The tasks' working directory (default: the current one)",
        Store(task.cwd, ParseText)},
   };
 }
 
 std::vector<Option> ResourceOptions(TaskSettings& task) {
   return {
-      {"--gpus", "N", "Free GPUs for each task, given through CUDA_VISIBLE_DEVICES",
+      {"--gpus", "N", "Give each task N idle GPUs of its own, through CUDA_VISIBLE_DEVICES",
        Store(task.gpus, NumberIn(0, kMaxSlots))},
-      {"--cpus", "N", "CPUs for each task; sets its affinity and thread counts",
+      {"--cpus", "N", "Pin each task to N CPUs, and set its thread counts to match",
        Store(task.cpus, NumberIn(0, 1 << 16))},
-      {"--memory", "SIZE", "Resident memory for each task, such as 8G; a task past it is killed",
+      {"--memory", "SIZE",
+       "Limit each task's resident memory, such as 8G; a task that exceeds it is killed",
        Store(task.memory, ParseMemory)},
-      {"--devices", "LIST", "Types of device in order of preference, such as gpu,cpu (gpu)",
+      {"--devices", "LIST",
+       "Types of device that a task may get, best first; gpu,cpu falls back to the CPU (default: "
+       "gpu)",
        Store(task.devices, ParseDeviceTypes)},
-      {"--shared-devices", "LIST", "Types of which one device may serve several tasks",
+      {"--shared-devices", "LIST", "Types of device, such as gpu, that several tasks may share",
        Store(task.shared_devices, ParseDeviceTypes)},
-      {"--placement", "pack|spread", "Fill each host before the next, or use all evenly (pack)",
+      {"--placement", "pack|spread",
+       "Fill each host before the next, or spread the tasks evenly (default: pack)",
        Store(task.placement, ParseStrategy)},
   };
 }
@@ -157,16 +169,20 @@ std::vector<Option> TaskStartOptions(JobSettings& job) {
   AgentPlan& agent = job.agent;
   return {
       {"--framework", "LIST",
-       "Whose variables to set: torch, tf, jax, mpi, no-mpi or none (torch,tf)",
+       "The frameworks whose environment variables are set: torch, tf, jax, mpi or none; add "
+       "no-mpi to keep the tasks from forming an MPI world (default: torch,tf)",
        Store(job.frameworks, ParseFrameworks)},
-      {"--rpc-layer", "NAME", "The rpc_layer in TF_CONFIG, such as grpc",
+      {"--rpc-layer", "NAME", "The value of rpc_layer in TensorFlow's TF_CONFIG, such as grpc",
        Store(*agent.mutable_rpc_layer(),
              [](absl::string_view text) { return ParseText(Printable(text)); })},
-      {"--stdin", "TASK|none", "The task that reads stdin, such as worker:1 (rank 0)",
+      {"--stdin", "TASK|none",
+       "The task that gets your standard input, such as worker:1 (default: rank 0)",
        Store(job.stdin_task, ParseStdinTask)},
-      {"--launch-delay", "TIME", "Pause between the starts of a host's commands (0)",
+      {"--launch-delay", "TIME",
+       "Wait this long between starting one task and the next on each host (default: 0)",
        SetField(agent, &AgentPlan::set_launch_delay_s, ParseSeconds)},
-      {"--log-limit", "SIZE", "The most output to store for the job (off)",
+      {"--log-limit", "SIZE",
+       "Store at most this much of the job's output, such as 10G (default: no limit)",
        SetField(*agent.mutable_policy(), &v1::Policy::set_log_limit, ParseLimit)},
   };
 }
@@ -179,10 +195,15 @@ std::vector<Option> NetworkOptions(AgentPlan& agent) {
     return absl::OkStatus();
   };
   return {
-      {"--iface", "NAME|CIDR", "The network on which tasks are advertised (the way to the server)",
+      {"--iface", "NAME|CIDR",
+       "The interface or subnet on which tasks reach each other, such as ib0 (default: the one "
+       "that leads to the server)",
        Store(*agent.mutable_iface(), ParseInterface)},
-      {"--port-range", "A-B", "Where to reserve the tasks' ports (any free port)", set_ports},
-      {"--release-port", "", "Let go of a task's port just before its command starts",
+      {"--port-range", "A-B", "Take the tasks' TCP ports from this range (default: any free port)",
+       set_ports},
+      {"--release-port", "",
+       "Release each task's reserved port just before it starts, for programs that bind without "
+       "SO_REUSEADDR",
        SetField(agent, &AgentPlan::set_release_port, ParseFlag)},
   };
 }
@@ -199,37 +220,52 @@ std::vector<Option> FailureOptions(JobSettings& job) {
     return AddErrorPattern(agent, text);
   };
   return {
-      {"--max-restarts", "N", "New attempts after failures (one for each host that may be lost)",
+      {"--max-restarts", "N",
+       "Restart the job after a failure up to N times (default: 0, plus 1 for each host that "
+       "--spares or --nodes allows it to lose)",
        Store(job.max_restarts, NumberIn(0, INT_MAX))},
-      {"--warm", "", "Keep the next attempt's Python ready, with its imports done",
+      {"--warm", "",
+       "Restart faster, by keeping a Python interpreter ready beside each task with its imports "
+       "done",
        SetField(agent, &AgentPlan::set_warm, ParseFlag)},
-      {"--restart-delay", "TIME", "The wait before each restart (none, then 1s doubling to 1m)",
+      {"--restart-delay", "TIME",
+       "Wait this long before each restart (default: 0 at first, then 1s, doubling up to 1m)",
        SetField(policy, &v1::Policy::set_restart_delay_s, ParseSeconds)},
-      {"--health-check", "CMD", "Shell command that must succeed on a host before each attempt",
+      {"--health-check", "CMD",
+       "Shell command that must succeed on each host before the job starts or restarts there",
        Store(*agent.mutable_health_check(), ParseText)},
-      {"--health-timeout", "TIME", "How long that command may take (1m)",
+      {"--health-timeout", "TIME", "How long the health check may take (default: 1m)",
        SetField(agent, &AgentPlan::set_health_timeout_s, ParseTimeout)},
-      {"--grace", "TIME", "From a stop signal to SIGKILL (30s)",
+      {"--grace", "TIME",
+       "How long a task has to exit after a stop signal, before it gets SIGKILL (default: 30s)",
        SetField(policy, &v1::Policy::set_grace_s, ParseSeconds)},
-      {"--map-signal", "FROM=TO", "Treat one signal as another, such as USR1=TERM", map_signal,
-       kRepeatable},
+      {"--map-signal", "FROM=TO", "Act on signal FROM as if it were TO, such as USR1=TERM",
+       map_signal, kRepeatable},
       {"--signal-scope", "trainer|group",
-       "Signal a task's programs before their children, or all at once (trainer)",
+       "Send signals to the training program before its children, or to the task's whole process "
+       "group at once (default: trainer)",
        SetField(agent, &AgentPlan::set_signal_whole_group, ParseIsGroupScope)},
-      {"--register-timeout", "TIME", "How long to wait for all the tasks to register (10m)",
+      {"--register-timeout", "TIME",
+       "How long to wait for all the tasks to join the job (default: 10m)",
        SetField(policy, &v1::Policy::set_register_timeout_s, ParseTimeout)},
-      {"--heartbeat-timeout", "TIME", "How long a host may be silent before it is lost (30s)",
+      {"--heartbeat-timeout", "TIME",
+       "How long a host may be silent before it counts as lost (default: 30s)",
        SetField(policy, &v1::Policy::set_heartbeat_timeout_s, ParseTimeout)},
-      {"--hang-timeout", "TIME", "Fail when tasks have waited for each other this long (off)",
+      {"--hang-timeout", "TIME",
+       "Fail the attempt when tasks have waited for each other this long without progress "
+       "(default: off)",
        SetField(policy, &v1::Policy::set_hang_timeout_s, ParseTimeoutOrOff)},
-      {"--stall-timeout", "TIME", "Fail when no task has printed for this long (off)",
+      {"--stall-timeout", "TIME",
+       "Fail the attempt when no task has printed anything for this long (default: off)",
        SetField(policy, &v1::Policy::set_stall_timeout_s, ParseTimeoutOrOff)},
       {"--error-pattern", "TEXT=CLASS",
-       "An error with this text is: own, lost-peer or peer-timeout", add_error_pattern,
-       kRepeatable},
-      {"--finalizer-timeout", "TIME", "Kill a finalizer after this long (off)",
+       "Tell Muster what an error that contains TEXT means; CLASS is own, lost-peer or "
+       "peer-timeout",
+       add_error_pattern, kRepeatable},
+      {"--finalizer-timeout", "TIME", "Kill a finalizer that has run for this long (default: off)",
        SetField(agent, &AgentPlan::set_finalizer_timeout_s, ParseTimeoutOrOff)},
-      {"--reconnect-window", "TIME", "How long tasks run on while a standing server is away (5m)",
+      {"--reconnect-window", "TIME",
+       "How long tasks keep running while a standing server cannot be reached (default: 5m)",
        SetField(agent, &AgentPlan::set_reconnect_window_s, ParseTimeout)},
   };
 }
@@ -244,7 +280,8 @@ std::vector<Option> SharedOptionTable(JobSettings& job) {
   AddOptions(table, "Resources", ResourceOptions(job.task));
   AddOptions(
       table, "Resources",
-      {{"--wait-free", "TIME", "Wait this long for GPUs and CPUs that others have (off)",
+      {{"--wait-free", "TIME",
+        "Wait up to this long for GPUs and CPUs that are in use (default: off)",
         SetField(*job.agent.mutable_policy(), &v1::Policy::set_wait_free_s, ParseTimeoutOrOff)}});
   AddOptions(table, "Network", NetworkOptions(job.agent));
   AddOptions(table, "Failures", FailureOptions(job));
@@ -256,30 +293,36 @@ std::vector<Option> RunOptionTable(JobSettings& job) {
   AddOptions(
       table, "Hosts",
       {{"-H,--hosts", "HOSTS",
-        "Such as n1,n2:4 or 'gpu[01-16]' (the allocation's, or else this host)",
+        "The hosts to run on, such as n1,n2:4 or 'gpu[01-16]' (default: the scheduler's "
+        "allocation, or else this host)",
         AppendTo(job.hosts, HostTextParser(&HostList::Add, job.named_hosts)), kRepeatable},
-       {"--hostfile", "FILE", "A file of hosts, as for mpirun, Horovod, DeepSpeed or pdsh",
+       {"--hostfile", "FILE",
+        "Read the hosts from a file, in the format of mpirun, Horovod, DeepSpeed or pdsh",
         AppendTo(job.hostfiles, ParseText), kRepeatable},
-       {"--exclude", "HOSTS", "Hosts to leave out",
+       {"--exclude", "HOSTS", "Leave these hosts out",
         AppendTo(job.exclude, HostTextParser(&HostList::Exclude, job.named_hosts)), kRepeatable},
-       {"--spares", "N", "Keep the last N hosts to take over from lost ones (0)",
+       {"--spares", "N",
+        "Keep the last N hosts idle, ready to replace a host that is lost (default: 0)",
         Store(job.spares, NumberIn(0, kMaxTasks))},
-       {"--ssh-command", "CMD", "The remote shell that starts agents (ssh)",
+       {"--ssh-command", "CMD",
+        "The command that logs in to each host, such as 'ssh -i KEY' (default: ssh)",
         Store(job.launch.ssh_command, ParseShellLine)}});
-  AddOptions(
-      table, "Job",
-      {{"--detach", "", "Return once the commands run, and let the job outlive the login",
-        Store(job.launch.detach)},
-       {"--on-end", "CMD", "Shell command to run once, here, when the job has ended in any way",
-        Store(job.launch.on_end)}});
-  AddOptions(
-      table, "Code",
-      {{"--sync", "", "Run a snapshot of this directory, less what git ignores, on every host",
-        Store(job.launch.sync)},
-       {"--sync-limit", "SIZE", "The most that the snapshot's files may hold (256M)",
-        Store(job.launch.sync_limit, ParseLimit)},
-       {"--allow-mixed-code", "", "Start even if the script differs between the hosts",
-        Store(job.launch.allow_mixed_code)}});
+  AddOptions(table, "Job",
+             {{"--detach", "",
+               "Return once the tasks have started; the job keeps running after you log out",
+               Store(job.launch.detach)},
+              {"--on-end", "CMD",
+               "Shell command to run once on this host when the job ends, whatever the outcome",
+               Store(job.launch.on_end)}});
+  AddOptions(table, "Code",
+             {{"--sync", "",
+               "Copy this directory to every host, without the files that git ignores, and run the "
+               "tasks in that snapshot",
+               Store(job.launch.sync)},
+              {"--sync-limit", "SIZE", "The largest snapshot that --sync may send (default: 256M)",
+               Store(job.launch.sync_limit, ParseLimit)},
+              {"--allow-mixed-code", "", "Start even if the script differs between the hosts",
+               Store(job.launch.allow_mixed_code)}});
   return table;
 }
 
@@ -297,13 +340,18 @@ std::vector<Option> JoinOptionTable(JobSettings& job) {
   };
   std::vector<Option> table;
   AddOptions(table, "Joining",
-             {{"--job", "NAME", "The job to join, or to create if this is its first join",
+             {{"--job", "NAME", "The job to join; the first join creates it",
                Store(job.name, ParseJobName)},
               {"--task", "ROLE:INDEX",
-               "Run these tasks, such as ps:0, worker:0-3 or any one worker", claim, kRepeatable},
-              {"--node-rank", "N", "This host's place in the order of ranks (the scheduler's)",
+               "Run these tasks here, such as ps:0 or worker:0-3; a role alone takes any task of "
+               "that role",
+               claim, kRepeatable},
+              {"--node-rank", "N",
+               "This host's position in the order of ranks, from 0 (default: from the scheduler)",
                Store(job.node_rank, NumberIn(0, kMaxTasks - 1))},
-              {"--run-id", "ID", "Tells runs of one name apart (the scheduler's)",
+              {"--run-id", "ID",
+               "An id that tells this run from earlier ones with the same job name (default: from "
+               "the scheduler)",
                Store(job.run_id, parse_run_id)}});
   return table;
 }
@@ -316,13 +364,13 @@ std::vector<Option> JobKeyTable(JobSettings& job) {
 
 std::vector<Option> RoleKeyTable(RoleSettings& role) {
   std::vector<Option> table = {
-      {"count", "COUNT", "Number of tasks, or a range like 2-8 or 2+",
+      {"count", "COUNT", "Number of tasks: 4, a range like 2-8, or 2+ for at least 2",
        Store(role.count, ParseTaskCount)},
       {"kind", "KIND", "worker, service or sidecar", Store(role.kind, ParseKind)},
       {"ranked", "", "Give a service's tasks ranks", Store(role.ranked)},
-      {"linger", "TIME", "How long a sidecar outlives the other tasks (0)",
+      {"linger", "TIME", "How long a sidecar keeps running after the other tasks (default: 0)",
        Store(role.linger_s, ParseSeconds)},
-      {"hosts", "HOSTS", "Those of the job's hosts that may run the role (any)",
+      {"hosts", "HOSTS", "Which of the job's hosts may run this role (default: any)",
        [&role](const std::string& text) { return role.hosts.Add(text); }, kRepeatable},
   };
   absl::c_move(ProgramOptions(role.task), std::back_inserter(table));
@@ -340,8 +388,10 @@ absl::StatusOr<RoleSettings*> DeclareRole(JobSettings& job, const std::string& n
     role = job.roles.insert(role, {.name = name});
   }
   if (role->declared) {
-    return InvalidArgument("role ", name, " is declared twice",
-                           name == "worker" ? " (-n declares it too)" : "");
+    return InvalidArgument(
+        "role ", name, " is declared twice",
+        name == "worker" ? "; give either -n or --role worker, since -n N means --role worker=N"
+                         : "");
   }
   role->declared = true;
   return &*role;

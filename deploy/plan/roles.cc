@@ -60,8 +60,8 @@ absl::StatusOr<v1::Resources> MakeResources(const TaskSettings& task) {
   wants.mutable_device_types()->Add(types.begin(), types.end());
   for (const std::string& type : shared) {
     if (type != "cpu" && !(types.empty() ? type == "gpu" : absl::c_linear_search(types, type))) {
-      return InvalidArgument("it shares devices of type ", type, ", but does not ask for them; ",
-                             "add that type to --devices");
+      return InvalidArgument("--shared-devices has ", type,
+                             ", but --devices does not; add it there");
     }
     wants.add_shared_types(type);
   }
@@ -76,7 +76,8 @@ absl::StatusOr<v1::Role> MakeRole(const RoleSettings& settings, const TaskSettin
   role.set_count(count.most);
   if (count.least != count.most) role.set_min_count(count.least);
   if (role.kind() == v1::Role::SIDECAR && count.most == 0) {
-    return InvalidArgument("a sidecar needs a count, or a range with an end");
+    return InvalidArgument(
+        "a sidecar cannot fill every slot; give it a count like 1, or a range like 1-4");
   }
   if (settings.linger_s > 0 && role.kind() != v1::Role::SIDECAR) {
     return InvalidArgument("only a sidecar can linger; add kind: sidecar");
@@ -168,7 +169,7 @@ absl::StatusOr<AgentPlan> MakeCommonPlan(const JobSettings& job, const LauncherE
     if (program_bytes > kMostProgramBytes) {
       return absl::OutOfRangeError(absl::StrCat(
           "the commands and variables are too large; the limit is ", HumanBytes(kMostProgramBytes),
-          ", and what is said for the whole job counts again for each role"));
+          ", and the job's own settings count once for each role"));
     }
   }
   RETURN_IF_ERROR(CheckShape(plan.shape()));

@@ -67,8 +67,8 @@ bool BindGpusAsSrunWould(const Allocation& allocation, const LauncherEnv& enviro
                              environment.Get("ZE_AFFINITY_MASK").empty());
   if (!binding || other_maker) {
     plan.warnings.push_back(absl::StrCat(
-        other_maker ? "Muster hands out only NVIDIA's GPUs"
-                    : "the Slurm job's components differ in their GPUs for each task",
+        other_maker ? "Muster can assign only NVIDIA GPUs to tasks"
+                    : "the Slurm job's components ask for different numbers of GPUs per task",
         ", so each task sees all the job's GPUs on its node, and must pick its own by LOCAL_RANK"));
     return false;
   }
@@ -103,7 +103,8 @@ absl::Status ListHosts(const JobSettings& job, const LauncherEnv& environment,
   if (job.per_gpu && job.roles.size() <= 1 && absl::c_any_of(plan.hosts, has_gpus)) {
     std::erase_if(plan.hosts, std::not_fn(has_gpus));
   }
-  if (plan.hosts.empty()) return InvalidArgument("every host is excluded; add one with -H");
+  if (plan.hosts.empty())
+    return InvalidArgument("every host is excluded; shorten --exclude, or add a host with -H");
   return absl::OkStatus();
 }
 

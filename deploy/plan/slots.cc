@@ -76,8 +76,8 @@ class SlotLayout {
     std::vector<int> candidates = ActiveHostsOf(role);
     if (candidates.empty()) {
       return InvalidArgument("role ", role.name(),
-                             " has only spares for hosts; the spares are the ",
-                             "last of the job's hosts, so list one of its hosts earlier");
+                             " may run only on hosts that are spares; the spares are the last of "
+                             "the job's hosts, so list one of the role's hosts earlier");
     }
     if (NeedsExtraSlots(job_, role)) {
       for (int i = 0; i < role.count(); ++i) {
@@ -113,8 +113,9 @@ class SlotLayout {
   // Only the agent knows what its host has free, so it is given an upper bound.
   absl::Status OfferUpTo(const v1::Role& role, const std::vector<int>& candidates) {
     if (role.count() == 0 && role.min_count() > 0 && NeverRunsOut(role.resources())) {
-      return InvalidArgument("role ", role.name(), " can share devices or do without, so nothing ",
-                             "limits its count; give its range an end, or add --per-host");
+      return InvalidArgument("role ", role.name(),
+                             " can share devices or run without one, so nothing limits its number "
+                             "of tasks; give a range with an end, like 2-8, or add --per-host");
     }
     int bound = role.hosts().empty() ? LargestShare(role.count()) : role.count();
     if (role.count() == 0) bound = role.min_count() > 0 ? kMaxSlots : 1;

@@ -75,8 +75,9 @@ class ComponentReader {
     const int nodes = static_cast<int>(component_.nodes.size());
     const int per_node = component_.Count("NtasksPerN:B:S:C");
     int tasks = component_.Count("NumTasks");
-    if (tasks == 0)
+    if (tasks == 0) {
       tasks = static_cast<int>(std::min<int64_t>(int64_t{per_node} * nodes, kMaxTasks));
+    }
     const bool asked = tasks > nodes || per_node > 0 || Get("SLURM_NTASKS") == absl::StrCat(tasks);
     if (!asked || tasks < nodes) return {};
 

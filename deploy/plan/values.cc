@@ -82,7 +82,7 @@ absl::StatusOr<std::vector<std::string>> ParseFrameworks(absl::string_view text)
     RETURN_IF_ERROR(ParseChoice(name, kFrameworkChoices).status());
   }
   if (std::erase(names, "none") > 0 && !names.empty()) {
-    return InvalidArgument("'none' cannot stand beside a framework");
+    return InvalidArgument("'none' cannot be combined with a framework; give one or the other");
   }
   return names;
 }
@@ -111,7 +111,8 @@ absl::StatusOr<double> ParseSeconds(absl::string_view text) {
 absl::StatusOr<double> ParseTimeout(absl::string_view text) {
   ASSIGN_OR_RETURN(const double seconds, ParseSeconds(text));
   if (seconds > 0) return seconds;
-  return InvalidArgument("this time cannot be 0; to wait long, write it like 24h");
+  return InvalidArgument(
+      "this time-out cannot be 0 or turned off; to wait long, give a time like 24h");
 }
 
 absl::StatusOr<double> ParseTimeoutOrOff(absl::string_view text) {

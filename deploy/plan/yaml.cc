@@ -124,7 +124,7 @@ class YamlBuilder : public YAML::EventHandler {
 
   void Add(YamlValue value, YAML::anchor_t anchor) {
     if (!status_.ok()) return;
-    Charge(static_cast<int64_t>(sizeof value + value.text.size()), value.line, "its many values");
+    Charge(static_cast<int64_t>(sizeof value + value.text.size()), value.line, "too many values");
     if (anchor != YAML::NullAnchor && ChargeForCopy(value)) anchors_[anchor] = value;
     if (!open_.empty()) {
       open_.back().first.items.push_back(std::move(value));

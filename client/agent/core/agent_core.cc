@@ -153,7 +153,7 @@ void AgentCore::Registered(const v1::RegisterResponse& job) {
   if (!registered_) {
     context_.effects.registered = true;
   } else if (failed_streams_ > 1) {
-    context_.effects.notices.emplace_back("the server is back");
+    context_.effects.notices.emplace_back("the server answers again");
   }
   registered_ = true;
   job_ = job;
@@ -197,14 +197,18 @@ void AgentCore::StreamEnded(const absl::Status& why) {
     GiveUpOnServer(absl::StrCat("the server no longer has job ", job_.job_name(), " (",
                                 job_.job_id(), "), so ", host_name(), " stopped its tasks"));
   } else if (refused) {
-    GiveUpOnServer(absl::StrCat("the server no longer accepts this host: ", why.message()));
+    GiveUpOnServer(absl::StrCat("the server no longer accepts ", host_name(), ": ", why.message()));
   } else if (server_cannot_return && NobodyListens(why)) {
     GiveUpOnServer("the job's launcher is gone, and its server with it");
   } else if (failed_streams_ == 2) {  // One failure may be no more than a broken connection.
     const absl::Duration left = registered_ ? lease_.Left() : register_by_ - context_.now;
     context_.effects.notices.push_back(
-        absl::StrCat(registered_ ? "tasks go on without the server" : "waiting", " for up to ",
-                     HumanDuration(left), ": ", why.message()));
+        registered_
+            ? absl::StrCat(host_name(),
+                           " has lost contact with the server; its tasks keep running for up to ",
+                           HumanDuration(left), " while it tries again: ", why.message())
+            : absl::StrCat("waiting for up to ", HumanDuration(left),
+                           " to join the job: ", why.message()));
   }
 }
 
@@ -243,8 +247,9 @@ void AgentCore::AdvanceLease() {
   if (!lease_.TakeChanged() || !registered_) return;
   const bool thaws = frozen_at_ <= context_.now && context_.now < lease_.until();
   if (thaws && slots_.busy() && !slots_.killing()) {
-    context_.effects.notices.push_back(
-        absl::StrCat(host_name(), " was out of touch, and has thawed its tasks"));
+    context_.effects.notices.push_back(absl::StrCat(
+        host_name(),
+        " froze its tasks while it had no contact with the server, and has now resumed them"));
   }
   frozen_at_ = lease_.until();
   const KeeperOrder order = lease_.ForKeeper();
@@ -273,7 +278,8 @@ void AgentCore::CheckTimeouts() {
   if (context_.now >= FrozenForGoodAt()) slots_.Stop(v1::Assignment::KILL, SIGKILL);
   if (!registered_ && context_.now >= register_by_) {
     Leave(SIGTERM, OwnVerdict(v1::Verdict::REGISTER_TIMEOUT, kExitGaveUp,
-                              absl::StrCat("could not register at ", server_address_, " within ",
+                              absl::StrCat(host_name(), " could not join the job at ",
+                                           server_address_, " within ",
                                            HumanDuration(register_timeout_), LastFailureSuffix())));
   }
   // A slot whose output the shell has yet to end may have nothing to wait for.

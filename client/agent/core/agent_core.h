@@ -37,7 +37,7 @@ class AgentCore {
 
   // `now` is on the monotonic clock, which the keepers share.
   void SetTime(absl::Time now) { context_.now = now; }
-  // That clock has stood still for so long. Say so before any other event.
+  // The host slept for `duration`, while that clock stood still. Call it before any other event.
   void HostWasSuspended(absl::Duration duration);
   void SignalReceived(int signal);
   // The launcher could not stop the job through the server, and has told the agent itself.
@@ -50,7 +50,7 @@ class AgentCore {
   void OrderReceived(v1::AgentOrder order);
   void StreamEnded(const absl::Status& why);
   void ServerPortReached();
-  // Anyone may have sent it.
+  // The datagram is untrusted, since anyone may have sent it.
   void DatagramReceived(const Datagram& datagram);
 
   // These concern a task that was started, until its keeper has reported ENDED or is lost.

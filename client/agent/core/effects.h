@@ -47,7 +47,8 @@ struct AgentEffects {
   bool lock_devices = false;
   // Look at the GPUs, all of which the next tasks will use. GpusChecked() follows, perhaps later.
   bool check_gpus = false;
-  // Not 0: check the host. HealthChecked() follows with this number, unless another comes first.
+  // Unless this is 0, check the host. HealthChecked() follows with this number, unless another
+  // comes first.
   int64_t check_health = 0;
 
   std::vector<SlotOrder> orders;

@@ -31,7 +31,7 @@ void Witness::SetWanted(int attempt, const v1::Witnesses& wanted) {
   }
   for (const int host : wanted.dismiss()) {
     if (dismissed_.contains(host) || !dismissing_.insert(host).second) continue;
-    VLOG(1) << "answering host " << host << " no more";
+    VLOG(1) << "no longer answering the pings of host " << host;
   }
 }
 

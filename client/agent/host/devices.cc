@@ -85,8 +85,9 @@ std::map<std::string, std::string> Devices::MaskEntries() const {
 std::vector<std::string> Devices::Describe(bool unusable) const {
   std::vector<std::string> clauses;
   for (const Gpu& gpu : gpus_) {
-    if (gpu.unusable == unusable && !gpu.device.busy().empty())
+    if (gpu.unusable == unusable && !gpu.device.busy().empty()) {
       clauses.push_back(gpu.DescribeUse());
+    }
   }
   return clauses;
 }

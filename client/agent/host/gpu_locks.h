@@ -62,7 +62,8 @@ class GpuLocks {
 
   Owner owner_;
   std::map<std::string, Lock> held_;
-  // From the first lock on, this tells the names that a label has no room for.
+  // This lock is taken with the first GPU. Its name holds the user's and the job's full names, for
+  // which a label has no room.
   Fd names_;
 };
 

@@ -24,8 +24,9 @@ std::vector<std::string> PlainProgramWords(const TaskSpec& spec) {
 }
 
 bool IsInterpreterOf(const std::vector<std::string>& words, absl::string_view command_line) {
-  if (words.empty() || !absl::ConsumeSuffix(&command_line, absl::string_view("\0", 1)))
+  if (words.empty() || !absl::ConsumeSuffix(&command_line, absl::string_view("\0", 1))) {
     return false;
+  }
   const std::vector<std::string> actual = absl::StrSplit(command_line, '\0');
   if (actual.size() < words.size()) return false;
   const auto program = actual.end() - std::ssize(words);

@@ -145,7 +145,7 @@ TEST_F(Running, AWrongValueIsNamed) {
            {"--role worker:4", "write it like worker=4"},
            {"--role worker=4:daemon", "not one of worker, service, sidecar"},
            {"--role a --role b", "only one role may go without a count"},
-           {"-n 2+ --devices gpu,cpu", "nothing limits its count"},
+           {"-n 2+ --devices gpu,cpu", "nothing limits its number of tasks"},
            {"--memory 512", "give a unit"},
            {"--devices 0,1", "set CUDA_VISIBLE_DEVICES"},
            {"--framework pytorch", "not one of torch"},
