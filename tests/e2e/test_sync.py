@@ -188,6 +188,8 @@ def test_a_conflict_loses_neither_file(muster, sandbox, paused):
     names = ["config", "deleted", "edited", "model.pt", "user.pt"]
     write_files(sandbox.cwd, dict.fromkeys(names, "old") | {".gitignore": "*.pt"})
     save = "for f in model.pt user.pt; do printf job >t; mv t $f; done"
+    # The user's change of this file is the later one.
+    save += "; touch -d yesterday user.pt"
     job = paused("", f"for f in config edited both; do printf job >$f; done; rm deleted; {save}")
     write_files(sandbox.cwd, dict.fromkeys(["edited", "both", "user.pt"], "user"))
     paused.resume()
@@ -203,6 +205,21 @@ def test_a_conflict_loses_neither_file(muster, sandbox, paused):
         assert (sandbox.cwd / f".muster/replaced/{id}/work/{name}").read_text() == "old"
         muster("status").wait_for(f"the job replaced .*'{name}'")
     assert muster("run", "--sync", "--raw", "cat", "config", "deleted").out.strip() == "jobold"
+
+
+@pytest.mark.parametrize(
+    ("save", "kept_as"),
+    [
+        ("printf 3 >t; mv t last.pt", ".muster/replaced/*/work/last.pt"),
+        ("mv last.pt previous.pt; printf 3 >last.pt", "previous.pt"),
+    ],
+)
+def test_the_last_checkpoint_wins_over_one_saved_through_the_link(muster, sandbox, save, kept_as):
+    write_files(sandbox.cwd, {"last.pt": "1", ".gitignore": "*.pt"})
+    os.utime(sandbox.cwd / "last.pt", (1, 1))
+    muster("run", "--sync", "sh", "-c", f"printf 2 >last.pt; {save}")
+    assert (sandbox.cwd / "last.pt").read_text() == "3"
+    assert [path.read_text() for path in sandbox.cwd.glob(kept_as)] == ["2"]
 
 
 def test_a_rerun_of_an_old_snapshot_leaves_a_later_edit_in_place(muster, sandbox):

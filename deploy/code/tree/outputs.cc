@@ -22,7 +22,8 @@
 namespace muster {
 namespace {
 
-// A zero byte follows each path in this file.
+// A zero byte follows each path in this file. It has no version, and other releases read it, so a
+// new format must take a new name.
 constexpr char kOutputListName[] = "outputs";
 constexpr size_t kMostPathsNamed = 3;
 
@@ -65,7 +66,8 @@ class TreeSweeper {
   void FollowRenamedLinks() const {
     PathSet targets;
     for (const std::string& path : links_) {
-      if (!IsOwnLink(path) && (IsUnchangedOnHost(path) || IsDirectoryOnHost(path))) {
+      if (!IsOwnLink(path) &&
+          (IsUnchangedOnHost(path) || IsDirectoryOnHost(path) || ReplacedLinkLast(path))) {
         targets.insert(JoinPath(link_base_, path));
       }
     }
@@ -210,6 +212,7 @@ class TreeSweeper {
 
   // Returns whether the host's file is one that the job was given, or an earlier job's.
   bool MayTakePlaceOf(const std::string& path) const {
+    if (ReplacedLinkLast(path)) return true;
     if (!IsUnchangedOnHost(path)) return false;
     if (HasPathOrParent(links_, path)) return true;
     const auto shipped = shipped_.find(path);
@@ -218,6 +221,17 @@ class TreeSweeper {
     return HasPathOrParent(earlier_outputs_, path) ||
            (lstat(place_.OnHost(path).c_str(), &info) == 0 &&
             HasHash(place_.OnHost(path), info, shipped->second->content_hash()));
+  }
+
+  // Returns whether the job has put a file in the place of its link to the host's, and wrote that
+  // after the host's last change. That change may have been the job's own, through the link.
+  bool ReplacedLinkLast(const std::string& path) const {
+    struct stat in_tree {};
+    struct stat on_host {};
+    return links_.contains(path) && lstat(place_.InTree(path).c_str(), &in_tree) == 0 &&
+           lstat(place_.OnHost(path).c_str(), &on_host) == 0 && S_ISREG(in_tree.st_mode) &&
+           S_ISREG(on_host.st_mode) &&
+           absl::TimeFromTimespec(in_tree.st_mtim) >= absl::TimeFromTimespec(on_host.st_ctim);
   }
 
   // Returns false for a directory.

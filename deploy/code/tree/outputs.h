@@ -5,6 +5,8 @@
 // - The job's takes the place, and the other goes to .muster/replaced/ID, if nobody has changed
 //   that file since the start, and the job was given it, as a link or in the snapshot, or an
 //   earlier job has made it. So the next run finds the latest checkpoint.
+// - It does so too if the job was given a link to that file, and wrote its own after that file's
+//   last change. The later write wins, as it would without a snapshot.
 // - Otherwise the user's stays, and the job's goes beside it as NAME.muster-ID.
 // An output that cannot go there either, as for want of permission, goes to .muster/unplaced/ID.
 #pragma once
