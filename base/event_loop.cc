@@ -79,11 +79,10 @@ void EventLoop::SetWatcher(int fd, Direction direction, uint64_t id) {
 }
 
 void EventLoop::Post(Callback callback) {
-  {
-    const MutexLock lock(mutex_);
-    posted_.push_back(std::move(callback));
-  }
-  eventfd_write(wake_.get(), 1);
+  // The lock covers the write too, since the loop may be destroyed once it has made the callback.
+  const MutexLock lock(mutex_);
+  posted_.push_back(std::move(callback));
+  if (posted_.size() == 1) eventfd_write(wake_.get(), 1);
 }
 
 void EventLoop::RunPosted() {

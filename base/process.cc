@@ -7,11 +7,10 @@
 #include <exception>
 #include <system_error>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "base/console.h"
 #include "base/diagnostics.h"
 #include "base/file.h"
+#include "base/process_ids.h"
 #include "base/status.h"
 
 namespace muster {
@@ -39,10 +38,7 @@ int RaiseOpenFileLimit() {
 
 absl::StatusOr<pid_t> ParentOfProcess(pid_t pid) {
   ASSIGN_OR_RETURN(const std::string stat, ReadFile(absl::StrCat("/proc/", pid, "/stat")));
-  // The state and the parent follow the program's name, which is in parentheses.
-  const std::vector<absl::string_view> fields =
-      absl::StrSplit(absl::string_view(stat).substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
-  if (pid_t parent = 0; fields.size() > 1 && absl::SimpleAtoi(fields[1], &parent)) return parent;
+  if (const std::optional<StatLine> line = StatLine::Parse(stat)) return line->parent();
   return absl::NotFoundError(absl::StrCat("pid ", pid, " has no parent"));
 }
 

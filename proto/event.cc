@@ -64,6 +64,9 @@ std::string DescribeExits(const v1::Event::TasksExited& exited) {
 }
 
 std::string DescribeResult(const v1::Verdict& verdict) {
+  if (verdict.result() == v1::Verdict::SUCCEEDED) {
+    return verdict.summary() == "succeeded" ? "succeeded" : "succeeded: " + verdict.summary();
+  }
   return absl::StrCat(absl::AsciiStrToLower(v1::Verdict::Result_Name(verdict.result())),
                       " with status ", verdict.exit_code(), ": ", verdict.summary());
 }
@@ -120,6 +123,9 @@ std::string DescribeKind(const v1::Event& event) {
       return "stopping the tasks: " + event.attempt_stopping().reason();
     case v1::Event::kAttemptEnded: {
       const v1::Event::AttemptEnded& ended = event.attempt_ended();
+      if (ended.verdict().result() == v1::Verdict::SUCCEEDED) {
+        return DescribeResult(ended.verdict());
+      }
       return absl::StrCat(DescribeResult(ended.verdict()),
                           ended.restart() ? "; restarting: " : "; no restart: ", ended.reason());
     }
@@ -130,8 +136,8 @@ std::string DescribeKind(const v1::Event& event) {
     case v1::Event::kJobRemoved:
       return "the job was removed";
     case v1::Event::kOmitted:
-      return absl::StrCat("left out ", event.omitted().count(), " more of ",
-                          event.omitted().kind());
+      return absl::StrCat("left out ", Plural(event.omitted().count(), "more event"),
+                          " of the kind ", event.omitted().kind());
     case v1::Event::KIND_NOT_SET:
       break;
   }

@@ -196,8 +196,10 @@ absl::Status LogFile::ReadHead(int64_t position, LogRecord& record) {
   const auto torn = [] { return absl::OutOfRangeError("the log ends within a record"); };
   const auto damaged = [] { return absl::DataLossError("a record is damaged"); };
   if (position < kStart) return damaged();
+  if (position > end_ - kHeadSize) return torn();
   absl::string_view bytes = Peek(position, kHeadSize);
-  if (std::ssize(bytes) < kHeadSize) return torn();
+  // A read that fails must not pass for the end of the log, or the writer would cut the rest off.
+  if (std::ssize(bytes) < kHeadSize) return damaged();
   RecordHead head{};
   std::memcpy(&head, bytes.data(), kHeadSize);
   if (!absl::StartsWith(bytes, kRecordMagic) || head.label_size > kMaxLabelBytes ||

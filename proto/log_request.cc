@@ -18,8 +18,9 @@ std::vector<int> KnownRoleSizes(const v1::JobStatus& job, bool may_grow) {
   for (const v1::Role& role : job.shape().roles()) {
     sizes.push_back(role.count());
     // Another attempt may have had more tasks than this one.
-    if (role.count() > 0 || (MayChangeSize(job.shape()) && (may_grow || job.attempt() > 0)))
+    if (role.count() > 0 || (MayChangeSize(job.shape()) && (may_grow || job.attempt() > 0))) {
       continue;
+    }
     sizes.back() = static_cast<int>(std::count_if(
         job.tasks().begin(), job.tasks().end(),
         [&](const v1::TaskStatus& task) { return task.task().role() == role.name(); }));

@@ -142,13 +142,23 @@ absl::Status CheckShape(const v1::Shape& shape) {
 }
 
 absl::Status CheckPolicy(const v1::Policy& policy) {
-  const bool valid = policy.max_restarts() >= 0 && policy.log_limit() >= 0 &&
-                     IsSeconds(policy.grace_s()) && IsSeconds(policy.register_timeout_s()) &&
-                     IsSeconds(policy.heartbeat_timeout_s()) &&
-                     IsSeconds(policy.stall_timeout_s()) && IsSeconds(policy.hang_timeout_s()) &&
-                     IsSeconds(policy.settle_s()) && IsSeconds(policy.wait_free_s()) &&
-                     IsSeconds(policy.restart_delay_s());
-  return valid ? absl::OkStatus() : InvalidArgument("policy: a count or time is out of range");
+  if (policy.max_restarts() < 0) return InvalidArgument("policy.max_restarts is negative");
+  if (policy.log_limit() < 0) return InvalidArgument("policy.log_limit is negative");
+  const std::pair<const char*, double> times[] = {
+      {"grace_s", policy.grace_s()},
+      {"register_timeout_s", policy.register_timeout_s()},
+      {"heartbeat_timeout_s", policy.heartbeat_timeout_s()},
+      {"stall_timeout_s", policy.stall_timeout_s()},
+      {"hang_timeout_s", policy.hang_timeout_s()},
+      {"settle_s", policy.settle_s()},
+      {"wait_free_s", policy.wait_free_s()},
+      {"restart_delay_s", policy.restart_delay_s()}};
+  for (const auto& [field, seconds] : times) {
+    if (!IsSeconds(seconds)) {
+      return InvalidArgument("policy.", field, " is negative, or over 300 years");
+    }
+  }
+  return absl::OkStatus();
 }
 
 v1::Policy WithDefaults(v1::Policy policy) {
@@ -156,6 +166,12 @@ v1::Policy WithDefaults(v1::Policy policy) {
   if (policy.register_timeout_s() == 0) policy.set_register_timeout_s(600);
   if (policy.heartbeat_timeout_s() == 0) policy.set_heartbeat_timeout_s(30);
   if (policy.settle_s() == 0) policy.set_settle_s(5);
+  // The server checks these two at intervals of a part of their length, which must not round to 0.
+  constexpr double kShortestSeconds = 0.001;
+  policy.set_heartbeat_timeout_s(std::max(policy.heartbeat_timeout_s(), kShortestSeconds));
+  if (policy.stall_timeout_s() > 0) {
+    policy.set_stall_timeout_s(std::max(policy.stall_timeout_s(), kShortestSeconds));
+  }
   return policy;
 }
 

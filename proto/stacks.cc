@@ -126,8 +126,9 @@ std::vector<v1::TaskId> TasksOf(const std::vector<const v1::MainProcess*>& membe
   std::set<std::pair<std::string, int>> sorted;
   for (const v1::MainProcess* member : members) {
     // A name that does not parse can only come from a broken agent, and names no task.
-    if (const auto task = ParseTask(member->task()); task.ok())
+    if (const auto task = ParseTask(member->task()); task.ok()) {
       sorted.emplace(task->role(), task->index());
+    }
   }
   std::vector<v1::TaskId> tasks;
   tasks.reserve(sorted.size());

@@ -51,8 +51,9 @@ PrintedError ChooseCause(const Errors& errors, bool several_workers) {
   if (own < peer || several_workers) return *own;
   if (HasTrait(*peer, ErrorPattern::kFatal) || !peer->rank_prefix.empty()) return *peer;
   PrintedError cause = *own;
-  if (own->at - peer->at < kPeerErrorOutlivedAfter)
+  if (own->at - peer->at < kPeerErrorOutlivedAfter) {
     cause.error.set_kind(v1::TaskError::AFTER_PEER_ERROR);
+  }
   return cause;
 }
 

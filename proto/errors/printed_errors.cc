@@ -178,8 +178,9 @@ class ErrorReader {
       const auto line = std::ranges::find_if(
           message, [&](View one) { return absl::StrContains(one, pattern.text); });
       if (line == message.end()) continue;
-      if (pattern.Has(ErrorPattern::kGeneric) && !IsFromCollectiveLibrary(text, innermost_frame))
+      if (pattern.Has(ErrorPattern::kGeneric) && !IsFromCollectiveLibrary(text, innermost_frame)) {
         continue;
+      }
       found.error.set_kind(pattern.kind);
       found.traits = pattern.traits;
       AddNamedRanks(text, pattern.before_rank, found.error);
@@ -288,8 +289,9 @@ class ErrorReader {
     found.error.set_kind(v1::TaskError::OWN);
     if (Classify({line}, "", found).empty() && !is_exception) return std::nullopt;
     const char severity = LogSeverity(line);
-    if (severity == 'I' || severity == 'W' || absl::StrContains(line, "NCCL INFO"))
+    if (severity == 'I' || severity == 'W' || absl::StrContains(line, "NCCL INFO")) {
       return std::nullopt;
+    }
     if (absl::StartsWith(line, "Fatal Python error")) return ReadCrashDump(line, std::move(found));
 
     Views message = {line};

@@ -230,7 +230,7 @@ void Core::Handle(const Call& call, const v1::RemoveJobRequest& request) {
     ASSIGN_OR_RETURN(Job * job, state_->Resolve(call, request.job()));
     if (!job->ended()) {
       return absl::FailedPreconditionError(absl::StrCat("job ", job->record().name(),
-                                                        " has not ended; 'muster stop ",
+                                                        " has not ended; run 'muster stop ",
                                                         job->record().id(), "' first"));
     }
     state_->grants.Forget(*job);

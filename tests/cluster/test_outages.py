@@ -213,7 +213,7 @@ def test_tasks_step_on_while_the_launcher_is_cut_off(cluster, muster, sandbox, s
     assert f"{3 - spares} unknown" in shown
     for host in (cluster.head, *cluster):
         host.firewall()
-    job.run.wait_for("hears its hosts again")
+    job.run.wait_for("in touch with its hosts again")
     job.finish()
     job.check_whole_log(3 - spares)
     assert not job.notes("stopped")

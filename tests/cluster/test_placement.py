@@ -81,7 +81,7 @@ def test_a_request_that_cannot_be_met_starts_nothing(muster, gpus, tmp_path):
     )
     words = " ".join(job.err.split())
     assert "7 worker tasks with 1 GPU each, but there is room for 6" in words
-    assert "n1 has 3 of 4 GPUs (1 is in use by pid 4711)" in words
+    assert "n1 has 3 of 4 GPUs (GPU 1 is in use by pid 4711)" in words
     assert not (tmp_path / "ran").exists()
 
 

@@ -54,14 +54,14 @@ def test_a_host_whose_disk_fails_gives_way(muster, cluster, sandbox, disk, harm,
     run = start_with_spare(muster, sandbox, "--cwd", disk)
     cluster["n2"].configure("sh", "-c", f"cd {disk}; {harm}")
     sandbox.write("fail", "")
-    assert f"n2 gives way to n3: {disk} {fault}" in run.wait().err
+    assert f"replacing n2 with n3: {disk} {fault}" in run.wait().err
     assert outcome(muster) == (0, ["n1", "n3"])
 
 
 def test_a_disk_that_is_full_at_the_start_is_left_out(muster, cluster, disk):
     fill(cluster["n1"], disk)
     run = muster("run", "-H", cluster.names, "--spares", 1, "--cwd", disk, "true")
-    assert f"n1 gives way to n3: {disk} is full" in run.err
+    assert f"replacing n1 with n3: {disk} is full" in run.err
     assert (muster.status()["attempt"], *outcome(muster)) == (0, 0, ["n2", "n3"])
 
 
@@ -69,7 +69,10 @@ def test_a_disk_that_is_full_at_the_start_is_left_out(muster, cluster, disk):
 def test_a_task_that_fills_its_disk_moves_to_a_spare(muster, cluster, disk, afterwards):
     task = f"[ $(hostname) = n2 ] || exit 0; cat /dev/zero > checkpoint; {afterwards} exit 1"
     options = ("-H", cluster.names, "--spares", 1, "--max-restarts", 0, "--cwd", disk)
-    assert "no restart is spent, since on n2, " in muster("run", *options, "sh", "-c", task).err
+    assert (
+        "not count against --max-restarts, since on n2, "
+        in muster("run", *options, "sh", "-c", task).err
+    )
     assert outcome(muster) == (0, ["n1", "n3"])
 
 
@@ -77,7 +80,7 @@ def test_a_host_whose_mount_hangs_gives_way(muster, cluster, sandbox, disk):
     run = start_with_spare(muster, sandbox, "--cwd", disk, "--health-timeout", "2s")
     cluster["n2"].hang_mount(str(disk))
     sandbox.write("fail", "")
-    assert f"n2 gives way to n3: {disk} has not answered in 2s" in run.wait().err
+    assert f"replacing n2 with n3: {disk} has not answered in 2s" in run.wait().err
     assert outcome(muster) == (0, ["n1", "n3"])
 
 
@@ -102,7 +105,7 @@ def test_a_disk_that_is_full_everywhere_moves_nothing(muster, cluster, sandbox, 
 def test_a_host_whose_check_fails_gives_way_before_the_start(muster, cluster):
     check = "[ $(hostname) != n1 ] || { echo Xid 79; false; }"
     run = muster("run", "-H", cluster.names, "--spares", 1, "--health-check", check, "true")
-    assert "n1 gives way to n3: the health check exited with code 1: Xid 79" in run.err
+    assert "replacing n1 with n3: the health check exited with code 1: Xid 79" in run.err
     assert (muster.status()["attempt"], *outcome(muster)) == (0, 0, ["n2", "n3"])
 
 
@@ -110,14 +113,14 @@ def test_a_host_that_lacks_the_command_gives_way(muster, cluster, disk):
     for name in ("n1", "n3"):
         cluster[name].configure("cp", "/bin/true", disk / "train")
     run = muster("run", "-H", cluster.names, "--spares", 1, disk / "train")
-    assert "n2 gives way to n3: the command cannot start" in run.err
+    assert "replacing n2 with n3: the command cannot start" in run.err
     assert outcome(muster) == (0, ["n1", "n3"])
 
 
 def test_a_spare_steps_in_when_a_login_hangs(muster, cluster):
     cluster["n2"].firewall("tcp dport 22 drop")
     run = muster("run", "-H", cluster.names, "--spares", 1, *QUICK, "true")
-    assert "n2 gives way to n3: its agent has not registered in time" in run.err
+    assert "replacing n2 with n3: its agent has not registered in time" in run.err
     assert outcome(muster) == (0, ["n1", "n3"])
 
 

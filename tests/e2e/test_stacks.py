@@ -71,7 +71,7 @@ def test_a_hang_is_noticed_shown_and_seen_to_end(muster, sandbox, one_late):
     muster.start("logs", "-f").wait_for("^muster: no progress for .* late.py:3")
 
     (sandbox.cwd / "fifo").write_text("")
-    run.wait_for("^muster: the job moves again after")
+    run.wait_for("^muster: the job is making progress again after")
     assert "hang" not in muster.status()
     muster("broadcast", "end")
     run.wait()

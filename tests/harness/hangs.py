@@ -12,7 +12,7 @@ from harness.sandbox import REPOSITORY, Sandbox
 PROGRAMS = REPOSITORY / "tests/programs"
 # Its group is the summary. The line must be whole.
 NOTICE = r"^muster: no progress for \w+: (.*)\n"
-MOVES_AGAIN = r"^muster: the job moves again after \w+"
+MOVES_AGAIN = r"^muster: the job is making progress again after \w+"
 _ACCUSATION = (
     r"(\S+) on (\S+) (is stuck at|keeps running at|is stopped at|waits elsewhere, at) (.*)"
 )

@@ -120,6 +120,11 @@ const TaskList& Attempt::TasksOn(const Member& member) const {
   return member.number() < std::ssize(by_member_) ? by_member_[member.number()].tasks : none;
 }
 
+bool Attempt::HasOpenMainTask(const Member& member) const {
+  return std::ranges::any_of(
+      TasksOn(member), [this](const Task* task) { return !IsSidecar(*task) && !task->closed(); });
+}
+
 TaskList Attempt::TasksIn(const TaskSpans& spans) const {
   TaskList tasks;
   for (const auto& [start, end] : spans) {

@@ -92,6 +92,8 @@ class Attempt {
   int PlaceOf(const Task& task) const { return static_cast<int>(&task - tasks_.data()); }
   absl::Span<const Task> TasksOfRole(int role) const;
   const TaskList& TasksOn(const Member& member) const;
+  // Whether any of the member's workers or services is not closed().
+  bool HasOpenMainTask(const Member& member) const;
   TaskList TasksIn(const TaskSpans& spans) const;
   // Returns the workers and services for which `predicate` holds.
   template <typename Predicate>

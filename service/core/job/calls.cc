@@ -161,8 +161,8 @@ absl::Status HandleCall(Job& job, const Call& call, const v1::SendInputRequest& 
   const v1::Input& input = request.input();
   if (std::ssize(input.data()) > kMaxInputBytes || input.offset() < 0 ||
       input.offset() > int64_t{1} << 62) {
-    return absl::OutOfRangeError(
-        absl::StrCat("input: a call takes at most ", kMaxInputBytes, " bytes, at a real offset"));
+    return absl::OutOfRangeError(absl::StrCat("input: a call takes at most ", kMaxInputBytes,
+                                              " bytes, at an offset from 0 to 2^62"));
   }
   if (job.ended()) return job.failure();
   job.live()->streams.SendInput(call.id, input);

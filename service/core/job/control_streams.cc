@@ -123,10 +123,13 @@ v1::AgentOrder ControlStreams::BeginOrder(Stream& stream) {
   stream.greeting_due = false;
   order.set_acknowledged(std::exchange(stream.unacknowledged, 0));
   if (order.acknowledged() != 0) order.set_attempt(context_.attempt);
-  for (const v1::Notice& notice : progress_->notices()) {
-    if (notice.number() <= stream.last_notice) continue;
-    *order.add_notices() = notice;
-    stream.last_notice = notice.number();
+  // Most orders only acknowledge a heartbeat, so the search for new notices begins at the end.
+  const auto& notices = progress_->notices();
+  int first = notices.size();
+  while (first > 0 && notices[first - 1].number() > stream.last_notice) --first;
+  for (int i = first; i < notices.size(); ++i) {
+    *order.add_notices() = notices[i];
+    stream.last_notice = notices[i].number();
   }
   return order;
 }

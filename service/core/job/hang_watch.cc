@@ -109,8 +109,9 @@ void HangWatch::Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& pro
   std::optional<HangFinding> finding = JudgeHang(stacks, ExitedRanks(runner.attempt()));
   // A task may stand still for as long as it likes while nobody waits for it.
   absl::Duration still;
-  for (const v1::StackGroup& group : stacks.groups())
+  for (const v1::StackGroup& group : stacks.groups()) {
     still = std::max(still, absl::Seconds(group.still_s()));
+  }
   absl::Duration interval = std::clamp(still / 6, kShortestProbeInterval, kLongestProbeInterval);
   if (!finding && stacks.unread().empty()) {
     // The wait is over, though a task stands still. A later one is a new pause.
@@ -122,8 +123,9 @@ void HangWatch::Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& pro
   if (!finding) return;
   finding->waited = CredibleWait(finding->waited);
   EarlierHang latest = {.summary = finding->summary, .stacks = AbridgeStacks(stacks)};
-  for (const v1::TaskId& id : finding->suspects)
+  for (const v1::TaskId& id : finding->suspects) {
     latest.awaited.push_back(runner.attempt().Find(id));
+  }
   runner.NoteHang(std::move(latest), now - finding->waited);
 
   const absl::Duration timeout = absl::Seconds(context_.job.policy().hang_timeout_s());
@@ -143,8 +145,9 @@ void HangWatch::Judge(v1::Stacks stacks, AttemptRunner& runner, JobProgress& pro
     pause_->excused = finding->waited + interval;
   }
   for (const absl::Duration threshold : {quiet, timeout}) {
-    if (threshold > finding->waited)
+    if (threshold > finding->waited) {
       interval = std::min(interval, threshold - finding->waited + kProbeSlack);
+    }
   }
   pause_->next_probe_at = now + interval;
   pause_->since = hang_ ? std::min(pause_->since, now - finding->waited) : now - finding->waited;
@@ -175,13 +178,14 @@ void HangWatch::EndPause(AttemptRunner& runner) {
   if (pause_->probe) runner.prober().Cancel(*pause_->probe);
   const absl::Duration length = context_.now() - pause_->since;
   for (const std::string& place : pause_->places) {
-    if (longest_pause_by_place_.size() >= kMostPlaces && !longest_pause_by_place_.contains(place))
+    if (longest_pause_by_place_.size() >= kMostPlaces && !longest_pause_by_place_.contains(place)) {
       continue;
+    }
     absl::Duration& longest = longest_pause_by_place_[place];
     longest = std::max(longest, length);
   }
   if (hang_) {
-    moves_again_ = "the job moves again after " + WholeSeconds(length);
+    moves_again_ = "the job is making progress again after " + WholeSeconds(length);
     moves_again_at_ = context_.now() + kMovingAgainAfter;
     changed_ = true;
   }

@@ -37,8 +37,9 @@ v1::HostStatus::State StateOf(const Member& member, const Attempt* attempt) {
 void MarkStragglers(v1::JobStatus& status) {
   std::vector<const v1::WaitHistory*> histories;
   histories.reserve(status.tasks_size());
-  for (const v1::TaskStatus& task : status.tasks())
+  for (const v1::TaskStatus& task : status.tasks()) {
     histories.push_back(&task.state().wait_history());
+  }
   std::vector<v1::TaskId> stragglers;
   for (const int place : FindStragglers(histories)) {
     status.mutable_tasks(place)->set_straggler(true);

@@ -71,8 +71,9 @@ void AgentHandler::Report(const Member& member, const v1::AgentReport& report) {
   if (report.attempt() == progress_->attempt()) {
     for (const int slot : report.printing_slots()) lifecycle_.runner()->NotePrinting(member, slot);
     for (const v1::SlotReport& slot : report.slots()) lifecycle_.runner()->Report(member, slot);
-    for (const v1::ProbeAnswer& answer : report.probe_answers())
+    for (const v1::ProbeAnswer& answer : report.probe_answers()) {
       lifecycle_.runner()->prober().Answered(member, answer);
+    }
   }
 }
 

@@ -139,8 +139,8 @@ void AttemptRunner::Inquire(const std::function<Prober::Question()>& question) {
   }
   if (!inquiry_.opened() || progress_.stopping() || !inquiry_.Step(question)) return;
   v1::Verdict verdict = Judge(attempt_, inquiry_.evidence());
-  if (verdict.result() != v1::Verdict::SUCCEEDED) progress_.SetCause(std::move(verdict));
-  cause_is_judged_ = true;
+  cause_is_judged_ = verdict.result() != v1::Verdict::SUCCEEDED;
+  if (cause_is_judged_) progress_.SetCause(std::move(verdict));
   BeginStopping();
 }
 
@@ -167,10 +167,7 @@ absl::Time AttemptRunner::WellUntil() const {
 }
 
 bool AttemptRunner::Needs(const Member& member) const {
-  return !attempt_.Accomplished() &&
-         std::ranges::any_of(attempt_.TasksOn(member), [&](const Task* task) {
-           return !attempt_.IsSidecar(*task) && !task->closed();
-         });
+  return !attempt_.Accomplished() && attempt_.HasOpenMainTask(member);
 }
 
 void AttemptRunner::MemberLost(const Member& member) {
@@ -259,9 +256,8 @@ void AttemptRunner::BeginStopping() {
 
   exit_events_.Flush();
   v1::Event event;
-  std::string& reason = *event.mutable_attempt_stopping()->mutable_reason();
-  reason =
-      progress_->has_cause() ? progress_->cause().summary() : "the deciding tasks have finished";
+  event.mutable_attempt_stopping()->set_reason(progress_->has_cause() ? progress_->cause().summary()
+                                                                      : "the job's work is done");
   context_.Emit(std::move(event));
 }
 
@@ -354,10 +350,11 @@ void AttemptRunner::StopSidecars(bool at_once) {
 }
 
 v1::Verdict AttemptRunner::CurrentVerdict() const {
-  // A service may fail because the workers have finished, and be heard of before they are.
-  if (progress_->cause().cause() == v1::Verdict::TASK_FAILED &&
-      attempt_.counts().unsucceeded == 0 && progress_->stop_signal() == 0) {
-    return Succeeded("succeeded");
+  if (attempt_.counts().unsucceeded == 0) {
+    // A job that was told to stop never succeeds, and it has a cause by then.
+    if (progress_->stop_signal() != 0) return progress_->cause();
+    // A service may fail because the workers have finished, and be heard of before they are.
+    if (progress_->cause().cause() == v1::Verdict::TASK_FAILED) return Succeeded("succeeded");
   }
   // The tasks that were stopped have since added what they had printed before.
   if (cause_is_judged_ || !progress_->has_cause()) return Judge(attempt_, inquiry_.evidence());

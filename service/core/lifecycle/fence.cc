@@ -134,11 +134,13 @@ bool Fence::Passed() {
 Fence::Wait Fence::Describe() const {
   const int host = Slowest();
   const Member& member = roster_.members()[host];
-  Wait wait = {absl::StrCat("the tasks on ", member.name(), " must have stopped"), SafeAt(host)};
+  Wait wait = {absl::StrCat("the tasks on ", member.name(), " are sure to have stopped"),
+               SafeAt(host)};
   if (member.record.dead() || !member.lost() || !CanWitness(member)) return wait;
   const auto promise = promises_.find(host);
   if (promise == promises_.end()) {
-    wait.text += ", since it was not known to reach another agent by UDP";
+    absl::StrAppend(&wait.text, "; it takes that long because ", member.name(),
+                    " was not known to reach another agent by UDP");
     return wait;
   }
   std::vector<std::string> names;
@@ -147,8 +149,9 @@ Fence::Wait Fence::Describe() const {
     names.push_back(roster_.members()[witness].name());
   }
   if (names.empty()) return wait;
-  absl::StrAppend(&wait.text, ", or word comes from its ",
-                  names.size() == 1 ? "witness " : "witnesses ", ListSome(names, kMostWitnesses));
+  absl::StrAppend(&wait.text, ", or until its ", names.size() == 1 ? "witness " : "witnesses ",
+                  ListSome(names, kMostWitnesses), names.size() == 1 ? " confirms" : " confirm",
+                  " that they are frozen");
   return wait;
 }
 

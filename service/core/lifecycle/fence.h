@@ -18,7 +18,7 @@ namespace muster {
 // agents say it all again to a server that has restarted.
 class Fence {
  public:
-  // The longest wait for a lost host. Its text reads "the tasks on n2 must have stopped".
+  // The longest wait for a lost host. Its text reads "the tasks on n2 are sure to have stopped".
   struct Wait {
     std::string text;
     absl::Time until;

@@ -110,12 +110,12 @@ void Gatherer::Reserved(const Member& member, int64_t proposal, const v1::Invent
 }
 
 Gatherer::Outcome Gatherer::Step(absl::Time last_arrival) {
-  if (reservation_timed_out_) return {.failure = GiveUp("the devices could not be reserved")};
+  if (reservation_timed_out_) return {.failure = GiveUpAtDeadline()};
   Outcome outcome = reconsider_ ? TryToPlace(last_arrival) : Outcome();
   outcome.changed = changed_;
   if (resource_wait_.begun() && !proposal_ && !released_) {
     released_ = outcome.proposed = true;
-    NextProposalNumber();
+    proposal_number_ = context_.timers.NumberAfter(proposal_number_);
   }
   if (member_gone_ && !outcome.placement && !outcome.failure) {
     if (!accepts_new_hosts_) {
@@ -219,7 +219,7 @@ Gatherer::Outcome Gatherer::TryToPlace(absl::Time last_arrival) {
   const bool all_here = shape.max_nodes() > 0 && roster_.available() >= shape.max_nodes() &&
                         roster_.pending() == 0 && previous_.empty();
   if (MoreMayCome() && !all_here) return {};
-  return {.failure = GiveUp(misfit_.message())};
+  return {.failure = timed_out_ ? GiveUpAtDeadline() : GiveUpOnMisfit()};
 }
 
 Gatherer::Outcome Gatherer::WaitForResources() {
@@ -237,11 +237,6 @@ Gatherer::Outcome Gatherer::WaitForResources() {
   return {};
 }
 
-// The number comes from the clock, so that a restarted server does not use one again.
-void Gatherer::NextProposalNumber() {
-  proposal_number_ = std::max(proposal_number_ + 1, absl::ToUnixMicros(context_.now()));
-}
-
 Gatherer::Outcome Gatherer::Propose(JobPlacement placement) {
   unanswered_.clear();
   for (const auto& assignments : placement) {
@@ -257,7 +252,7 @@ Gatherer::Outcome Gatherer::Propose(JobPlacement placement) {
   // After the time for registering, those who are here get one heartbeat time-out to answer.
   if (timed_out_ && !deadline_.pending()) ArmDeadline(context_.job.policy().heartbeat_timeout_s());
   proposal_.emplace(context_.job, roster_, std::move(placement));
-  NextProposalNumber();
+  proposal_number_ = context_.timers.NumberAfter(proposal_number_);
   refused_ = released_ = false;
   changed_ = true;
   v1::Event event;
@@ -306,19 +301,24 @@ std::string Gatherer::Obstacle() const {
                       HumanDuration(absl::Seconds(context_.job.policy().settle_s())));
 }
 
-v1::Verdict Gatherer::GiveUp(absl::string_view why) const {
-  if (timed_out_) {
-    const absl::Duration waited = absl::Seconds(context_.job.policy().register_timeout_s());
-    v1::Verdict verdict = GaveUp(v1::Verdict::REGISTER_TIMEOUT,
-                                 absl::StrCat("gave up after ", HumanDuration(waited),
-                                              " (--register-timeout): ", Waiting().text));
-    if (proposal_) verdict.add_notes(std::string(why));
-    return verdict;
-  }
+v1::Verdict Gatherer::GiveUpAtDeadline() const {
+  const v1::Policy& policy = context_.job.policy();
+  const bool extended = resource_wait_.begun();
+  const absl::Duration waited =
+      absl::Seconds(policy.register_timeout_s() + (extended ? policy.wait_free_s() : 0));
+  const char* options = extended ? "--wait-free and --register-timeout" : "--register-timeout";
+  v1::Verdict verdict = GaveUp(
+      v1::Verdict::REGISTER_TIMEOUT,
+      absl::StrCat("gave up after ", HumanDuration(waited), " (", options, "): ", Waiting().text));
+  if (proposal_) verdict.add_notes(Obstacle());
+  return verdict;
+}
+
+v1::Verdict Gatherer::GiveUpOnMisfit() const {
   const std::optional<v1::Verdict> lost =
       context_.job.launched() ? BlameLostHosts(roster_) : std::nullopt;
   if (lost) return *lost;
-  v1::Verdict verdict = GaveUp(v1::Verdict::CANNOT_PLACE, std::string(why));
+  v1::Verdict verdict = GaveUp(v1::Verdict::CANNOT_PLACE, std::string(misfit_.message()));
   if (FitsOnceFree(context_.job, roster_) && !context_.job.policy().dry_run()) {
     verdict.add_notes("it would fit on idle hosts; add --wait-free 1h to wait for them");
   }

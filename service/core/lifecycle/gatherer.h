@@ -72,9 +72,9 @@ class Gatherer {
   bool WaitUntil(absl::Time time, Timer& timer);
   Outcome Propose(JobPlacement placement);
   Outcome WaitForResources();
-  void NextProposalNumber();
   void ArmDeadline(double timeout_s);
-  v1::Verdict GiveUp(absl::string_view why) const;
+  v1::Verdict GiveUpAtDeadline() const;
+  v1::Verdict GiveUpOnMisfit() const;
 
   JobContext& context_;
   Roster& roster_;

@@ -56,8 +56,7 @@ bool HealthChecks::Settle(const Members& members) {
 }
 
 void HealthChecks::Ask(const Member& member) {
-  // The number comes from the clock, so that a restarted server does not use one again.
-  last_number_ = std::max(last_number_ + 1, absl::ToUnixMicros(context_.now()));
+  last_number_ = context_.timers.NumberAfter(last_number_);
   HostOf(member).asked = last_number_;
   ArmDeadline(member);
   asked_.push_back(&member);

@@ -48,7 +48,7 @@ std::vector<std::string> DescribeHostChanges(const Roster& roster, const JobPlac
     if (why.empty()) continue;
     notices.push_back(member->lost() || newcomers.empty()
                           ? absl::StrCat("going on without ", member->name(), ": ", why)
-                          : absl::StrCat(member->name(), " gives way to ",
+                          : absl::StrCat("replacing ", member->name(), " with ",
                                          ListSome(newcomers, kMostHostsInNotice), ": ", why));
   }
   if (!faulty.empty()) {

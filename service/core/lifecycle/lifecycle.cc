@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_set.h"
 #include "base/diagnostics.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -24,13 +25,11 @@ bool CanTakeLate(const Member& member, const v1::Slot& slot, const v1::Role& rol
          (role.hosts().empty() || absl::c_linear_search(role.hosts(), member.name()));
 }
 
-bool AnyHostHasInit(const JobPlacement& placement, const Roster& roster) {
-  for (const auto& assignments : placement) {
-    for (const SlotAssignment& task : assignments) {
-      if (task.offer >= 0 && roster.members()[task.offer].record.request().has_init()) return true;
-    }
-  }
-  return false;
+// Several agents may run on one host.
+int CountDistinctNames(const Members& members) {
+  absl::flat_hash_set<absl::string_view> names;
+  for (const Member* member : members) names.insert(member->name());
+  return static_cast<int>(names.size());
 }
 
 }  // namespace
@@ -113,11 +112,13 @@ StepOutcome Lifecycle::Step() {
 void Lifecycle::Run(JobPlacement placement) {
   v1::Event event;
   event.mutable_placed()->set_tasks(CountPlacedTasks(context_.job.shape(), placement));
-  event.mutable_placed()->set_hosts(static_cast<int>(HostsOf(placement, roster_).size()));
+  const Members hosts = HostsOf(placement, roster_);
+  event.mutable_placed()->set_hosts(CountDistinctNames(hosts));
   context_.Emit(std::move(event));
 
   placement_store_.Set(placement);
-  progress_.SetPlaced(AnyHostHasInit(placement, roster_));
+  progress_.SetPlaced(std::ranges::any_of(
+      hosts, [](const Member* host) { return host->record.request().has_init(); }));
   const std::unique_ptr<Gatherer> finished = std::move(gatherer_);
   runner_ =
       std::make_unique<AttemptRunner>(context_, roster_, progress_, health_, std::move(placement));
@@ -221,7 +222,9 @@ void Lifecycle::HealthReported(const Member& member, const v1::Health& health) {
   if (!health_.Answered(member, health) || was_well == member.fault().empty()) return;
   // What a gathering or stopping job makes of a fault is told along with its decision.
   if (!running) return;
-  progress_.NotifyEvenIfSaid(was_well ? DescribeFault(member) : member.name() + " is well again");
+  progress_.NotifyEvenIfSaid(absl::StrCat(
+      "the idle host ", member.name(),
+      was_well ? " has a fault: " + member.fault() : " passes its health check again"));
 }
 
 void Lifecycle::OnHealthChanged() {

@@ -53,8 +53,9 @@ void ClipReport(v1::TaskState& state) {
 
 void LastWordsBudget::Charge(v1::Exit& exit) {
   if (exit.code() == 0 && !exit.induced()) exit.clear_stderr_tail();
-  if (exit.stderr_tail().empty() && exit.stdout_tail().empty() && exit.error().message().empty())
+  if (exit.stderr_tail().empty() && exit.stdout_tail().empty() && exit.error().message().empty()) {
     return;
+  }
   const bool failed_alone =
       exit.induced() ? exit.error().kind() == v1::TaskError::OWN : exit.code() != 0;
   int& left = left_[ConcernsPeer(exit.error()) ? 0 : failed_alone ? 1 : 2];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <random>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -14,13 +15,12 @@ namespace {
 constexpr absl::Duration kFirstBackOffRange = absl::Seconds(1);
 constexpr int kMostBackOffDoublings = 5;
 
-// Returns a number from 0 to 1. The core has no randomness, but a job's id is random. This is the
-// FNV-1a hash.
+// Returns a number from 0 to 1. The core has no randomness, but a job's id is random. Unlike a
+// library's hash, a seed_seq gives the same number in every process.
 double FractionFrom(absl::string_view text) {
-  uint64_t hash = 14695981039346656037U;
-  for (const unsigned char byte : text) hash = (hash ^ byte) * 1099511628211U;
-  constexpr uint64_t kSteps = 1009;
-  return static_cast<double>(hash % kSteps) / kSteps;
+  uint32_t number = 0;
+  std::seed_seq(text.begin(), text.end()).generate(&number, &number + 1);
+  return static_cast<double>(number) / UINT32_MAX;
 }
 
 }  // namespace

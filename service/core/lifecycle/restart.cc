@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "absl/strings/match.h"
 #include "base/units.h"
+#include "proto/errors/local_errors.h"
 #include "proto/limits.h"
 #include "proto/policy.h"
 #include "service/core/membership/place_members.h"
@@ -16,31 +16,24 @@ namespace {
 // A shell that has run for longer has started, whatever it fails to find afterwards.
 constexpr double kShellStartSeconds = 5;
 
-bool HasAnyPhrase(absl::string_view text, std::initializer_list<absl::string_view> phrases) {
-  return std::ranges::any_of(phrases, [&](auto phrase) { return absl::StrContains(text, phrase); });
-}
-
 double RunningSeconds(const Task& task) {
   return task.state.running_s() > 0 ? task.state.exited_s() - task.state.running_s() : 0;
 }
 
-// Whether the command is missing or is no program. A host that is out of processes, or whose
-// storage gives errors, may do better next time.
+// Whether the command is missing or is no program.
 bool CouldNotStart(const Task& task) {
   const v1::Exit& exit = task.state.exit();
   if (exit.step() != v1::Exit::COMMAND || exit.induced()) return false;
   if (exit.code() != kExitNotFound && exit.code() != kExitCannotRun) return false;
   if (RunningSeconds(task) > kShellStartSeconds) return false;
-  return HasAnyPhrase(exit.detail().empty() ? exit.stderr_tail() : exit.detail(),
-                      {"No such file or directory", "not found", "Permission denied",
-                       "Not a directory", "Is a directory", "Exec format error"});
+  return SaysNoSuchProgram(exit.detail().empty() ? exit.stderr_tail() : exit.detail());
 }
 
 bool RanOutOfDisk(const Task& task) {
   if (task.succeeded()) return false;
   const std::string& error =
       task.error().message().empty() ? task.state.exit().stderr_tail() : task.error().message();
-  return HasAnyPhrase(error, {"No space left on device", "Disk quota exceeded"});
+  return SaysDiskIsFull(error);
 }
 
 // A command that has started on a host before is only out of reach, as when a mount is away.
@@ -63,10 +56,15 @@ void NoteWhereCommandsRan(const Attempt& attempt, const Members& hosts, Roster& 
   }
 }
 
-RestartDecision GiveWay(const Member& member, absl::string_view fault) {
+// Restarts without the member, at no cost. `why` is a clause about that member.
+RestartDecision RestartWithout(const Member& member, absl::string_view why) {
   return {.restart = true,
-          .reason = absl::StrCat("no restart is spent, since on ", member.name(), ", ", fault),
+          .reason = absl::StrCat("this restart does not count against --max-restarts, since ", why),
           .gives_way = &member};
+}
+
+RestartDecision GiveWay(const Member& member, absl::string_view fault) {
+  return RestartWithout(member, absl::StrCat("on ", member.name(), ", ", fault));
 }
 
 // Bars each host on which a command cannot start. The job goes on only if others can do the work.
@@ -143,10 +141,7 @@ std::optional<RestartDecision> LeaveReturnedHost(const record::Job& job, Members
       !HasFreeRestartLeft(*hosts[0]) || !BestCasePlacement(job, roster).ok()) {
     return std::nullopt;
   }
-  return RestartDecision{
-      .restart = true,
-      .reason = absl::StrCat("no restart is spent, since ", hosts[0]->name(), " was lost before"),
-      .gives_way = hosts[0]};
+  return RestartWithout(*hosts[0], hosts[0]->name() + " had already been lost once");
 }
 
 // A launcher logs in again to the hosts that it has lost, but starts no second agent on its own
@@ -169,7 +164,9 @@ RestartDecision DecideRestart(const JobContext& context, const JobProgress& prog
   if (progress->stop_signal() != 0) return {false, "the job was told to stop"};
   const Members hosts = HostsOf(attempt.placement(), roster);
   NoteWhereCommandsRan(attempt, hosts, roster);
-  if (verdict.cause() == v1::Verdict::RESIZED) return {true, "growing spends no restart"};
+  if (verdict.cause() == v1::Verdict::RESIZED) {
+    return {true, "growing does not count against --max-restarts"};
+  }
 
   const Task* culprit =
       verdict.culprits().empty() ? nullptr : attempt.Find(verdict.culprits(0).task());
@@ -185,7 +182,7 @@ RestartDecision DecideRestart(const JobContext& context, const JobProgress& prog
   if (free_restart) return *std::move(free_restart);
   const v1::Policy& policy = context.job.policy();
   const std::string spent =
-      absl::StrCat(progress->restarts(), " of ", policy.max_restarts(), " restarts spent");
+      absl::StrCat(progress->restarts(), " of ", policy.max_restarts(), " restarts used");
   if (!HasRestartLeft(policy, progress->restarts())) return {false, spent};
   if (roster.all_left()) return {false, "all its agents have left"};
   if (!AcceptsNewHosts(context, roster, progress->attempt() + 1) &&

@@ -21,10 +21,8 @@ void StallWatch::Restart() {
 
 bool StallWatch::MayHaveMissedOutput() const {
   return std::ranges::any_of(roster_.members(), [this](const Member& member) {
-    const bool has_open_task = std::ranges::any_of(
-        attempt_.TasksOn(member),
-        [this](const Task* task) { return !attempt_.IsSidecar(*task) && !task->closed(); });
-    return has_open_task && (roster_.IsOverdue(member) || member.back_at > quiet_since_);
+    return attempt_.HasOpenMainTask(member) &&
+           (roster_.IsOverdue(member) || member.back_at > quiet_since_);
   });
 }
 

@@ -48,8 +48,9 @@ std::vector<const Member*> WitnessChoice::For(const Member& member) const {
   add_those(is_apart);
   // A takeover must hear from both of two witnesses, so a spare as the second would only hinder it.
   if (chosen.size() == 2 && with_tasks < 2) chosen.pop_back();
-  if (chosen.empty())
+  if (chosen.empty()) {
     add_those([&](const Member& other) { return other.offer().host() != address; });
+  }
   if (chosen.empty()) add_those([](const Member&) { return true; });
   return chosen;
 }

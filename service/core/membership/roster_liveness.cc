@@ -9,6 +9,8 @@ namespace muster {
 namespace {
 
 constexpr absl::Duration kDefaultLease = absl::Minutes(5);
+// A silence is checked at intervals of a part of its length, which must not round to 0.
+constexpr absl::Duration kShortestSilence = absl::Milliseconds(1);
 constexpr absl::Duration kSlowestHeartbeat = absl::Seconds(5);
 // An outage may begin just before a heartbeat is due. With this many, one of nine tenths of the
 // time-out still ends within it.
@@ -57,7 +59,7 @@ absl::Time Roster::LostAt(const Member& member) const {
 absl::Duration Roster::SilenceTimeout(const Member& member) const {
   if (member.record.managed()) return absl::Seconds(context_.job.policy().heartbeat_timeout_s());
   const double asked = member.record.request().lease_s();
-  return asked > 0 ? absl::Seconds(asked) : absl::InfiniteDuration();
+  return asked > 0 ? std::max(absl::Seconds(asked), kShortestSilence) : absl::InfiniteDuration();
 }
 
 bool Roster::ServerSeemsCutOff() const {
@@ -86,7 +88,7 @@ void Roster::NoteRemoteWord() {
   last_remote_word_ = context_.now();
   if (!awaits_hosts_) return;
   awaits_hosts_ = false;
-  notices_.emplace_back("the server hears its hosts again");
+  notices_.emplace_back("the server is in touch with its hosts again");
   context_.RequestStep();
 }
 
@@ -126,8 +128,9 @@ void Roster::OnSilence(Member& member) {
     const absl::Duration waited = awaits_hosts_ && may_await_hosts_ && member.remote()
                                       ? LeaseDuration(member)
                                       : SilenceTimeout(member);
-    Lose(member, TimeoutCause(member), "no word from its agent for " + HumanDuration(waited),
-         /*dead=*/false);
+    const char* missing = member.record.managed() ? "no heartbeat from its agent for "
+                                                  : "it has not renewed its registration for ";
+    Lose(member, TimeoutCause(member), missing + HumanDuration(waited), /*dead=*/false);
     timed_out_.push_back(&member);
     context_.RequestStep();
     return;
@@ -137,8 +140,8 @@ void Roster::OnSilence(Member& member) {
   if (awaits_hosts_) return;
   awaits_hosts_ = true;
   notices_.push_back(absl::StrCat(
-      "no other host is heard, so the server's own network may be down; the job waits for them "
-      "for ",
+      "no remote host is sending heartbeats, so the server's own network may be down; the job "
+      "waits for them for up to ",
       HumanDuration(absl::Ceil(left, absl::Seconds(1))), " more (--reconnect-window)"));
   context_.RequestStep();
 }

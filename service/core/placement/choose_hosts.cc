@@ -29,8 +29,9 @@ void ChooseHosts(Ledger& ledger, const std::vector<BoundTask>& bound_tasks, Favo
     --left;
   };
   for (const BoundTask& bound : bound_tasks) {
-    if (bound.claim >= 0 || (favour == Favour::kEarliest && room[bound.offer] > 0))
+    if (bound.claim >= 0 || (favour == Favour::kEarliest && room[bound.offer] > 0)) {
       choose(bound.offer);
+    }
   }
   // A role that few hosts can serve chooses before the rest fill the list.
   std::vector<int64_t> reach(shape.roles_size());

@@ -44,6 +44,8 @@ class Ledger {
   int RoleRoom(int offer, int role) const;
   int64_t RoleRoom(int role) const;
 
+  // Room() as far as CPUs, memory and devices go.
+  int ResourceRoom(int offer, int need) const;
   // How many tasks the offer holds by that need, or of that role, and how many the role has in all.
   int Count(int offer, int need) const { return by_need_[At(offer, need)].count; }
   int RoleCount(int offer, int role) const { return by_role_[RoleAt(offer, role)].count; }
@@ -79,8 +81,7 @@ class Ledger {
   void ListNeeds(int role);
   void CountFreeResources(int offer);
   int SlotRoom(int offer, int role) const;
-  // Room() as far as CPUs, memory and devices go.
-  int ResourceRoom(int offer, int need) const;
+
   size_t At(size_t offer, int need) const { return offer * needs_.size() + need; }
   size_t RoleAt(size_t offer, int role) const { return offer * sizes_.size() + role; }
   size_t TypeAt(size_t offer, int type) const { return offer * types_.size() + type; }

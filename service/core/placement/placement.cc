@@ -68,8 +68,10 @@ std::vector<BoundTask> ListBoundTasks(const v1::Shape& shape, Offers offers,
   for (int role = 0; role < std::min<int64_t>(shape.roles_size(), std::ssize(previous)); ++role) {
     for (int index = 0; index < std::ssize(previous[role]); ++index) {
       const SlotAssignment& assignment = previous[role][index];
-      if (assignment.offer < 0 || assignment.offer >= num_offers || claimed.contains({role, index}))
+      if (assignment.offer < 0 || assignment.offer >= num_offers ||
+          claimed.contains({role, index})) {
         continue;
+      }
       bound_tasks.push_back({role, index, assignment.offer, -1, &assignment});
     }
   }
@@ -205,8 +207,9 @@ absl::StatusOr<JobPlacement> PlaceOn(const Ledger& empty, const std::vector<Boun
   for (int role = 0; role < shape.roles_size(); ++role) {
     sizes.push_back(std::max(solution.ledger.Size(role), goals[role].least));
   }
-  for (const BoundTask& bound : solution.bound_tasks)
+  for (const BoundTask& bound : solution.bound_tasks) {
     sizes[bound.role] = std::max(sizes[bound.role], bound.index + 1);
+  }
   return AssignSlots(solution.ledger, std::move(solution.bound_tasks), sizes);
 }
 

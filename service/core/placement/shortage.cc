@@ -61,7 +61,7 @@ std::string DescribeDevices(const v1::Inventory& inventory, const std::string& t
   std::string text =
       absl::StrCat(total - std::ssize(busy), " of ", Plural(total, DeviceNoun(type)));
   if (busy.empty()) return text;
-  return absl::StrCat(text, " (", busy[0]->id().substr(0, 48), " is ",
+  return absl::StrCat(text, " (", DeviceNoun(type), " ", busy[0]->id().substr(0, 48), " is ",
                       busy[0]->busy().substr(0, 120), busy.size() > 1 ? ", ...)" : ")");
 }
 
@@ -80,9 +80,9 @@ std::string DescribeOffer(const Ledger& empty, int place, int role_index) {
   };
   // Slots are worth a word only where they run out first.
   const int64_t slots = absl::c_count_if(offer.slots(), usable);
-  if (parts.empty() || empty.RoleRoom(place, role_index) == slots) {
-    parts.push_back(Plural(slots, "slot"));
-  }
+  int64_t resource_room = 0;
+  for (const int need : empty.NeedsOf(role_index)) resource_room += empty.ResourceRoom(place, need);
+  if (parts.empty() || slots < resource_room) parts.push_back(Plural(slots, "slot"));
   return absl::StrCat(offer.name(), " has ", absl::StrJoin(parts, ", "));
 }
 

@@ -34,6 +34,10 @@ class Timers {
     if (timeout_s == 0) return absl::InfiniteFuture();
     return timeout_s > 0 ? now_ + absl::Seconds(timeout_s) : now_;
   }
+  // Returns a number above `last` for something that an agent answers only once. It comes from the
+  // clock, so that a restarted server does not use one again.
+  int64_t NumberAfter(int64_t last) const { return std::max(last + 1, absl::ToUnixMicros(now_)); }
+
   absl::Time Next() const {
     return due_.empty() ? absl::InfiniteFuture() : due_.begin()->first.first;
   }

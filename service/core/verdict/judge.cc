@@ -235,10 +235,11 @@ class Trial {
             ? GaveUp(v1::Verdict::STALLED,
                      absl::StrCat("no task has printed for ", HumanDuration(*evidence_.stall),
                                   " (--stall-timeout): ", summary))
-            : Failure(v1::Verdict::PEER_LEFT, evidence_.victims[0]->state.exit().code(), summary);
+            : Failure(v1::Verdict::PEER_LEFT, OwnExitCode(*evidence_.victims[0]), summary);
     *verdict.mutable_stacks() = stacks;
-    if (const Task* witness = FirstComplainant())
+    if (const Task* witness = FirstComplainant()) {
       *verdict.mutable_witness() = BriefStatusOf(*witness);
+    }
     return verdict;
   }
 
@@ -298,8 +299,9 @@ class Trial {
 
     // Tasks against which nothing speaks are listed only if there are no others.
     std::array<TaskList, kNoSign + 1> by_suspicion;
-    for (const Task* task : Where([](const Task&) { return true; }))
+    for (const Task* task : Where([](const Task&) { return true; })) {
       by_suspicion[Suspicion(*task).first].push_back(task);
+    }
     std::stable_partition(by_suspicion[kNoSign].begin(), by_suspicion[kNoSign].end(),
                           [](const Task* task) { return ConcernsPeer(task->error()); });
     for (int level = 0; level <= kNoSign && (level < kNoSign || verdict.suspects().empty());

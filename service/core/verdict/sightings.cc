@@ -16,8 +16,9 @@ Sighting::Conduct ConductOf(const v1::StackGroup& group) {
       !process.uncaught_exception().empty()) {
     return Sighting::kEnding;
   }
-  if (group.activity() == v1::StackGroup::WAITING || group.in_peer_wait())
+  if (group.activity() == v1::StackGroup::WAITING || group.in_peer_wait()) {
     return Sighting::kWaiting;
+  }
   if (group.activity() == v1::StackGroup::UNKNOWN || !group.has_site()) return Sighting::kUnknown;
   if (group.may_wait() || group.in_device_wait()) return Sighting::kMayWait;
   return group.activity() == v1::StackGroup::STUCK ? Sighting::kStuck : Sighting::kRunning;
@@ -80,7 +81,7 @@ std::string DescribeSighting(const Sighting& sighting) {
       break;
   }
   return sighting.looks > 0 ? "was alive, and has no Python stack to show what it did"
-                            : "was alive, and could not be looked at";
+                            : "was alive, but its stack could not be read";
 }
 
 }  // namespace muster

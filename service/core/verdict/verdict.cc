@@ -4,11 +4,11 @@
 #include <map>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "proto/errors/first_error.h"
+#include "proto/errors/local_errors.h"
 #include "proto/exits.h"
 #include "proto/limits.h"
 #include "proto/stacks.h"
@@ -26,20 +26,32 @@ std::string DescribeGoneHost(const Member& member) {
                       member.name(), ": ", member.record.error());
 }
 
+// Whether Muster could not start the command. An init's shell gives the same codes for any
+// program that it cannot run, so those count as its own.
+bool NeverRan(const v1::Exit& exit) {
+  return exit.step() != v1::Exit::INIT && !exit.detail().empty() &&
+         (exit.code() == kExitCannotRun || exit.code() == kExitNotFound);
+}
+
+// Whether a task that has failed lived on after its uncaught exception.
+bool Lingered(const Task& task) { return !task.state.has_exit() || task.state.exit().induced(); }
+
 std::string DescribeFinalizer(const Attempt& attempt, const Task& task) {
   return absl::StrCat("the finalizer of ", attempt.Describe(task), " ",
                       DescribeExit(task.state.finalizer()));
 }
 
-std::string EvidenceOfOwnFailure(const Task& task) {
+std::string EvidenceOfOwnFailure(const Attempt& attempt, const Task& task) {
   const v1::TaskError& error = task.error();
   if (task.state.exit().step() == v1::Exit::INIT) return "its init failed";
+  if (NeverRan(task.state.exit())) return "its command never started";
   if (!error.message().empty() && !error.caught()) {
     const bool of_peer = ConcernsPeer(error) && error.kind() != v1::TaskError::AFTER_PEER_ERROR;
     if (!of_peer) return "its own error, " + error.message();
   }
-  if (ConcernsPeer(error)) return "no lost peer explains how it ended";
-  return "it ended by itself, and reported no trouble with a peer";
+  if (!ConcernsPeer(error)) return "it ended by itself, and reported no trouble with a peer";
+  if (attempt.size() == 1) return "it is the job's only task";
+  return "it reported trouble with a peer, but that does not explain how it ended";
 }
 
 // Returns the number of hosts with tasks that reach the server over the network, if they are
@@ -48,7 +60,10 @@ int CountSilentTogether(const Attempt& attempt, const Roster& roster, const Memb
                         absl::Time now) {
   int silent = 0;
   for (const Member& member : roster.members()) {
-    if (attempt.TasksOn(member).empty() || !member.record.managed()) continue;
+    const TaskList& tasks = attempt.TasksOn(member);
+    if (tasks.empty() || !member.record.managed()) continue;
+    // A host that went earlier, without harm to the job, has no part in this silence.
+    if (member.gone() && std::ranges::all_of(tasks, &Task::closed)) continue;
     if (member.record.dead()) return 0;
     if (&member == &lost || now - member.last_heard > 3 * roster.HeartbeatInterval(member)) {
       ++silent;
@@ -79,10 +94,7 @@ std::vector<std::string> NotesOn(const Attempt& attempt, const Task& task, bool 
   if (attempt.IsSidecar(task) && exit.code() != 0 && !exit.induced()) {
     notes.push_back(absl::StrCat("the sidecar ", attempt.Describe(task), " ", DescribeExit(exit)));
   }
-  const std::string& error = task.error().excerpt();
-  const bool wants_input =
-      absl::StrContains(error, "BdbQuit") || absl::StrContains(error, "EOF when reading a line");
-  if (culprit && wants_input && &task != attempt.StdinTask()) {
+  if (culprit && SaysInputIsMissing(task.error().excerpt()) && &task != attempt.StdinTask()) {
     const std::string name = TaskName(attempt.IdOf(task));
     notes.push_back(absl::StrCat(
         name, " asked for input, and has no stdin; to give it yours, run with --stdin ", name));
@@ -108,8 +120,8 @@ void AddNotes(const Attempt& attempt, const TaskList& culprits, v1::Verdict& ver
     }
   }
   if (!unseen.empty()) {
-    verdict.add_notes(absl::StrCat("the end of ", attempt.NameWithHost(unseen),
-                                   " was not seen, nor that of any finalizer there"));
+    verdict.add_notes(absl::StrCat("Muster could not confirm that ", attempt.NameWithHost(unseen),
+                                   " ended, or that a finalizer (if the job has one) ran"));
   }
   for (size_t i = 0; i < notes.size(); ++i) {
     if (verdict.notes_size() == kMostNotes - 1 && i + 1 < notes.size()) {
@@ -143,7 +155,7 @@ void Blame(const Attempt& attempt, const TaskList& tasks, const std::string& evi
 
 std::string DescribeExit(const v1::Exit& exit) {
   std::string text = exit.step() == v1::Exit::INIT ? "failed in init: it " : "";
-  const bool never_ran = exit.code() == kExitCannotRun || exit.code() == kExitNotFound;
+  const bool never_ran = NeverRan(exit);
   if (exit.signal() != 0) {
     absl::StrAppend(&text, "was killed by ", SignalName(exit.signal()));
   } else if (!exit.detail().empty() && (never_ran || exit.code() == kExitGaveUp)) {
@@ -212,16 +224,16 @@ std::optional<v1::Verdict> BlameLostHosts(const Roster& roster) {
   return verdict;
 }
 
+// Python exits with 1 after an uncaught exception.
+int OwnExitCode(const Task& task) { return Lingered(task) ? 1 : task.state.exit().code(); }
+
 v1::Verdict TaskFailed(const Attempt& attempt, const Task& task) {
-  const v1::Exit& exit = task.state.exit();
-  // Python exits with 1 after an uncaught exception.
-  const bool lingered = !task.state.has_exit() || exit.induced();
   v1::Verdict verdict =
-      Failure(v1::Verdict::TASK_FAILED, lingered ? 1 : exit.code(),
+      Failure(v1::Verdict::TASK_FAILED, OwnExitCode(task),
               absl::StrCat(attempt.Describe(task), " ",
-                           lingered ? "raised an uncaught exception, and did not exit"
-                                    : DescribeExit(exit)));
-  Blame(attempt, {&task}, EvidenceOfOwnFailure(task), verdict);
+                           Lingered(task) ? "raised an uncaught exception, and did not exit"
+                                          : DescribeExit(task.state.exit())));
+  Blame(attempt, {&task}, EvidenceOfOwnFailure(attempt, task), verdict);
   return verdict;
 }
 

@@ -26,6 +26,9 @@ v1::Verdict Stopped(int signal, absl::string_view reason);
 v1::Verdict Growing(int from_tasks, int to_tasks);
 // For a job that cannot be placed: blames the members that are gone or unfit, if there are any.
 std::optional<v1::Verdict> BlameLostHosts(const Roster& roster);
+// Returns the code of a task that has failed. If it lived on after an uncaught exception, that is
+// the code that it would have had, and not that of the signal with which Muster stopped it.
+int OwnExitCode(const Task& task);
 // The task has exited by itself, or lives on after an uncaught exception.
 v1::Verdict TaskFailed(const Attempt& attempt, const Task& task);
 // Call it before the member's tasks are marked as lost. It blames no host if all the hosts that

@@ -77,8 +77,9 @@ Groups FindWaiters(const Groups& ranked) {
   const Groups candidates = Where(Doing(others, Group::STUCK), std::mem_fn(&Group::may_wait));
   const Groups rest = Without(others, candidates);
   Groups presumed = Majority(candidates, Size(others));
-  if (waiters.empty() && !rest.empty() && Doing(rest, Group::STUCK).size() == rest.size())
+  if (waiters.empty() && !rest.empty() && Doing(rest, Group::STUCK).size() == rest.size()) {
     presumed = candidates;
+  }
   // Tasks that are known to wait must be waiting for someone.
   if (waiters.empty() || presumed.size() < others.size()) {
     waiters.insert(waiters.end(), presumed.begin(), presumed.end());
@@ -135,10 +136,19 @@ std::string SuspectClause(const Groups& site, bool waits) {
   return clause;
 }
 
-std::string WaiterClause(const Groups& site, size_t suspects) {
-  const char* whom = suspects == 0 ? "" : suspects == 1 ? " for it" : " for them";
-  return absl::StrCat(Subject(site, /*with_host=*/false), Verb(site, " waits", " wait"), whom,
-                      At(site));
+// `suspects` holds the names of the tasks that are awaited. A task of several main processes may be
+// on both sides.
+std::string WaiterClause(const Groups& site, const std::set<std::string>& suspects) {
+  const char* whom = suspects.empty() ? "" : suspects.size() == 1 ? " for it" : " for them";
+  const std::string subject = Subject(site, /*with_host=*/false);
+  const auto is_of_suspect = [&](const v1::MainProcess* member) {
+    return suspects.contains(member->task());
+  };
+  if (!std::ranges::all_of(MembersOf(site), is_of_suspect)) {
+    return absl::StrCat(subject, Verb(site, " waits", " wait"), whom, At(site));
+  }
+  return Size(site) == 1 ? absl::StrCat("another process of ", subject, " waits", whom, At(site))
+                         : absl::StrCat("other processes of ", subject, " wait", whom, At(site));
 }
 
 // Returns the outermost frame in which the suspect's stack differs from the waiter's.
@@ -196,8 +206,9 @@ std::optional<HangFinding> JudgeHang(v1::Stacks& stacks, const std::vector<v1::T
                                    : PlaceOf(*suspects[0], *waiters[0]);
 
   std::vector<std::string> of_suspects;
-  for (const Groups& site : BySite(suspects))
+  for (const Groups& site : BySite(suspects)) {
     of_suspects.push_back(SuspectClause(site, suspects_wait));
+  }
   if (suspects.empty()) {
     if (!exited.empty()) {
       of_suspects.push_back(FormatTasks(exited, 4) + (exited.size() == 1 ? " has" : " have") +
@@ -208,14 +219,14 @@ std::optional<HangFinding> JudgeHang(v1::Stacks& stacks, const std::vector<v1::T
                                          " cannot be seen: ", unread.reason()));
     }
     if (const Groups unknown = Doing(ranked, Group::UNKNOWN); !unknown.empty()) {
-      of_suspects.push_back("no Python stack can be read of " +
+      of_suspects.push_back("Muster can read no Python stack of " +
                             Subject(unknown, /*with_host=*/true));
     }
   }
+  std::set<std::string> awaited;
+  for (const v1::TaskId& task : finding.suspects) awaited.insert(TaskName(task));
   std::vector<std::string> of_waiters;
-  for (const Groups& site : BySite(waiters)) {
-    of_waiters.push_back(WaiterClause(site, finding.suspects.size()));
-  }
+  for (const Groups& site : BySite(waiters)) of_waiters.push_back(WaiterClause(site, awaited));
   finding.summary =
       absl::StrCat(ListSome(of_suspects, kMostClauses, 0, "; "), of_suspects.empty() ? "" : "; ",
                    ListSome(of_waiters, kMostClauses, 0, "; "));

@@ -60,8 +60,7 @@ void LimitNumbers(v1::Stacks& stacks) {
 }  // namespace
 
 Prober::ProbeId Prober::Start(const Question& question) {
-  // Agents remember the ids that they have answered, also across a restart of the server.
-  last_id_ = std::max(last_id_ + 1, absl::ToUnixMicros(context_.now()));
+  last_id_ = context_.timers.NumberAfter(last_id_);
   OpenProbe& probe = probes_.try_emplace(last_id_, context_.timers).first->second;
   const absl::Duration timeout =
       question.timeout > absl::ZeroDuration() ? question.timeout : UsualProbeTimeout(question);
@@ -72,8 +71,9 @@ Prober::ProbeId Prober::Start(const Question& question) {
     asked.tasks.push_back(task);
     v1::Probe::Target& target = *asked.probe.add_targets();
     target.set_slot(task->assignment.slot);
-    if (question.barrier_wait)
+    if (question.barrier_wait) {
       target.set_barrier_wait_s(absl::ToDoubleSeconds(question.barrier_wait(*task)));
+    }
   }
   std::erase_if(probe.unanswered, [&](const auto& entry) {
     const record::Member& record = entry.second.member->record;

@@ -33,7 +33,6 @@ class Prober {
   // Returns the result once every agent has answered or the time is up, and forgets the probe.
   std::optional<v1::Stacks> Take(ProbeId id);
   void Cancel(ProbeId id) { probes_.erase(id); }
-  size_t open_probes() const { return probes_.size(); }
 
   // Adds the probes that the member has yet to answer.
   void AddProbes(const Member& member, v1::Wanted& wanted) const;

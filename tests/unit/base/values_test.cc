@@ -101,6 +101,13 @@ TEST(Selectors, RefuseTheRest) {
   }
 }
 
+TEST(Policies, AreRefusedWithTheNameOfTheField) {
+  v1::Policy policy;
+  EXPECT_TRUE(CheckPolicy(policy).ok());
+  policy.set_hang_timeout_s(-1);
+  EXPECT_THAT(CheckPolicy(policy).ToString(), testing::HasSubstr("hang_timeout_s"));
+}
+
 TEST(Shapes, AreRefusedPastTheLimitWithItsNumber) {
   v1::Shape shape;
   v1::Role& role = *shape.add_roles();

@@ -66,8 +66,8 @@ TEST(Events, ThoseOmittedAreCountedAfterAMinuteAndThenComeAgain) {
   server.core().Notify("launched", "later");
   std::vector<std::string> lines;
   for (const v1::Event& event : server.TakeEffects().events) lines.push_back(DescribeEvent(event));
-  EXPECT_THAT(lines, testing::IsSupersetOf(
-                         {"attempt 0: left out 44 more of notice", "attempt 0: notice: later"}));
+  EXPECT_THAT(lines, testing::IsSupersetOf({"attempt 0: left out 44 more events of the kind notice",
+                                            "attempt 0: notice: later"}));
 }
 
 }  // namespace

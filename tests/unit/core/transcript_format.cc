@@ -54,8 +54,9 @@ std::vector<std::string> Summarize(const v1::AgentOrder& order) {
   if (order.has_registered()) lines.push_back("registered in " + order.registered().job_id());
   for (const v1::Notice& notice : order.notices()) lines.push_back("notice: " + notice.text());
   if (order.has_wanted()) lines.push_back(DescribeWanted(order.wanted()));
-  if (order.acknowledged() == 0 && !order.waiting_for().empty())
+  if (order.acknowledged() == 0 && !order.waiting_for().empty()) {
     lines.push_back(order.waiting_for());
+  }
   if (order.health_check() != 0) lines.emplace_back("check your health");
   if (order.has_input()) {
     lines.push_back(absl::StrCat("input at ", order.input().offset(), " '", order.input().data(),

@@ -210,10 +210,14 @@ class Transcript {
   }
 
   void RunOnCall(const std::string& verb, const std::string& name, std::string rest) {
-    if (verb == "connect") return Connect(name, rest);
+    if (verb == "connect") {
+      Connect(name, rest);
+      return;
+    }
     if (verb == "drop") {
       open_.erase(calls_.at(name));
-      return server_->core().Cancel(calls_.at(name));
+      server_->core().Cancel(calls_.at(name));
+      return;
     }
     Agent& agent = agents_.at(name);
     v1::AgentReport report;

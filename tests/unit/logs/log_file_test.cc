@@ -57,6 +57,15 @@ TEST_F(LogFileTest, AFileCutAnywhereKeepsTheRecordsBeforeTheCut) {
   }
 }
 
+// The writer cuts a torn record off, so a read that comes up short must not look like one.
+TEST_F(LogFileTest, AFailedReadIsNotTakenForATornRecord) {
+  const std::vector<int64_t> ends = Write({"one", "two"});
+  LogFile file = LogFile::Open(path_, O_RDONLY).value();
+  std::filesystem::resize_file(path_, ends[0]);
+  LogRecord record;
+  EXPECT_TRUE(absl::IsDataLoss(file.ReadHead(ends[0], record)));
+}
+
 TEST_F(LogFileTest, ADamagedByteCostsOnlyItsRecord) {
   const std::vector<int64_t> ends = Write({"one", "two", "three"});
   const std::string sound = *ReadFile(path_);

@@ -26,8 +26,9 @@ class Draw : public Cluster {
   void AnyHosts() {
     for (int i = Between(1, 6); i > 0; --i) {
       v1::Offer& offer = Host(Between(0, 6), Between(0, 4), Between(0, 8), Between(0, 8));
-      for (int tpu = Between(-2, 2); tpu > 0; --tpu)
+      for (int tpu = Between(-2, 2); tpu > 0; --tpu) {
         AddDevice(offer, "tpu", absl::StrCat("t", tpu));
+      }
       for (v1::Device& device : *offer.mutable_inventory()->mutable_devices()) {
         if (OneIn(5)) device.set_busy("busy");
       }

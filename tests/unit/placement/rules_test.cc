@@ -153,7 +153,7 @@ TEST_F(Placing, AShortageSaysWhatWasAskedAndWhatIsFreeWhere) {
   EXPECT_EQ(Placement().status().code(), absl::StatusCode::kResourceExhausted);
   EXPECT_EQ(Show(),
             "asked for 4 worker tasks with 1 GPU each, but there is room for 1. Free: a has 1 of 2 "
-            "GPUs (0 is in use by pid 7); b has no GPU");
+            "GPUs (GPU 0 is in use by pid 7); b has no GPU");
 }
 
 TEST_F(Placing, AShortageOnManyHostsStaysShort) {

@@ -45,6 +45,12 @@ TEST(JudgeHang, NamesTheTaskThatDoesNotWait) {
   EXPECT_EQ(SuspectsAmong({RanksAt({0}, kWaiting, 65), RanksAt({1}, kStopped, 65)}), "worker:1");
 }
 
+TEST(JudgeHang, DoesNotSayThatATaskWaitsForItself) {
+  v1::Stacks stacks = StacksOf({RanksAt({0}, kWaiting, 65), RanksAt({0}, kStuck, 49)});
+  EXPECT_THAT(JudgeHang(stacks, {}).value().summary,
+              ::testing::EndsWith("; another process of worker:0 waits for it at train.py:65"));
+}
+
 TEST(JudgeHang, AStuckMajorityDoesNotPutTheBlameOnTheTaskThatWaitsForIt) {
   EXPECT_EQ(SuspectsAmong({RanksAt({0}, kWaiting, 65), RanksAt({1, 2}, kStuck, 49)}), "worker:1-2");
   EXPECT_EQ(SuspectsAmong({RanksAt({0}, kWaiting, 65), SpinningAt({1, 2}, 49)}), "worker:1-2");

@@ -137,10 +137,10 @@ TEST_F(HangWatchTest, APlaceIsMentionedAgainOnlyAfterTwiceItsLongestPause) {
   Pause(18, 40);
   Pause(40, 40);
   Pause(9, 50);
-  EXPECT_THAT(Notices(),
-              ::testing::ElementsAre("no progress for 7s", "the job moves again after 10s",
-                                     "no progress for 36s", "the job moves again after 40s",
-                                     "no progress for 7s", "the job moves again after 9s"));
+  EXPECT_THAT(Notices(), ::testing::ElementsAre(
+                             "no progress for 7s", "the job is making progress again after 10s",
+                             "no progress for 36s", "the job is making progress again after 40s",
+                             "no progress for 7s", "the job is making progress again after 9s"));
   EXPECT_FALSE(Status().has_hang());
 }
 
@@ -159,7 +159,8 @@ TEST_F(HangWatchTest, TheEndOfEachPauseIsAnnounced) {
   StartJob();
   Pause(10, 40);
   Pause(10, 50);
-  EXPECT_THAT(Notices(), ::testing::Contains("the job moves again after 10s").Times(2));
+  EXPECT_THAT(Notices(),
+              ::testing::Contains("the job is making progress again after 10s").Times(2));
 }
 
 TEST_F(HangWatchTest, TheTimeoutFailsTheAttemptEvenAtAKnownPlace) {
@@ -223,9 +224,10 @@ TEST_F(HangWatchTest, AWaitEndsThoughATaskStillStandsStill) {
   alter_ = nullptr;
   line_ = 50;
   Pass(20);
-  EXPECT_THAT(Notices(), ::testing::ElementsAre("no progress for 7s",
-                                                ::testing::StartsWith("the job moves again"),
-                                                "no progress for 7s"));
+  EXPECT_THAT(Notices(),
+              ::testing::ElementsAre("no progress for 7s",
+                                     ::testing::StartsWith("the job is making progress again"),
+                                     "no progress for 7s"));
 }
 
 TEST_F(HangWatchTest, AnAgentsWildNumbersAndTextsAreCutToSize) {
