@@ -173,7 +173,7 @@ def test_status_says_what_is_unknown_after_the_server_was_killed(server, sandbox
     shown = server.owner("status").out
     assert "2 unknown" in shown
     assert re.search(r"last stored this status \S+ ago", shown)
-    assert "running" not in shown
+    assert "running" not in shown.replace("keep running for up to --reconnect-window", "")
 
 
 def test_a_command_that_is_paused_while_it_connects_still_reaches_the_server(server, sandbox):
