@@ -19,7 +19,11 @@ void CompressChunk(v1::LogChunk& chunk) {
   if (text.size() < kLeastBytes) return;
   const size_t capacity = text.size() - 1;
   const auto frame = std::make_unique_for_overwrite<char[]>(capacity);
-  const size_t size = ZSTD_compress(frame.get(), capacity, text.data(), text.size(), kLevel);
+  // A new context asks for the CPU's features, which is slow in a virtual machine.
+  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
+                                                                                  ZSTD_freeCCtx);
+  const size_t size =
+      ZSTD_compressCCtx(context.get(), frame.get(), capacity, text.data(), text.size(), kLevel);
   if (ZSTD_isError(size)) return;  // It would not shrink.
   chunk.set_uncompressed_size(static_cast<int>(text.size()));
   // Assigning in place would keep the text's larger buffer.
@@ -33,7 +37,10 @@ absl::Status DecompressChunk(v1::LogChunk& chunk) {
   const std::string frame = std::exchange(*chunk.mutable_data(), {});
   if (size < 0 || size > kMaxChunkBytes) return absl::DataLossError("a chunk has a wrong size");
   std::string text(size, '\0');
-  if (ZSTD_decompress(text.data(), text.size(), frame.data(), frame.size()) != text.size()) {
+  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
+                                                                                  ZSTD_freeDCtx);
+  if (ZSTD_decompressDCtx(context.get(), text.data(), text.size(), frame.data(), frame.size()) !=
+      text.size()) {
     chunk.set_offset(chunk.offset() + size);
     chunk.set_dropped(chunk.dropped() + size);
     return absl::DataLossError("a chunk of compressed output is damaged");
