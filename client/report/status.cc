@@ -34,9 +34,9 @@ std::string TasksLine(const v1::JobStatus& job) {
     ++counts[TaskStateName(job, task)];
   }
   std::vector<std::string> states;
+  states.reserve(counts.size());
   for (const auto& [state, count] : counts) {
-    const bool code = absl::ascii_isupper(state[0]) || absl::StrContains(state, "exit ");
-    states.push_back(absl::StrCat(count, code ? " with " : " ", state));
+    states.push_back(absl::StrCat(count, " ", StateAfterCount(state)));
   }
   return absl::StrCat(Plural(job.tasks_size(), "task"), " on ", Plural(std::ssize(hosts), "host"),
                       ": ", ListSome(states, kMostListed), "\n");

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "base/signals.h"
@@ -146,6 +148,11 @@ std::string TaskStateName(const v1::TaskStatus& task) {
 
 std::string TaskStateName(const v1::JobStatus& job, const v1::TaskStatus& task) {
   return IsOutOfTouch(job, task) ? "unknown" : TaskStateName(task);
+}
+
+std::string StateAfterCount(const std::string& state) {
+  const bool is_exit = absl::ascii_isupper(state[0]) || absl::StrContains(state, "exit ");
+  return is_exit ? "with " + state : state;
 }
 
 std::string FormatTaskTable(const v1::JobStatus& job, const TaskRanges& selector, int most_rows,

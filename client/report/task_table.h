@@ -23,5 +23,7 @@ std::string FormatTaskTable(const v1::JobStatus& job, const TaskRanges& selector
 std::string TaskStateName(const v1::TaskStatus& task);
 // The same, but "unknown" for a task that has not ended and whose state may be out of date.
 std::string TaskStateName(const v1::JobStatus& job, const v1::TaskStatus& task);
+// Returns such a state as it reads after a number of tasks: "running", but "with exit 7".
+std::string StateAfterCount(const std::string& state);
 
 }  // namespace muster

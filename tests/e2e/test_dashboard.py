@@ -276,7 +276,9 @@ def test_a_report_holds_the_odd_tasks_of_a_large_job_and_no_secret(server, tmp_p
     assert "hush" not in html and server.ticket.read_text().split()[2] not in html
     report = data_of_report(html)
     assert "worker:69" in report["job"]["headline"]
-    assert (len(report["tasks"]), len(report["job"]["map"]["task_kinds"])) == (64, 70)
+    assert len(report["tasks"]) == 64
+    ranges = report["job"]["map"]
+    assert (sum(ranges["range_sizes"]), ranges["range_first_indices"][-1]) == (70, 69)
     for task in ("[worker:0]", "[worker:68]", "[worker:69]"):
         own = [line for line in report["log_lines"] if line.startswith(task)]
         assert own == [f"{task} {number}" for number in range(51, 151)]

@@ -102,7 +102,7 @@ def test_a_rerun(muster, project, call):
 
 @each_call("join")
 def test_a_join(muster, project, call):
-    assert "offer: " in muster("join", "--dry-run", *call[1:]).out
+    assert "this join runs: " in muster("join", "--dry-run", *call[1:]).out
 
 
 @each_call("doctor", "completion", "hosts")

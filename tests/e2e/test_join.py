@@ -159,9 +159,11 @@ def test_pods_of_an_indexed_job_are_not_misled_by_a_service_named_muster(server)
 
 def test_a_dry_run_shows_the_offer_and_needs_no_server(muster):
     shown = muster.join("j", "--dry-run", "-n", 5, env=slurm_step(0, 2, "n1")).wait().lines
-    assert {"run id: slurm-77.0-0", "shape: worker=5 on 2 nodes", "offer: 3 open slots"} < set(
-        shown
-    )
+    assert {
+        "run id: slurm-77.0-0",
+        "whole job: worker=5 on 2 nodes",
+        "this join runs: 3 tasks of any role",
+    } < set(shown)
 
 
 def test_joins_on_one_host_get_different_gpus(server, sandbox):

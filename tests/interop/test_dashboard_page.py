@@ -285,7 +285,7 @@ def test_a_flood_fills_a_bounded_window_and_scrolling_up_holds_it(muster, browse
     browser.wait_text(".log-status", "Paused")
     muster("broadcast", "on")
     run.wait_for("later")
-    assert browser.texts(LINES)[-1] == "[worker:0] 200000"
+    assert "[worker:0] later" not in browser.texts(LINES)
     browser.click("To the end")
     browser.wait_text(".log .block:last-child", "later$")
 
@@ -343,7 +343,7 @@ def test_the_odd_ones_stand_out_among_4096_tasks(muster, sandbox, stubs, browser
     server("signal", "large", "USR2")
     browser.click("Overview")
     browser.wait_text(".verdict", "the job failed: worker:2500 on gpu312")
-    browser.wait_text(".legend", "1 exit 1, at fault")
+    browser.wait_text(".legend", "1 with exit 1, at fault")
     browser.wait_text(".legend", "4,095 stopped")
     check_layouts(browser, "4096-failed")
 

@@ -6,6 +6,7 @@ task fail. The agents answer probes, and stop their tasks when the server tells 
 """
 
 import asyncio
+import itertools
 import sys
 import time
 
@@ -40,9 +41,9 @@ def state_of(rank, signals, stopped):
     return {"phase": "RUNNING", **use, **({"cpu_percent": 2} if rank == IDLE_RANK else {})}
 
 
-def stack_of(rank, still_s):
-    """Returns a StackGroup of one task, whose main thread has stood still for that long."""
-    guilty = rank == GUILTY_RANK
+def stack_group(ranks, still_s):
+    """Returns the StackGroup of tasks that are alike, and have stood still for that long."""
+    guilty = GUILTY_RANK in ranks
     main = {"file": "train.py", "line": 61 if guilty else 65, "function": "main"}
     if guilty:
         frames = [{"file": "train.py", "line": 49, "function": "next_batch"}, main]
@@ -54,7 +55,7 @@ def stack_of(rank, still_s):
         site = {"frame": main, "source": "dist.all_reduce(loss)"}
     thread = {"main": True, "state": "SLEEPING", "system_call": "futex", "frames": frames}
     return {
-        "members": [{"task": f"worker:{rank}", "pid": 1000 + rank}],
+        "members": [{"task": f"worker:{rank}", "pid": 1000 + rank} for rank in ranks],
         "activity": "STUCK" if guilty else "WAITING",
         "in_peer_wait": not guilty,
         "still_s": still_s,
@@ -62,7 +63,7 @@ def stack_of(rank, still_s):
         "site": site,
         "ranked": True,
         "has_peers": True,
-        "process": {"pid": 1000 + rank, "command": "python", "threads": [thread]},
+        "process": {"pid": 1000 + ranks[0], "command": "python", "threads": [thread]},
     }
 
 
@@ -85,7 +86,6 @@ async def run_agent(stub, host, placed):
         "offer": {"name": f"gpu{host:03}", "node_rank": host, "slots": [{"port": 1}] * SLOTS},
     }
     reports.put_nowait({"register": registration})
-    began = time.monotonic()
     reported = None
     answered = 0
     async for order in stub.Control(with_heartbeats()):
@@ -94,16 +94,19 @@ async def run_agent(stub, host, placed):
             continue
         placed.set()
         stopped = wanted.placement.assignments[0].want >= agent_pb2.Assignment.STOP
-        states = [state_of(rank, len(wanted.signals), stopped) for rank in ranks]
-        if states != reported:
-            reported = states
+        if (len(wanted.signals), stopped) != reported:
+            reported = len(wanted.signals), stopped
+            changed_at = time.monotonic()
+            states = [state_of(rank, *reported) for rank in ranks]
             reports.put_nowait({"slots": [{"slot": n, "state": s} for n, s in enumerate(states)]})
         for probe in wanted.probes:
             if probe.id <= answered:
                 continue
             answered = probe.id
-            still_s = 8 + time.monotonic() - began
-            groups = [stack_of(ranks[target.slot], still_s) for target in probe.targets]
+            asked = [ranks[target.slot] for target in probe.targets]
+            alike = itertools.groupby(asked, lambda rank: rank == GUILTY_RANK)
+            still_s = 8 + time.monotonic() - changed_at
+            groups = [stack_group(list(members), still_s) for _, members in alike]
             reports.put_nowait({"probe_answers": [{"id": probe.id, "stacks": {"groups": groups}}]})
 
 

@@ -46,17 +46,20 @@ std::string DescribeJoin(const AgentPlan& plan) {
   std::map<std::string, int> unclaimed;
   for (const v1::Slot& slot : plan.slots()) {
     if (slot.has_index()) claims.push_back(MakeTaskId(slot.role(), slot.index()));
-    if (!slot.has_index()) ++unclaimed[slot.role().empty() ? "open" : slot.role()];
+    if (!slot.has_index()) ++unclaimed[slot.role()];
   }
   std::vector<std::string> offer;
   if (!claims.empty()) offer.push_back(FormatTasks(claims));
-  for (const auto& [role, count] : unclaimed) offer.push_back(Plural(count, role + " slot"));
-  if (plan.slot_per_gpu()) offer.emplace_back("a slot for each GPU");
+  for (const auto& [role, count] : unclaimed) {
+    offer.push_back(role.empty() ? Plural(count, "task") + " of any role"
+                                 : Plural(count, role + " task"));
+  }
+  if (plan.slot_per_gpu()) offer.emplace_back("a task for each GPU");
   return absl::StrCat(
       "job: ", plan.job(), "\nrun id: ", plan.run_id().empty() ? "none" : plan.run_id(),
-      "\nshape: ", plan.has_shape() ? DescribeShape(plan.shape()) : "the job's own",
+      "\nwhole job: ", plan.has_shape() ? DescribeShape(plan.shape()) : "as its other joins say",
       "\nnode rank: ", plan.has_node_rank() ? absl::StrCat(plan.node_rank()) : "any",
-      "\noffer: ", absl::StrJoin(offer, ", "), "\n");
+      "\nthis join runs: ", absl::StrJoin(offer, ", "), "\n");
 }
 
 class JoinCommand : public Command {

@@ -141,7 +141,7 @@ class ReportCommand : public JobCommand {
   absl::Status AddLogEnds(const v1::JobStatus& job, const std::vector<std::string>& tasks,
                           dashboard::Report& report) const {
     const int others = job.tasks_size() - static_cast<int>(tasks.size());
-    std::string caption = "This has ";
+    std::string caption = "The report holds ";
     if (others > 0 && others <= kReportedLinesOfOthers) {
       const int tail = std::min(kReportedLinesOfOthers / others, kReportedLinesOfATask);
       LogEnds ends(others);
@@ -149,7 +149,7 @@ class ReportCommand : public JobCommand {
         if (report.tasks().count(TaskOfLine(line)) == 0) ends.Add(line);
       }));
       for (const std::string& line : ends.lines()) report.add_log_lines(line);
-      absl::StrAppend(&caption, ends.Describe(tail), " of each task, and at the end ");
+      absl::StrAppend(&caption, ends.Describe(tail), " of each task. After those come ");
     }
     // A job that is still gathering has no tasks.
     LogEnds ends(std::max<size_t>(tasks.size(), 1));
@@ -158,8 +158,10 @@ class ReportCommand : public JobCommand {
     for (const std::string& line : ends.lines()) report.add_log_lines(line);
     report.set_log_caption(absl::StrCat(
         caption, ends.Describe(kReportedLinesOfATask), " of ",
-        others == 0 ? "each task."
-                    : absl::StrCat(tasks.size(), " tasks, with the odd ones chosen first.")));
+        others == 0
+            ? "each task."
+            : absl::StrCat(tasks.size(),
+                           " tasks, for which the failed and unusual ones were picked first.")));
     return absl::OkStatus();
   }
 

@@ -71,7 +71,7 @@ class StatusCommand : public JobCommand {
         .usage = "[OPTIONS] [JOB]",
         .description =
             "Shows what a job and each of its tasks is doing, or why it ended. A large "
-            "job is summarised, with the odd tasks first: those that failed, lag "
+            "job is summarised, with the unusual tasks first: those that failed, lag "
             "behind, or are silent or idle while their peers are not.",
         .options =
             {JobArgument(),

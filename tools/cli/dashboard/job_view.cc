@@ -78,8 +78,21 @@ void AddUrls(const v1::JobStatus& job, Facts& urls) {
 
 std::string KindLabel(const std::string& state, dashboard::Look look) {
   if (look == dashboard::AT_FAULT) return state + ", at fault";
-  if (look == dashboard::ODD) return state + ", unlike its peers";
+  if (look == dashboard::ODD) return state + ", unlike the others";
   return look == dashboard::WAITING ? state + ", no progress" : state;
+}
+
+void AddToRanges(int kind, int role, int index, dashboard::TaskMap& map) {
+  const int last = map.range_sizes_size() - 1;
+  if (last >= 0 && map.range_kinds(last) == kind && map.range_roles(last) == role &&
+      map.range_first_indices(last) + map.range_sizes(last) == index) {
+    map.set_range_sizes(last, map.range_sizes(last) + 1);
+    return;
+  }
+  map.add_range_kinds(kind);
+  map.add_range_roles(role);
+  map.add_range_first_indices(index);
+  map.add_range_sizes(1);
 }
 
 dashboard::TaskMap MakeTaskMap(const v1::JobStatus& job,
@@ -111,13 +124,11 @@ dashboard::TaskMap MakeTaskMap(const v1::JobStatus& job,
         kind_numbers.try_emplace({TaskStateName(job, task), look}, map.kinds_size());
     dashboard::TaskMap::Kind& entry = is_new ? *map.add_kinds() : *map.mutable_kinds(kind->second);
     if (is_new) {
-      entry.set_label(KindLabel(kind->first.first, look));
+      entry.set_label(KindLabel(StateAfterCount(kind->first.first), look));
       entry.set_look(look);
     }
     entry.set_count(entry.count() + 1);
-    map.add_task_kinds(kind->second);
-    map.add_task_roles(FindRole(job.shape(), task.task().role()));
-    map.add_task_indices(task.task().index());
+    AddToRanges(kind->second, FindRole(job.shape(), task.task().role()), task.task().index(), map);
   }
   return map;
 }

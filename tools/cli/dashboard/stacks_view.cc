@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "client/report/stacks.h"
 #include "proto/tasks.h"
 #include "tools/cli/dashboard/job_view.h"
@@ -30,6 +32,7 @@ absl::StatusOr<JobStacks> JobStacks::Read(const Locator& locator, const v1::JobS
   if (stacks.ok()) {
     live.stacks_ = *std::move(stacks);
     live.caption_ = "Read from the running tasks.";
+    live.read_at_ = ToSeconds(absl::Now());
   } else {
     live.caption_ =
         Printable(absl::StrCat("The stacks cannot be read: ", stacks.status().message()));
@@ -39,7 +42,7 @@ absl::StatusOr<JobStacks> JobStacks::Read(const Locator& locator, const v1::JobS
 
 JobStacks JobStacks::Stored(const v1::JobStatus& job) {
   JobStacks stored;
-  stored.caption_ = "No task runs, and no failure has left stacks behind.";
+  stored.caption_ = "No task is running, and no stacks were saved at a failure.";
   const auto take = [&](const v1::Verdict& verdict) {
     if (verdict.stacks().groups().empty()) return;
     stored.stacks_ = verdict.stacks();
@@ -63,6 +66,7 @@ dashboard::StacksView JobStacks::View(const std::string& task) const {
     if (own.groups().empty()) *own.mutable_unread() = stacks_.unread();
   }
   dashboard::StacksView view;
+  view.set_read_at(read_at_);
   view.set_text(FormatStacks(task.empty() ? stacks_ : own, kPaintedStyle));
   const bool left_out = view.text().empty() && !stacks_.groups().empty();
   view.set_caption(left_out ? absl::StrCat(caption_, " They do not include ", task, ".")

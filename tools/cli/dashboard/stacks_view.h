@@ -26,6 +26,8 @@ class JobStacks {
 
   v1::Stacks stacks_;
   std::string caption_;
+  // This is in seconds since 1970, or 0 for stacks that a verdict has kept.
+  double read_at_ = 0;
 };
 
 }  // namespace muster

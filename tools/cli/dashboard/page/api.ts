@@ -49,9 +49,10 @@ export interface TaskMap {
   roles: string[];
   host_names: string[];
   host_sizes: number[];
-  task_kinds: number[];
-  task_roles: number[];
-  task_indices: number[];
+  range_kinds: number[];
+  range_roles: number[];
+  range_first_indices: number[];
+  range_sizes: number[];
 }
 
 export interface TaskSummary {
@@ -119,6 +120,7 @@ export interface TaskView {
 export interface StacksView {
   caption: string;
   text: string;
+  read_at: number;
 }
 
 export interface LogBatch {

@@ -21,7 +21,7 @@ function Attempt({ attempt, from, span }: { attempt: AttemptView; from: number; 
   const share = (seconds: number) => `${(100 * seconds) / span}%`;
   return (
     <li>
-      <span className="number">{attempt.number}</span>
+      <span className="number">Attempt {attempt.number}</span>
       <div>
         {attempt.time.length > 0 && (
           <div className="lane" role="img" aria-label={attempt.time.map(describe).join(", ")}>

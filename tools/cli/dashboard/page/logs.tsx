@@ -1,6 +1,15 @@
 // The log of a job or of one task. The server searches, filters and folds it.
 
-import { type FormEvent, memo, type Ref, useEffect, useLayoutEffect, useMemo, useRef, useState } from "react";
+import {
+  type FormEvent,
+  memo,
+  type Ref,
+  useEffect,
+  useLayoutEffect,
+  useMemo,
+  useRef,
+  useState,
+} from "react";
 import type { JobRow, Report } from "./api";
 import {
   type Block,

@@ -19,9 +19,59 @@ const RINGED_LOOKS: Look[] = ["AT_FAULT", "ODD", "FAILED"];
 const MOST_RINGS = 64;
 const SMALLEST_NUMBERED_CELL = 24;
 
+// The three columns have an entry for each task, in the order of the ranges.
+interface Tasks extends TaskMap {
+  task_kinds: number[];
+  task_roles: number[];
+  task_indices: number[];
+}
+
+function expandRanges(map: TaskMap): Tasks {
+  const tasks: Tasks = { ...map, task_kinds: [], task_roles: [], task_indices: [] };
+  map.range_sizes.forEach((size, range) => {
+    for (let offset = 0; offset < size; ++offset) {
+      tasks.task_kinds.push(map.range_kinds[range]);
+      tasks.task_roles.push(map.range_roles[range]);
+      tasks.task_indices.push(map.range_first_indices[range] + offset);
+    }
+  });
+  return tasks;
+}
+
+// Cells that touch and have one colour are filled together, which makes a very large job cheap.
+function drawCells(
+  pen: CanvasRenderingContext2D,
+  map: Tasks,
+  layout: MapLayout,
+  colour: (name: string) => string,
+): void {
+  const { cell } = layout;
+  const fills = map.kinds.map((kind) => colour(kind.look));
+  let lastFill = "";
+  for (let task = 0; task < map.task_kinds.length; ) {
+    const kind = map.task_kinds[task];
+    const { x, y } = layout.cellOf(task);
+    const most = layout.touchingCells(task);
+    let cells = 1;
+    while (cells < most && map.task_kinds[task + cells] === kind) ++cells;
+    // Setting a colour costs more than filling a cell.
+    if (fills[kind] !== lastFill) pen.fillStyle = fills[kind];
+    lastFill = fills[kind];
+    pen.fillRect(x, y, cells * cell, cell);
+    task += cells;
+  }
+  if (cell < SMALLEST_NUMBERED_CELL) return;
+  pen.fillStyle = colour("paper");
+  pen.textAlign = "center";
+  map.task_indices.forEach((index, task) => {
+    const { x, y } = layout.cellOf(task);
+    pen.fillText(String(index), x + cell / 2, y + cell / 2 + 1, cell - 2);
+  });
+}
+
 function drawRings(
   pen: CanvasRenderingContext2D,
-  map: TaskMap,
+  map: Tasks,
   layout: MapLayout,
   colour: (name: string) => string,
 ): void {
@@ -42,7 +92,7 @@ function drawRings(
 
 function draw(
   canvas: HTMLCanvasElement,
-  map: TaskMap,
+  map: Tasks,
   layout: MapLayout,
   colour: (name: string) => string,
 ): void {
@@ -51,24 +101,9 @@ function draw(
   const pen = canvas.getContext("2d");
   if (!pen) return;
   pen.scale(devicePixelRatio, devicePixelRatio);
-  const { cell } = layout;
-  const fills = map.kinds.map((kind) => colour(kind.look));
-  const ink = colour("paper");
   pen.font = "11px monospace";
-  pen.textAlign = "center";
   pen.textBaseline = "middle";
-  let lastFill = "";
-  map.task_kinds.forEach((kind, task) => {
-    const { x, y } = layout.cellOf(task);
-    // Setting a colour costs more than filling a cell.
-    if (fills[kind] !== lastFill) pen.fillStyle = fills[kind];
-    lastFill = fills[kind];
-    pen.fillRect(x, y, cell, cell);
-    if (cell < SMALLEST_NUMBERED_CELL) return;
-    lastFill = ink;
-    pen.fillStyle = ink;
-    pen.fillText(String(map.task_indices[task]), x + cell / 2, y + cell / 2 + 1, cell - 2);
-  });
+  drawCells(pen, map, layout, colour);
   drawRings(pen, map, layout, colour);
   if (layout.nameWidth === 0) return;
   pen.fillStyle = colour("faint");
@@ -81,7 +116,7 @@ function draw(
   });
 }
 
-function Cells({ job, map, width }: { job: string; map: TaskMap; width: number }) {
+function Cells({ job, map, width }: { job: string; map: Tasks; width: number }) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const colour = useColours();
   const layout = useMemo(() => MapLayout.fit(map.host_names, map.host_sizes, width), [map, width]);
@@ -139,7 +174,8 @@ function Cells({ job, map, width }: { job: string; map: TaskMap; width: number }
         {chosen === undefined ? (
           <span className="faint">
             {formatCount(last + 1)} task{last > 0 && "s"} on {formatCount(map.host_names.length)}{" "}
-            host{map.host_names.length > 1 && "s"}. Click a task.
+            host{map.host_names.length > 1 && "s"}.
+            {layout.nameWidth === 0 && " Each block is a host."} Click a task.
           </span>
         ) : (
           `${nameOf(chosen)} on ${map.host_names[layout.hostOf(chosen)]}: ${map.kinds[map.task_kinds[chosen]].label}`
@@ -159,7 +195,8 @@ export function TaskMapView({ job, map }: { job: string; map: TaskMap }) {
     measure();
     return () => observer.disconnect();
   }, []);
-  const placed = map.task_kinds.length > 0;
+  const tasks = useMemo(() => expandRanges(map), [map]);
+  const placed = tasks.task_kinds.length > 0;
   return (
     <>
       <ul className="legend">
@@ -172,7 +209,7 @@ export function TaskMapView({ job, map }: { job: string; map: TaskMap }) {
       </ul>
       {!placed && <p className="faint">No task is placed.</p>}
       <div className="map" ref={frame}>
-        {placed && width > 0 && <Cells job={job} map={map} width={width} />}
+        {placed && width > 0 && <Cells job={job} map={tasks} width={width} />}
       </div>
     </>
   );

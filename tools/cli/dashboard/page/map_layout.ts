@@ -1,5 +1,5 @@
 // Where each task's cell lies in the map. A host is a block of cells, and the blocks form a grid.
-// Tasks are numbered as in TaskMap's columns, and all lengths are in CSS pixels.
+// Tasks are numbered in the order of TaskMap's ranges, and all lengths are in CSS pixels.
 
 export interface Point {
   x: number;
@@ -98,6 +98,14 @@ export class MapLayout {
       x: x + (place % this.columns) * this.pitch,
       y: y + this.nameHeight + Math.floor(place / this.columns) * this.pitch,
     };
+  }
+
+  // Returns how many cells, from this task's on, lie in one row with no gap between them.
+  touchingCells(task: number): number {
+    if (this.cell < this.pitch) return 1;
+    const host = this.hostOf(task);
+    const place = task - this.firsts[host];
+    return Math.min(this.columns - (place % this.columns), this.sizes[host] - place);
   }
 
   taskAt({ x, y }: Point): number | undefined {

@@ -75,8 +75,8 @@ function PaintedLine({ line }: { line: string }) {
   const [plain, ...runs] = line.split("\x1b[");
   const text = plain + runs.map((run) => run.slice(run.indexOf("m") + 1)).join("");
   const indent = Math.min(text.search(/[^ |]|$/), MOST_INDENT) + 2;
-  // A long path would otherwise move down as a whole, and leave its first line empty.
-  const wordBreak = /\S{30}/.test(text) ? "break-all" : "normal";
+  // A long path at the start would otherwise move down as a whole, and leave its first line empty.
+  const wordBreak = /^[ |]*(File )?\S{30}/.test(text) ? "break-all" : "normal";
   return (
     <span
       className="line"

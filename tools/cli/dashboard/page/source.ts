@@ -40,7 +40,8 @@ async function get<T>(name: string, query: Query, signal: AbortSignal): Promise<
 
 function reported<T>(byTask: Record<string, T>, task: string): T {
   const found = Object.entries(byTask).find(([name]) => name === task);
-  if (!found) throw new Error(`This report has no facts and no stack of ${task}.`);
+  if (!found)
+    throw new Error(`To stay small, the report leaves out the details and stack of ${task}.`);
   return found[1];
 }
 

@@ -2,7 +2,7 @@
 
 import { useCallback, useState } from "react";
 import type { JobRow } from "./api";
-import { Painted, Problem } from "./parts";
+import { formatTime, Painted, Problem } from "./parts";
 import { usePolled } from "./polling";
 import { getStacks, report } from "./source";
 
@@ -12,7 +12,10 @@ function Reading({ job, task }: { job: string; task: string }) {
   if (!stacks) return error ? <Problem error={error} /> : <p className="faint">Reading…</p>;
   return (
     <>
-      <p className="faint">{stacks.caption}</p>
+      <p className="faint">
+        {stacks.read_at > 0 && `${formatTime(stacks.read_at)} · `}
+        {stacks.caption}
+      </p>
       {stacks.text && <Painted text={stacks.text} />}
     </>
   );
