@@ -48,17 +48,17 @@ class DashboardCommand : public Command {
             "Shows the jobs of the state directory, or of a ticket's server, as a web page, and "
             "serves /metrics for Prometheus. It listens only on loopback, prints an address with "
             "a secret token, and changes no job.",
-        .options =
-            {{"--port", "N", "The port on 127.0.0.1 (a free one)",
-              Store(port_, ParseDashboardPort)},
-             {"--token-file", "FILE",
-              "Keep the token in this file, which is made if need be (a new token each time)",
-              Store(token_file_)},
-             {"--metrics-token-file", "FILE",
-              "Keep a second token in this file, which opens only /metrics",
-              Store(metrics_token_file_)},
-             locator_.TicketOption(),
-             locator_.StateDirOption()},
+        .options = {{"--port", "N", "The port on 127.0.0.1 (default: a free one)",
+                     Store(port_, ParseDashboardPort)},
+                    {"--token-file", "FILE",
+                     "Keep the token in this file, which is made if need be (default: a new token "
+                     "each time)",
+                     Store(token_file_)},
+                    {"--metrics-token-file", "FILE",
+                     "Keep a second token in this file, which opens only /metrics",
+                     Store(metrics_token_file_)},
+                    locator_.TicketOption(),
+                    locator_.StateDirOption()},
         .examples = {{"See this machine's jobs", "muster dashboard"},
                      {"Serve a scraper too",
                       "muster dashboard --port 7080 --metrics-token-file scrape.token"}}};

@@ -30,7 +30,7 @@ class DoctorCommand : public Command {
             {"Check a job file's hosts and commands", "muster doctor -f job.yaml"}}};
     syntax.options.push_back({.names = "--timeout",
                               .value_name = "TIME",
-                              .help = "How long the logins may take (30s)",
+                              .help = "How long the logins may take (default: 30s)",
                               .set = Store(timeout_, ParseDuration)});
     return syntax;
   }

@@ -29,9 +29,11 @@ class ExecCommand : public Command {
                       "muster exec -H 'gpu[01-16]' --fold -- uname -r"},
                      {"A pipeline, on a job file's hosts",
                       "muster exec -f job.yaml -- 'df -h /tmp | tail -n 1'"}}};
-    syntax.options.push_back({"--timeout", "TIME", "Stop the command after this long (off)",
+    syntax.options.push_back({"--timeout", "TIME",
+                              "Stop the command after this long (default: off)",
                               Store(timeout_s_, ParseTimeoutOrOff)});
-    syntax.options.push_back({"--login-timeout", "TIME", "How long each login may take (30s)",
+    syntax.options.push_back({"--login-timeout", "TIME",
+                              "How long each login may take (default: 30s)",
                               Store(login_timeout_s_, ParseTimeout)});
     for (Option& option : view_.DescribeFormat()) syntax.options.push_back(std::move(option));
     return syntax;

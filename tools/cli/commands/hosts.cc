@@ -23,7 +23,8 @@ class HostsListCommand : public Command {
         .options = job_.HostOptions({}),
         .examples = {{"Who has which GPU?", "muster hosts -H 'gpu[01-04]'"},
                      {"For scripts", "muster hosts -f job.yaml --json"}}};
-    syntax.options.push_back({"--login-timeout", "TIME", "How long each login may take (30s)",
+    syntax.options.push_back({"--login-timeout", "TIME",
+                              "How long each login may take (default: 30s)",
                               Store(login_timeout_s_, ParseTimeout)});
     syntax.options.push_back({"--json", "", "Print the same as JSON", Store(json_)});
     return syntax;

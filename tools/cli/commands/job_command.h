@@ -19,19 +19,20 @@ class JobCommand : public Command {
  protected:
   // Returns the positional JOB of a command that only looks at the job.
   Option JobArgument() {
-    return {"JOB", "",
-            "A job's name, id or start of an id (inside a task its own, otherwise the latest)",
-            Store(job_, ParseJob)};
+    return {
+        "JOB", "",
+        "A job's name, id or start of an id (default: inside a task its own, otherwise the latest)",
+        Store(job_, ParseJob)};
   }
   Option JobToChange(const char* name, const char* value_name) {
     return {name, value_name,
-            "A job's name or id (inside a task its own, otherwise the one live job)",
+            "A job's name or id (default: inside a task its own, otherwise the one live job)",
             Store(job_, ParseJob)};
   }
   // Returns --job, for a command whose positionals are something else.
   Option JobOption() { return JobToChange("--job", "JOB"); }
   Option TimeoutOption() {
-    return {"--timeout", "TIME", "Give up after this long, with status 125 (no limit)",
+    return {"--timeout", "TIME", "Give up after this long, with status 125 (default: no limit)",
             Store(timeout_, ParseDuration)};
   }
 

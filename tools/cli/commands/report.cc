@@ -76,17 +76,18 @@ class LogEnds {
 class ReportCommand : public JobCommand {
  public:
   Syntax Describe() override {
-    return {.usage = "[OPTIONS] [JOB]",
-            .description =
-                "Writes a job's page of the dashboard as one HTML file, which opens in any browser "
-                "with no server. It holds the verdict, the map of tasks, the attempts, the use of "
-                "resources, the stacks and the ends of the logs.",
-            .options = {JobArgument(),
-                        {"-o,--output", "FILE", "Where to write it; - is stdout (muster-ID.html)",
-                         Store(output_)},
-                        locator_.TicketOption(),
-                        locator_.StateDirOption()},
-            .examples = {{"Send a failure to a colleague", "muster report resnet -o report.html"}}};
+    return {
+        .usage = "[OPTIONS] [JOB]",
+        .description =
+            "Writes a job's page of the dashboard as one HTML file, which opens in any browser "
+            "with no server. It holds the verdict, the map of tasks, the attempts, the use of "
+            "resources, the stacks and the ends of the logs.",
+        .options = {JobArgument(),
+                    {"-o,--output", "FILE",
+                     "Where to write it; - is stdout (default: muster-ID.html)", Store(output_)},
+                    locator_.TicketOption(),
+                    locator_.StateDirOption()},
+        .examples = {{"Send a failure to a colleague", "muster report resnet -o report.html"}}};
   }
 
   absl::StatusOr<int> Run() override {

@@ -62,7 +62,7 @@ class RerunCommand : public Command {
             "command, options and job file, and with the same snapshot if it had --sync. The "
             "environment is the present one. It takes every option of 'muster run', which replaces "
             "the recorded one; --sync takes a new snapshot.",
-        .options = {{"JOB", "", "A job's name or id (the latest that was started here)",
+        .options = {{"JOB", "", "A job's name or id (default: the latest that was started here)",
                      Store(job_, ParseJob)}},
         .examples = {{"Repeat the latest job", "muster rerun"},
                      {"The same with two tasks", "muster rerun resnet -n 2"}}};

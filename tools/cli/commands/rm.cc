@@ -27,13 +27,13 @@ class RemoveCommand : public Command {
  public:
   Syntax Describe() override {
     return {
-        .usage = "[OPTIONS] JOB... | --older-than DURATION",
+        .usage = "[OPTIONS] JOB... | --older-than TIME",
         .description =
             "Deletes ended jobs with their logs, keys and records, and prints their ids. Nothing "
             "else ever deletes a job's logs.",
         .options = {{"JOB", "", "A job's id, or a name, which means its latest run",
                      AppendTo(jobs_), true},
-                    {"--older-than", "DURATION",
+                    {"--older-than", "TIME",
                      "Every job that ended at least this long ago, such as 30d",
                      Store(age_, ParseAge)},
                     locator_.TicketOption(),
@@ -45,7 +45,7 @@ class RemoveCommand : public Command {
 
   absl::StatusOr<int> Run() override {
     if (age_.has_value() == !jobs_.empty()) {
-      return InvalidArgument("give either the jobs to delete or --older-than DURATION; ",
+      return InvalidArgument("give either the jobs to delete or --older-than TIME; ",
                              "'muster jobs' lists them");
     }
     if (age_) RETURN_IF_ERROR(ChooseOldJobs(*age_));

@@ -44,19 +44,20 @@ class ServeCommand : public Command {
             "Runs a server for many jobs. Once it is ready, it writes its ticket to the file "
             "'ticket' in the state directory. It may be stopped or killed while jobs run: started "
             "again on that directory, it is the same server, at the same address.",
-        .options = {{"--listen", "HOST:PORT",
-                     "Where to listen; an empty host means every address, and port 0 picks a free "
-                     "port and keeps it (as last time, or else :0)",
-                     StoreAddress(options_.listen, SplitHostPort)},
-                    {"--advertise", "HOST[:PORT]",
-                     "The address to put in tickets (where it listens)",
-                     StoreAddress(options_.advertise, ParseAdvertised)},
-                    {"--insecure", "", "Use no TLS, and let in callers that have no ticket",
-                     Store(options_.insecure)},
-                    {"--memory", "SIZE",
-                     "The most memory to use (half of the host's, within the process's limits)",
-                     Store(memory_, ParseServerMemory)},
-                    locator_.StateDirOption()},
+        .options =
+            {{"--listen", "HOST:PORT",
+              "Where to listen; an empty host means every address, and port 0 picks a free "
+              "port and keeps it (default: as last time, or else :0)",
+              StoreAddress(options_.listen, SplitHostPort)},
+             {"--advertise", "HOST[:PORT]",
+              "The address to put in tickets (default: where it listens)",
+              StoreAddress(options_.advertise, ParseAdvertised)},
+             {"--insecure", "", "Use no TLS, and let in callers that have no ticket",
+              Store(options_.insecure)},
+             {"--memory", "SIZE",
+              "The most memory to use (default: half of the host's, within the process's limits)",
+              Store(memory_, ParseServerMemory)},
+             locator_.StateDirOption()},
         .examples = {{"Serve on a free port", "muster serve"},
                      {"Serve behind a name that hosts can look up",
                       "muster serve --listen :7000 --advertise head.example.com"}}};

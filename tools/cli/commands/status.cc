@@ -77,7 +77,7 @@ class StatusCommand : public JobCommand {
             {JobArgument(),
              {"-w,--watch", "", "Keep it up to date until the job ends", Store(watch_)},
              {"--wait", "", "Wait for the job's end, and exit with the job's status", Store(wait_)},
-             {"--interval", "TIME", "The time between updates (1s)",
+             {"--interval", "TIME", "The time between updates (default: 1s)",
               Store(interval_, ParseDuration)},
              {"--task", "SELECTOR", "List these tasks, such as worker or worker:0-3",
               Store(tasks_, ParseSelector)},

@@ -95,13 +95,13 @@ std::vector<Option> ViewOptions::Describe() {
        [this](Value value) { return SelectTasks(value, request); }, /*repeatable=*/true},
       {"--host", "NAMES", "Show only the tasks on these hosts",
        [this](Value value) { return SelectHosts(value, request); }, /*repeatable=*/true},
-      {"--attempt", "N", "Show only this attempt: a number from 0, or last (all)",
+      {"--attempt", "N", "Show only this attempt: a number from 0, or last (default: all)",
        [this](Value value) { return SelectAttempt(value, request); }},
       {"--stream", "NAME", "Show stdout, stderr or both",
        [this](Value value) { return SelectStream(value, *this); }},
       {"--grep", "RE", "Show only the lines that match, in RE2's syntax; (?i) ignores case",
        [this](Value value) { return SelectLines(value, request); }},
-      {"--prefix", "task|host|both", "What to name before each line (task)",
+      {"--prefix", "task|host|both", "What to name before each line (default: task)",
        Store(render.prefix, ParseLinePrefix)},
   };
   for (Option& option : options) option.group = "Output";
@@ -125,7 +125,7 @@ std::vector<Option> ViewOptions::DescribeFormat() {
 }
 
 Option ViewOptions::TailOption() {
-  return {"-n,--tail", "N", "Start with each task's last N lines (all)",
+  return {"-n,--tail", "N", "Start with each task's last N lines (default: all)",
           [this](const std::string& value) { return SelectTail(value, request); }};
 }
 

@@ -106,9 +106,6 @@ std::string CommandHelp(absl::string_view name, const Syntax& syntax) {
     absl::StrAppend(&text, "\n", group.heading, ":\n");
     for (const Option* option : group.options) text += OptionHelp(*option);
   }
-  const bool shows_default = std::ranges::any_of(
-      syntax.options, [](const Option& option) { return option.help.ends_with(')'); });
-  if (shows_default) absl::StrAppend(&text, "\n", WrapHelp("", kDefaultsNote));
   return text + ExamplesHelp(syntax.examples);
 }
 

@@ -11,7 +11,6 @@ namespace muster {
 
 inline constexpr char kTagline[] =
     "Muster launches distributed training jobs, and tells you why they fail or hang.";
-inline constexpr char kDefaultsNote[] = "Defaults are in parentheses.";
 
 struct OptionGroup {
   std::string heading;

@@ -140,13 +140,12 @@ std::string ManualPage(const Markup& markup) {
     commands.push_back({command->name, command->summary});
     sections += ManualSection(markup, *command);
   }
-  const std::string rules = absl::StrCat(
+  const std::string rules =
       "Options cannot be abbreviated. Muster's options end at the first word of your command, "
       "which "
       "it passes on as you typed it. Write a length of time as 500ms, 30s, 10m or 7d; a bare "
       "number "
-      "means seconds. ",
-      kDefaultsNote);
+      "means seconds.";
   const std::string page = absl::StrCat(
       markup.Title(), markup.Paragraph(kTagline), ManualExamples(markup, OverviewExamples()),
       markup.Paragraph(rules), markup.Terms("Commands", commands), sections,

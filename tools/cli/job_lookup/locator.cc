@@ -73,12 +73,13 @@ absl::StatusOr<LocatedJob> FindLocally(const std::string& state_dir, const std::
 }  // namespace
 
 Option Locator::TicketOption() {
-  return {"--ticket", "FILE", "The ticket of the server to use ($MUSTER_TICKET)", Store(ticket_)};
+  return {"--ticket", "FILE", "The ticket of the server to use (default: $MUSTER_TICKET)",
+          Store(ticket_)};
 }
 
 Option Locator::StateDirOption() {
   return {"--state-dir", "DIR",
-          "Where jobs and logs are kept ($MUSTER_STATE_DIR, or ~/.local/state/muster)",
+          "Where jobs and logs are kept (default: $MUSTER_STATE_DIR, or ~/.local/state/muster)",
           Store(state_dir_)};
 }
 
