@@ -21,7 +21,8 @@ class StacksCommand : public JobCommand {
             "wait for. Tasks with equal stacks are shown once. It reads Python stacks from "
             "outside, so it needs no change to the program and does not pause it.",
         .options = {JobArgument(),
-                    {"--task", "SELECTOR", "Only these tasks, such as worker or worker:0-3 (all)",
+                    {"--task", "SELECTOR",
+                     "Only these tasks, such as worker or worker:0-3 (default: all)",
                      Store(*request_.mutable_tasks(), ParseSelector)},
                     {"--native", "", "Add C and C++ frames, which stops each thread for a moment",
                      Store(native_)},

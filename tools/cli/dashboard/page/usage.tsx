@@ -26,7 +26,9 @@ interface Unit {
 const PERCENT: Unit = { suffix: "%", size: 1, leastRange: 100 };
 const MIB: Unit = { suffix: " MiB", size: 2 ** 20, leastRange: 1 };
 const GIB: Unit = { suffix: " GiB", size: 2 ** 30, leastRange: 1 };
-const CLOCK_STEPS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400];
+const CLOCK_STEPS = [
+  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400,
+];
 const MOST_CLOCK_TICKS = 4;
 
 function bytesUnit(series?: UsageSeries): Unit {
