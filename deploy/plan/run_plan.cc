@@ -24,7 +24,8 @@ namespace {
 
 bool IsLauncherHost(const Host& host, absl::string_view own) {
   if (!host.user.empty() || host.port != 0 || !host.gateways.empty()) return false;
-  return IsLoopback(host.name) || host.name == own || host.name == own.substr(0, own.find('.'));
+  return IsLoopback(absl::AsciiStrToLower(host.name)) || absl::EqualsIgnoreCase(host.name, own) ||
+         absl::EqualsIgnoreCase(host.name, own.substr(0, own.find('.')));
 }
 
 absl::Status ReadHostSources(const JobSettings& job, const LauncherEnv& environment,

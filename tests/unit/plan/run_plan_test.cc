@@ -103,9 +103,9 @@ TEST_F(Running, ARangeOfNodesLeavesRoomToShrink) {
 
 TEST_F(Running, OnlyThisHostUnderItsOwnLoginIsLocal) {
   std::vector<bool> local;
-  const auto plan = RunPlan("-H localhost,head,::1,ann@head,a -- true");
+  const auto plan = RunPlan("-H localhost,head,::1,LocalHost,HEAD,ann@head,a -- true");
   for (const PlannedHost& host : plan->hosts) local.push_back(host.local);
-  EXPECT_THAT(local, ElementsAre(true, true, true, false, false));
+  EXPECT_THAT(local, ElementsAre(true, true, true, true, true, false, false));
 }
 
 TEST_F(Running, RemoteAgentsGetTheEnvironmentLessWhatBelongsHere) {
