@@ -134,3 +134,24 @@ def test_the_installed_package_takes_part_in_a_job(muster, sandbox, tmp_path, so
     program = "import muster; print(len(muster.Client().spec()['worker']))"
     result = muster("run", "-n", 1, "--env", "PYTHONPATH=site", PYTHON, "-c", program)
     assert result.tasks == {"worker:0": ["1"]}
+
+
+def test_a_client_that_was_refused_connects_once_the_server_is_back(server, sandbox, script):
+    program = script("""
+        import sys
+        client = muster.Client()
+        usual, client.patience = client.patience, 0
+        try:
+            client.server_stats()
+        except muster.UnavailableError:
+            print("refused", flush=True)
+        sys.stdin.read()
+        client.patience = usual
+        print(client.server_stats().standing)
+    """)
+    server.kill()
+    client = sandbox.start(*program, env=server.env, stdin=subprocess.PIPE)
+    client.wait_for("^refused$")
+    server.up()
+    client.popen.stdin.close()
+    assert client.wait().out == "refused\nTrue\n"

@@ -1,6 +1,7 @@
 """Calls to the server that a ticket names."""
 
 import base64
+import contextlib
 import math
 import os
 import random
@@ -32,6 +33,7 @@ _CHANNEL_OPTIONS = [
 _LONGEST_PAUSE = 1.0
 # A request of this many bytes announces its size, so that it can wait for room on the server.
 _LARGE_REQUEST = 64 << 10
+_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 
 def pauses() -> Iterator[float]:
@@ -83,6 +85,19 @@ class Connection:
             metadata.append(("muster-request-bytes", str(size)))
         return getattr(self._stub, method)(request, metadata=metadata)
 
+    def await_connection(self, error: grpc.RpcError, timeout: float) -> bool:
+        """If a call failed for want of a connection, waits up to `timeout` seconds for one.
+
+        Returns whether it waited. A sleep would not do: older versions of gRPC work on a
+        connection only while a call waits for it, and else take one step every five seconds.
+        """
+        if not _never_connected(error):
+            return False
+        # The caller's next try reports whatever is still wrong.
+        with contextlib.suppress(grpc.RpcError):
+            self._channel.unary_unary(_HEALTH_CHECK)(b"", timeout=timeout, wait_for_ready=True)
+        return True
+
     def call(self, method: str, request: Any, patience: float) -> Any:
         """Makes a unary call, and repeats it for `patience` seconds without a connection.
 
@@ -102,7 +117,9 @@ class Connection:
                     give_up, delays = min(now + patience, deadline), pauses()
                 if error.code() != grpc.StatusCode.UNAVAILABLE or now >= give_up:
                     raise translate(error, self.address) from None
-            time.sleep(min(next(delays), give_up - now))
+                pause = min(next(delays), give_up - now)
+                if not self.await_connection(error, pause):
+                    time.sleep(pause)
             if timeout > 0:
                 # The protocol reads 0 as no limit.
                 request.timeout_s = max(deadline - time.monotonic(), 1e-6)

@@ -106,6 +106,8 @@ class ControlStream:
                 self.waiting_for = str(failure)
                 if error.code() not in _RETRYABLE:
                     self.refusal = failure
+                elif not self.over:
+                    self._connection.await_connection(error, next(delays))
             with self._changed:
                 self._streams += 1
                 self._changed.notify_all()
