@@ -2,6 +2,7 @@
 
 import {
   type FormEvent,
+  type KeyboardEvent,
   memo,
   type Ref,
   useEffect,
@@ -26,6 +27,7 @@ import { LostError, type Query, report } from "./source";
 
 // A zoomed page scrolls by fractions of a pixel.
 const AT_END_PIXELS = 1;
+const ARROW_PIXELS = 40;
 
 // Returns how many of each task's lines the log opens with. A search or a fold leaves few of them.
 function usualTail(place: Query, tasks: number): number {
@@ -57,6 +59,23 @@ const LineBlock = memo(function LineBlock({ job, block }: { job: string; block: 
   );
 });
 
+// Chromium drops a smooth scroll away from the end if lines are arriving, so these keys scroll at once.
+function scrollUpByKey(event: KeyboardEvent<HTMLElement>): void {
+  if (event.altKey || event.ctrlKey || event.metaKey) return;
+  const pane = event.currentTarget;
+  const page = pane.clientHeight - ARROW_PIXELS;
+  const distances: Record<string, number | undefined> = {
+    ArrowUp: ARROW_PIXELS,
+    PageUp: page,
+    " ": event.shiftKey ? page : undefined,
+    Home: pane.scrollHeight,
+  };
+  const distance = distances[event.key];
+  if (distance === undefined) return;
+  event.preventDefault();
+  pane.scrollBy({ top: -distance });
+}
+
 // With `fromEnd`, the browser measures the scroll position from the end of the lines, so they stay
 // there however they grow, are trimmed or are drawn. Only the user can move them away from it, and
 // `onAtEnd` hears of that and of their return.
@@ -76,6 +95,7 @@ function Lines(props: {
       aria-live="off"
       aria-label="Output"
       tabIndex={0}
+      onKeyDown={scrollUpByKey}
       onScroll={({ currentTarget }) => onAtEnd?.(currentTarget.scrollTop > -AT_END_PIXELS)}
     >
       <div>
