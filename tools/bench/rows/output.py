@@ -1,6 +1,7 @@
 """Carrying the tasks' output to a file, with a prefix on each line."""
 
 import os
+import random
 import re
 import time
 from collections import Counter
@@ -27,25 +28,37 @@ PREFIXES = {
 }
 
 
-def _whole_lines(file: Path, launcher: str, line: str) -> list[int]:
-    """For each prefix, how many lines hold it and `line` and nothing else."""
-    prefix, ending = re.compile(PREFIXES[launcher]), f"{line}\n".encode()
+def _mixed_lines() -> str:
+    """125 lines of 21 to 145 bytes, 83 on average. No part of one is another whole line."""
+    lengths = list(range(20, 145))
+    random.Random(0).shuffle(lengths)
+    return "\n".join(f"line-{length}:".ljust(length, "x") for length in lengths)
+
+
+def _whole_lines(file: Path, launcher: str, text: str) -> list[int]:
+    """For each prefix, how many lines hold it and one of the lines of `text` and nothing else."""
+    pattern, printed = re.compile(PREFIXES[launcher]), set(f"{text}\n".encode().splitlines(True))
     with file.open("rb", buffering=1 << 22) as lines:
         counts = Counter(lines)
-    return [
-        count
-        for text, count in counts.items()
-        if text.endswith(ending) and prefix.fullmatch(text[: -len(ending)])
-    ]
+    whole: Counter[bytes] = Counter()
+    for line, count in counts.items():
+        if (prefix := pattern.match(line)) and line[prefix.end() :] in printed:
+            whole[prefix[0]] += count
+    return list(whole.values())
 
 
-def _carry(lab: Lab, launcher: str, job: Job, line: str, lines: int) -> Sample:
-    """Each task prints `line` so many times."""
-    lab.warm_memory(3 * job.tasks * lines * (len(line) + 1))
+def _bytes_printed(job: Job, text: str, lines: int) -> int:
+    return job.tasks * lines * (len(text) + 1) // (text.count("\n") + 1)
+
+
+def _carry(lab: Lab, launcher: str, job: Job, text: str, lines: int) -> Sample:
+    """Each task repeats the whole of `text` until it has printed so many lines."""
+    printed = _bytes_printed(job, text, lines)
+    lab.warm_memory(3 * printed)
     seconds = lab.time(LAUNCHERS[launcher](lab, job), timeout=20).seconds
     lab.forget_jobs()
-    whole = _whole_lines(lab.output, launcher, line)
-    size, printed = lab.output.stat().st_size, job.tasks * lines * (len(line) + 1)
+    whole = _whole_lines(lab.output, launcher, text)
+    size = lab.output.stat().st_size
     if launcher == "Muster":
         expect("whole lines of each task", whole, [lines] * job.tasks)
         expect("bytes", size, printed + job.tasks * lines * len("[worker:0] "))
@@ -54,25 +67,25 @@ def _carry(lab: Lab, launcher: str, job: Job, line: str, lines: int) -> Sample:
     return {"time": seconds, "broken lines": job.tasks * lines - sum(whole)}
 
 
-def _floor(lab: Lab, job: Job, line: str, lines: int) -> Sample:
-    lab.warm_memory(3 * job.tasks * lines * (len(line) + 1))
+def _floor(lab: Lab, job: Job, text: str, lines: int) -> Sample:
+    lab.warm_memory(3 * _bytes_printed(job, text, lines))
     return {"time": lab.time(job.command, copies=job.tasks).seconds}
 
 
-def _repeat(lab: Lab, line: str, lines: int) -> Job:
+def _repeat(lab: Lab, text: str, lines: int) -> Job:
     script = lab.sandbox.write(
-        f"print-{len(line)}-{lines}", f"#!/bin/sh\nyes {line} | head -n {lines}"
+        f"print-{len(text)}-{lines}", f"#!/bin/sh\nyes '{text}' | head -n {lines}"
     )
     return Job([script], len(lab.hosts) or 8, prefixed=True)
 
 
 def _flood(peers: list[str], lab: Lab) -> Contest:
-    lines = lab.size(500_000, 2_000)
-    job = _repeat(lab, LINE, lines)
-    carriers = {name: partial(_carry, lab, name, job, LINE, lines) for name in ["Muster", *peers]}
+    text, lines = _mixed_lines(), lab.size(500_000, 2_000)
+    job = _repeat(lab, text, lines)
+    carriers = {name: partial(_carry, lab, name, job, text, lines) for name in ["Muster", *peers]}
     return Contest(
-        f"{job.tasks} tasks {where(lab)} print {lines:,} lines of 83 bytes each",
-        {"floor: no launcher": partial(_floor, lab, job, LINE, lines), **carriers},
+        f"{job.tasks} tasks {where(lab)} print {lines:,} lines each, of 21 to 145 bytes",
+        {"floor: no launcher": partial(_floor, lab, job, text, lines), **carriers},
         [faster("Muster", 6, *peers), at_most("Muster", "broken lines", 0)],
         budget=9,
     )
