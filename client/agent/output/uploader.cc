@@ -124,26 +124,35 @@ Chunks Uploader::TakeChunks(int64_t room) {
 void Uploader::WriteRequests(UploadStream& stream) {
   while (const int64_t room = AwaitRoom()) {
     const auto request = std::make_shared<v1::UploadLogsRequest>();
+    const bool from_backlog = unsent_.empty();
     *request->mutable_chunks() = TakeChunks(room);
     if (request->chunks().empty()) continue;
     request->set_job(job_id_);
     request->set_host(host_name_);
     // The limit counts output as it was printed, since that is what a request is cut from.
     const auto bytes = static_cast<int64_t>(request->ByteSizeLong());
+    const bool partial = from_backlog && unsent_.empty() && bytes < room / 2;
     for (v1::LogChunk& chunk : *request->mutable_chunks()) CompressChunk(chunk);
     {
       const MutexLock lock(mutex_);
-      unacknowledged_.push_back({request, bytes, MonotonicNow()});
+      unacknowledged_.push_back({request, bytes, MonotonicNow(), partial});
       unacknowledged_bytes_ += bytes;
     }
     if (!stream.Write(*request)) return;
   }
 }
 
+// A request costs both ends the same calls whatever its size. So while a partly filled one is
+// unacknowledged, further output gathers for the next.
+bool Uploader::MaySend() const {
+  return unacknowledged_bytes_ < limit_.bytes() &&
+         (unacknowledged_.empty() || !unacknowledged_.back().partial);
+}
+
 // Returns how many bytes the next request may take, or 0 if the stream has broken.
 int64_t Uploader::AwaitRoom() {
   const MutexLock lock(mutex_);
-  while (!broken_ && unacknowledged_bytes_ >= limit_.bytes()) changed_.Wait(mutex_);
+  while (!broken_ && !MaySend()) changed_.Wait(mutex_);
   return broken_ ? 0 : std::min(kRequestBytes, limit_.bytes() / 2);
 }
 

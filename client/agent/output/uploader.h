@@ -47,6 +47,8 @@ class Uploader {
     std::shared_ptr<const v1::UploadLogsRequest> request;
     int64_t bytes = 0;
     absl::Time at;
+    // The backlog had too little to fill it.
+    bool partial = false;
   };
 
   // Serves one stream until it ends, and returns whether the server acknowledged anything on it.
@@ -56,6 +58,7 @@ class Uploader {
   void Rewind();
   Chunks TakeChunks(int64_t room);
   void WriteRequests(UploadStream& stream);
+  bool MaySend() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   int64_t AwaitRoom();
   void AcknowledgeOldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
