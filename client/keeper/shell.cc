@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -29,6 +30,18 @@ std::vector<std::string> ShellArgv(std::string script) {
   if (access("/bin/bash", X_OK) != 0) return {"/bin/sh", "-c", std::move(script)};
   // Without --norc, bash reads ~/.bashrc when it finds itself under sshd.
   return {"/bin/bash", "--norc", "-c", std::move(script)};
+}
+
+std::string InitAdvice(std::span<const std::string> commands) {
+  const auto sets_up_conda = [](const std::string& command) {
+    return absl::StrContains(command, "conda.sh") || absl::StrContains(command, "hook");
+  };
+  if (!absl::StrContains(commands.back(), "conda activate") ||
+      std::ranges::any_of(commands, sets_up_conda)) {
+    return "";
+  }
+  return "init does not read ~/.bashrc, so first source etc/profile.d/conda.sh of conda's "
+         "installation";
 }
 
 absl::StatusOr<InitShell> InitShell::Make(const std::vector<std::string>& commands) {

@@ -1,6 +1,7 @@
 // The shell that runs init commands, finalizers and commands written as one string.
 #pragma once
 
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,6 +15,9 @@ namespace muster {
 // Returns the argv that runs `script`: in bash, since people write `source`, or in sh on a
 // host without it.
 std::vector<std::string> ShellArgv(std::string script);
+
+// Returns what to do about the failure of the last of these init commands, or nothing.
+std::string InitAdvice(std::span<const std::string> commands);
 
 // One shell that runs a task's init commands in order until one fails, and tells
 // what they exported. It does so through files in memory, so no variable reaches a

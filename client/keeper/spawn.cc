@@ -51,8 +51,9 @@ std::string AdviceOnAFile(int error, const std::string& program) {
 }
 
 // Says what a user should do about a command that cannot be run, or nothing. `error` is the errno
-// with which exec refused `program` in this process's directory.
-std::string LaunchAdvice(int error, const std::string& program) {
+// with which exec refused `argv` in this process's directory.
+std::string LaunchAdvice(int error, const std::vector<std::string>& argv) {
+  const std::string& program = argv[0];
   if (error == E2BIG) return "no argument or variable may exceed 128 KiB";
   if (error != ENOENT && error != EACCES) return "";
   if (struct stat file{}; !program.empty() && stat(program.c_str(), &file) == 0) {
@@ -60,6 +61,10 @@ std::string LaunchAdvice(int error, const std::string& program) {
   }
   if (absl::StrContains(program, ' ')) return "a command runs with no shell, so use sh -c";
   if (program.find('=') < program.find('/')) return "set a variable with --env NAME=VALUE";
+  if (std::ranges::count(argv, "--") > 0) {
+    return "if the command should begin after the --, separate hosts by commas with no space, and "
+           "quote an option's value that has spaces; otherwise check its name and PATH";
+  }
   if (absl::StrContains(program, '/')) return "check that it is on that host, and --cwd";
   return "check its name and PATH, or activate its environment with --init";
 }
@@ -82,8 +87,9 @@ absl::Status EnterDirectory(const SpawnOptions& options, FileChild::Announce ann
   announce(options.cwd);
   if (chdir(options.cwd.c_str()) == 0) return absl::OkStatus();
   const int error = errno;
-  return LaunchError(error, absl::StrCat("enter the directory '", Printable(options.cwd), "'"),
-                     options, "make it there, or choose another with --cwd");
+  return LaunchError(
+      error, absl::StrCat("enter the directory '", Printable(options.cwd), "'"), options,
+      "make it there, copy it with 'muster run --sync', or choose another with --cwd");
 }
 
 std::vector<char*> PointIntoBlock(const std::string& env) {
@@ -125,7 +131,7 @@ absl::Status BecomeStep(const std::vector<std::string>& argv, const SpawnOptions
   const std::vector<char*> arguments = ExecArray(argv);
   execvp(program.c_str(), arguments.data());
   const int error = errno;
-  return LaunchError(error, "run " + Quoted(program), options, LaunchAdvice(error, program));
+  return LaunchError(error, "run " + Quoted(program), options, LaunchAdvice(error, argv));
 }
 
 }  // namespace

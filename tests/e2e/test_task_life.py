@@ -71,6 +71,8 @@ def test_tasks_that_exit_0_on_sigterm_do_not_make_a_success(muster, tmp_path):
         (("--", "pyton"), 127, "activate its environment with --init"),
         (("--", "/etc/passwd"), 126, "Permission denied"),
         (("--", "echo hi"), 127, "use sh -c"),
+        (("stray", "--", "true"), 127, "separate hosts by commas"),
+        (("--init", "conda activate absent || exit 4", "true"), 4, "conda.sh"),
         (("--", "./crlf"), 127, "Windows line ends"),
         (("--", "crlf"), 127, "put ./ before it"),
         (("--", "train.py"), 127, "write 'python train.py'"),

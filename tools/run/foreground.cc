@@ -112,8 +112,7 @@ absl::StatusOr<int> Foreground::Run() {
     FinishOutput(verdict);
   }
   if (!refusal_.empty()) {
-    verdict =
-        OwnVerdict(v1::Verdict::LAUNCH_FAILED, kExitGaveUp, "the job did not start: " + refusal_);
+    verdict = OwnVerdict(v1::Verdict::LAUNCH_FAILED, kExitGaveUp, "it did not start: " + refusal_);
     verdict_ = verdict;
   }
   PrintResult(verdict, report);
@@ -358,8 +357,9 @@ absl::StatusOr<v1::Verdict> Foreground::HandleSupervisorDeath() {
     stop.set_signal(SIGTERM);
     stopper_.Stop(client_, stop);
     loop_.RunUntil([this] { return verdict_ || stop_waiting_; });
-    if (!verdict_)
+    if (!verdict_) {
       return absl::UnavailableError(absl::StrCat("the job's supervisor ", how_it_ended));
+    }
   }
   v1::Verdict verdict = *verdict_;
   FinishOutput(verdict);

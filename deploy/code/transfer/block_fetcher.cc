@@ -92,6 +92,11 @@ absl::StatusOr<std::string> BlockFetcher::FromLauncher(const std::string& digest
   if (message.has_wanted()) launcher_.Send(std::move(message));
   while (!arrived_.contains(digest)) {
     ASSIGN_OR_RETURN(CodeMessage answer, launcher_.Await(CodeMessage::kBlock));
+    if (answer.block().empty()) {
+      return absl::DataLossError(
+          "the launcher cannot read the snapshot in its state directory; run the job again with "
+          "--sync");
+    }
     arrived_[requested_.front()] = std::move(*answer.mutable_block());
     requested_.pop_front();
   }

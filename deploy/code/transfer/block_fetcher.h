@@ -25,7 +25,8 @@ class BlockFetcher {
   // Finds what the cache lacks, and asks for it. Unless `own_host` is empty, other hosts may fetch
   // from this one at that IP address.
   absl::Status Start(const std::string& own_host);
-  // Is a BlockSource. It also caches a missing block that is not needed, since a peer may need it.
+  // This is a BlockSource. It also caches a missing block that is not needed, since a peer may need
+  // it.
   absl::StatusOr<std::string> Get(const std::string& digest, bool needed);
 
  private:

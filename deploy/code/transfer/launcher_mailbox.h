@@ -12,7 +12,8 @@
 
 namespace muster {
 
-// Lets an agent's threads talk with the launcher about the code in blocking calls. Thread-safe.
+// Lets an agent's threads talk with the launcher about the code in blocking calls. It holds few
+// messages, since the launcher sends blocks only on request, and each other kind once. Thread-safe.
 class LauncherMailbox {
  public:
   // `send` must be thread-safe.

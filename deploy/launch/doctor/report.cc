@@ -116,10 +116,10 @@ class DoctorReportBuilder {
   Cell Server(const HostResult& host, const HostFindings& found) {
     if (host.local) return "local";
     if (!found.tunnelled()) return "direct";
-    return Warn(
-        "tunnel",
-        "cannot connect to this host, so a job would depend on its ssh connection; to avoid "
-        "that, launch from a host of the cluster");
+    return Warn("tunnel",
+                "cannot connect back to the launcher's host, so a job would depend on its ssh "
+                "connection; to avoid "
+                "that, launch from a host of the cluster");
   }
 
   bool IsUnreachable(size_t host) const {

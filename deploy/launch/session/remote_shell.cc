@@ -108,8 +108,9 @@ Invocation SrunShell(const PlannedHost& host) {
                       .safe_to_kill = false};
   // slurmctld gives a step that names no GPUs the job's request, such as one for each task.
   if (!host.slurm.gres.empty()) shell.argv.push_back("--gres=" + host.slurm.gres);
-  if (!host.slurm.unlike_nodes.empty())
+  if (!host.slurm.unlike_nodes.empty()) {
     shell.argv.push_back("--exclude=" + host.slurm.unlike_nodes);
+  }
   const std::optional<int> group = host.slurm.het_group;
   if (group) {
     shell.argv.push_back(absl::StrCat("--het-group=", *group));

@@ -199,7 +199,7 @@ void Session::OnShellExit(int status) {
   } else if (!reasons_.empty()) {
     Finish(absl::StrCat("no directory can hold a copy of muster that runs (",
                         absl::StrJoin(reasons_, "; "),
-                        "); mend one, or set XDG_CACHE_HOME there to one that can"));
+                        "); fix one, or set XDG_CACHE_HOME there to one that can"));
   } else if (const std::optional<absl::Duration> delay = RetryDelay(stderr_tail_, tries_)) {
     // The clock supplies jitter, so that logins that were refused together do not return together.
     const int64_t percent = 50 + absl::ToUnixMicros(MonotonicNow()) % 101;
