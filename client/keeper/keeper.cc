@@ -20,6 +20,7 @@
 #include "base/file_wait.h"
 #include "base/getenv.h"
 #include "base/process.h"
+#include "base/signal_reader.h"
 #include "base/socket.h"
 #include "base/status.h"
 #include "client/keeper/keeper_context.h"
@@ -82,6 +83,20 @@ void KeepOnly(KeeperFds fds) {
   closefrom(kKeeperFds);
 }
 
+// Most tasks leave their scratch directory empty, and this spares them the thread of RunFileWork().
+// If the file system hangs, an alarm ends the process, so call it only when nothing else is left to
+// do. Returns whether the directory is gone.
+bool RemoveEmptyDirectoryOrDie(const std::string& path) {
+  // Setting a signal to be ignored discards one that is pending.
+  std::signal(SIGALRM, SIG_IGN);
+  std::signal(SIGALRM, SIG_DFL);
+  UnblockSignals({SIGALRM});
+  alarm(absl::ToInt64Seconds(kHungAfter));
+  const bool removed = rmdir(path.c_str()) == 0;
+  BlockSignals({SIGALRM});
+  return removed;
+}
+
 [[noreturn]] void BecomeKeeper(const KeeperSettings& settings, const KeeperFds& fds,
                                const InheritedState& inherited) {
   BlockAndResetSignals(inherited.altered_signals);
@@ -106,6 +121,7 @@ void KeepOnly(KeeperFds fds) {
   }
   VLOG_IF(1, !dismissed) << "exiting because the agent is gone";
   warm_start.Discard();
+  if (dismissed && RemoveEmptyDirectoryOrDie(last_scratch)) _exit(0);
   const FileWait wait = {.path = settings.scratch_root, .timeout = kHungAfter};
   LOG_IF_ERROR(RunFileWork(wait, [last_scratch, dismissed, root = settings.scratch_root] {
     if (!last_scratch.empty()) RemoveScratch(last_scratch);

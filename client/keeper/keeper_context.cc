@@ -55,9 +55,9 @@ void KeeperContext::ReportHang(const std::string& text) {
   socket_.Send(report);
 }
 
-void KeeperContext::Wait(absl::Time deadline, int readable) {
+void KeeperContext::Wait(absl::Time deadline, pollfd also) {
   if (MonotonicNow() >= tie_at_) UpdateLifelines();
-  WaitOnce(std::min({deadline, FreezeAt(), tie_at_}), readable);
+  WaitOnce(std::min({deadline, FreezeAt(), tie_at_}), also);
   if (MonotonicNow() >= FreezeAt()) WaitFrozen();
 }
 
@@ -87,9 +87,9 @@ void KeeperContext::WaitFrozen() {
   freezer.Thaw();
 }
 
-void KeeperContext::WaitOnce(absl::Time deadline, int readable) {
+void KeeperContext::WaitOnce(absl::Time deadline, pollfd also) {
   const bool stopping = requests_.want >= v1::Assignment::STOP;
-  Poll(stopping ? deadline : std::min(deadline, requests_.without_lease.next_check()), readable);
+  Poll(stopping ? deadline : std::min(deadline, requests_.without_lease.next_check()), also);
   for (const int signal : signals_.Take()) {
     if (signal == SIGCHLD) Reap();
     if (signal == SIGTERM) requests_.terminated = requests_.heed_sigterm;
@@ -110,9 +110,8 @@ void KeeperContext::UpdateLifelines() {
   tie_at_ = has_children_ ? MonotonicNow() + tie_interval_ : absl::InfiniteFuture();
 }
 
-void KeeperContext::Poll(absl::Time deadline, int readable) {
-  std::vector<pollfd> fds = {{.fd = signals_.fd(), .events = POLLIN},
-                             {.fd = readable, .events = POLLIN}};
+void KeeperContext::Poll(absl::Time deadline, pollfd also) {
+  std::vector<pollfd> fds = {{.fd = signals_.fd(), .events = POLLIN}, also};
   if (socket_.open()) {
     fds.push_back({.fd = socket_.fd(), .events = POLLIN});
     if (socket_.has_unsent()) fds.back().events |= POLLOUT;

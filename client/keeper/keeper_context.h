@@ -1,6 +1,7 @@
 // What a keeper knows of the world: its agent's orders, its lease and its children.
 #pragma once
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include <array>
@@ -70,10 +71,10 @@ class KeeperContext {
   // Has the agent show the text among the task's output.
   void ReportHang(const std::string& text);
 
-  // Returns after any order, signal or child's exit, when `readable` is, and at `deadline` at the
-  // latest. If the lease has ended, it freezes the task, and returns only once that is thawed or is
-  // to be killed.
-  void Wait(absl::Time deadline, int readable = -1);
+  // Returns after any order, signal or child's exit, when poll() reports an event for `also`, and
+  // at `deadline` at the latest. If the lease has ended, it freezes the task, and returns only once
+  // that is thawed or is to be killed.
+  void Wait(absl::Time deadline, pollfd also = {.fd = -1});
   // The task's own processes are gone or being killed, so nothing is frozen from now on.
   void LiftLease() { requests_.lease_lifted = true; }
 
@@ -95,10 +96,10 @@ class KeeperContext {
   std::vector<Process> KillTree(absl::string_view why);
 
  private:
-  void WaitOnce(absl::Time deadline, int readable = -1);
+  void WaitOnce(absl::Time deadline, pollfd also = {.fd = -1});
   absl::Time FreezeAt() const;
   void WaitFrozen();
-  void Poll(absl::Time deadline, int readable);
+  void Poll(absl::Time deadline, pollfd also);
   void UpdateLifelines();
   void Obey(KeeperOrder& order);
   void Stop(int signal, absl::string_view why);

@@ -41,6 +41,9 @@ constexpr absl::Duration kSharedSigtermWindow = absl::Milliseconds(100);
 constexpr absl::Duration kTailTimeout = absl::Seconds(2);
 // While its task is being stopped, a finalizer has this long beyond the grace to start.
 constexpr absl::Duration kFinalizerStartMargin = absl::Seconds(5);
+// Most work on files is over within this time, so until then the child's announcements do not wake
+// the keeper.
+constexpr absl::Duration kQuickChildTime = absl::Milliseconds(20);
 // A finalizer for which `ulimit -u` has no room is tried again this often.
 constexpr absl::Duration kForkRetryInterval = absl::Milliseconds(50);
 
@@ -105,8 +108,8 @@ class TaskLife {
     context_.Report(state_, std::exchange(error_file_, ""));
   }
 
-  void Wait(absl::Time deadline, int readable = -1) {
-    context_.Wait(deadline, readable);
+  void Wait(absl::Time deadline, pollfd also = {.fd = -1}) {
+    context_.Wait(deadline, also);
     if (!requests_.usage_wanted) return;
     requests_.usage_wanted = false;
     meter_.Sample(state_);
@@ -142,7 +145,8 @@ class TaskLife {
     if (begun == 0 || !exit.detail().empty()) return exit;
     const std::string last = Quoted(commands[begun - 1]);
     if (exit.code() != 0) {
-      exit.set_detail(absl::StrCat("in ", last));
+      const std::string advice = InitAdvice(std::span(commands).first(begun));
+      exit.set_detail(absl::StrCat("in ", last, advice.empty() ? "" : "; ", advice));
     } else if (!exported || begun < commands.size()) {
       exit.set_code(kExitGaveUp);
       exit.set_detail(absl::StrCat(last, " ended the shell that all init commands share, so ",
@@ -201,6 +205,8 @@ class TaskLife {
     context_.Follow(child.pid());
     const absl::Time began = MonotonicNow();
     absl::Time tell_at = began + kHungAfter;
+    // With no events asked for, a pipe reports only that its writer has gone.
+    Wait(std::min(began + kQuickChildTime, give_up_at()), {.fd = child.fd()});
     while (!child.Read()) {
       const absl::Time now = MonotonicNow();
       const std::string hang = DescribeHang(child.path(), now - began);
@@ -212,7 +218,7 @@ class TaskLife {
         SendSignal(child.pid(), SIGKILL, hang);
         return absl::DeadlineExceededError(now - began >= kHungAfter ? hang : "it had not begun");
       }
-      Wait(std::min(tell_at, give_up_at()), child.fd());
+      Wait(std::min(tell_at, give_up_at()), {.fd = child.fd(), .events = POLLIN});
     }
     return child.result();
   }

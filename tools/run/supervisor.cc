@@ -197,7 +197,10 @@ class RunSupervisor {
     Stop(SIGTERM, "because " + why);
   }
 
+  // Repeats are left out, since they would pile up while the foreground process is suspended.
   void SendActivity(const std::string& text) {
+    if (text == activity_) return;
+    activity_ = text;
     SupervisorMessage message;
     message.set_activity(text);
     pipe_.Send(message);
@@ -298,6 +301,7 @@ class RunSupervisor {
   WorkQueue job_watcher_;
   WorkQueue lost_hosts_watcher_;
   EventLoop::Subscription lost_hosts_timer_;
+  std::string activity_;
   bool job_created_ = false;
   bool detached_ = false;
   // The agents were told to stop without the server.

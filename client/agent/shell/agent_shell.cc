@@ -51,6 +51,13 @@ v1::RegisterRequest MakeRegistration(const AgentPlan& plan, const HostResources&
   return request;
 }
 
+// The connection lives until the process exits, since gRPC takes milliseconds to join the threads
+// that its last channel keeps. A process has only one agent.
+Connection& ConnectionOfProcess(const Ticket& ticket) {
+  static auto* const connection = new Connection(ticket);
+  return *connection;
+}
+
 }  // namespace
 
 AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
@@ -64,7 +71,7 @@ AgentShell::AgentShell(AgentPlan plan, AgentOptions options, Ticket ticket,
       signals_(loop_, core_.signal_policy().HeededSignals(IsIgnored),
                [this](int signal) { CoreForEvent().SignalReceived(signal); }),
       timer_(loop_, [this] { CoreForEvent(); }),
-      connection_(ticket_),
+      connection_(ConnectionOfProcess(ticket_)),
       control_(loop_, core_access_, connection_, ticket_.address),
       uploader_(connection_, host_->facts.name, host_->facts.scratch_root,
                 [this](const StoredStream& stream) {

@@ -61,7 +61,7 @@ class AgentShell {
   EventLoop loop_;
   const SignalWatch signals_;
   SuspensionAwareTimer timer_;
-  Connection connection_;
+  Connection& connection_;
   ControlStream control_;
   WitnessSocket witness_socket_{loop_, core_access_, witness_port_};
   Uploader uploader_;

@@ -156,8 +156,9 @@ void KeeperLink::AddEvidence(const std::string& error_file, v1::Exit& exit) {
       exit.induced() && output_before_stop_ ? *output_before_stop_ : recent;
   // A program may also catch an error, print it and exit with 0.
   v1::TaskError error = telling.FirstError(patterns_);
-  if (exit.code() != 0 || error.kind() != v1::TaskError::NONE)
+  if (exit.code() != 0 || error.kind() != v1::TaskError::NONE) {
     *exit.mutable_error() = std::move(error);
+  }
   if (exit.code() == 0) return;
   std::string tail = recent.Tail(v1::LogChunk::STDERR);
   if (tail.empty()) exit.set_stdout_tail(recent.Tail(v1::LogChunk::STDOUT));

@@ -70,8 +70,9 @@ void ServerPort::BreakConnections() {
     if (!absl::SimpleAtoi(entry.path().filename().native(), &number)) continue;
     const HostPort far_end = FarEnd(number);
     // A name may have several addresses, and gRPC may have taken another one.
-    if (far_end.port != server.port || IsLoopback(far_end.host) != IsLoopback(server.host))
+    if (far_end.port != server.port || IsLoopback(far_end.host) != IsLoopback(server.host)) {
       continue;
+    }
     const Fd copy(fcntl(number, F_DUPFD_CLOEXEC, 0));
     if (FarEnd(copy.get()).port != server.port) continue;
     // What the socket still holds is dropped on close, since it is sent again on the next one.

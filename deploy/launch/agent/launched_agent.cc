@@ -141,8 +141,8 @@ void RunRemoteAgent() {
     link.Send(message);
     _exit(0);
   }
-  // The host may have had an agent of this job before.
-  if (!request.plan().job().empty()) KillLeftovers(request.plan().job());
+  // An earlier login to this host may have started an agent of this job.
+  if (request.plan().login() > 0) KillLeftovers(request.plan().job());
   _exit(request.probe_only() ? ProbeHost(request, round_trip, link)
                              : RunLaunchedAgent(request, round_trip, link));
 }

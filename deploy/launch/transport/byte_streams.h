@@ -34,6 +34,7 @@ class ByteSource {
 
 // Writes to a descriptor without ever blocking. After an error it drops what it is given: the
 // owner learns that the other end has gone from its ByteSource, or from the exit of a process.
+// It queues what the reader has yet to take without a limit, so the owner must bound what it sends.
 class ByteSink {
  public:
   // `on_progress` is called when the reader has made room again, and must not use the sink.
