@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from harness import wait_until
+from harness.delays import without_delay_notices
 from harness.project import COUNT_STEPS, commit_all, write_files
 
 MEGABYTE = 1_000_000
@@ -77,7 +78,8 @@ def test_hosts_that_will_run_the_same_code_are_not_refused(make_hosts, muster, s
     hosts = ("run", "-H", "n1,n2")
     same = muster(*hosts, "sh", "same.sh", "data")
     assert "the hosts run their own 'same.sh', which differs from the launcher's" in same.err
-    assert muster(*hosts, "--init", "cp same.sh own.sh", "sh", "own.sh").err == ""
+    copied = muster(*hosts, "--init", "cp same.sh own.sh", "sh", "own.sh")
+    assert without_delay_notices(copied.err) == ""
     for host in cluster:
         put(host, {"own.sh": f"echo {host}"})
     roles = "{a: {count: 1, hosts: n1, command: sh own.sh}, b: {hosts: n2, command: 'true'}}"

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from harness import wait_until
+from harness.delays import without_delay_notices
 
 DEBUG = {"MUSTER_DEBUG": "1"}
 SLEEPER = ("sh", "-c", "echo up; exec sleep 999")
@@ -35,7 +36,7 @@ def test_a_remote_agents_lines_reach_the_launcher_while_the_job_runs(cluster, mu
 @pytest.mark.parametrize("value", [None, ""], ids=["unset", "empty"])
 def test_nothing_is_traced_without_the_variable(cluster, muster, value):
     job = muster("run", "-H", "head,n1", "true", env={"MUSTER_DEBUG": value})
-    assert [line for line in job.err.splitlines() if "waiting" not in line] == []
+    assert without_delay_notices(job.err) == ""
 
 
 def test_no_secret_is_traced(cluster, muster):

@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from harness.delays import without_delay_notices
 from harness.needs import need
 
 INTERFACES = ("sh", "-c", "echo ${NCCL_SOCKET_IFNAME-unset} $GLOO_SOCKET_IFNAME $NCCL_IB_HCA")
@@ -47,7 +48,7 @@ def test_a_mask_that_stays_behind_is_mentioned_once(make_cluster, muster):
     (advice,) = re.findall(r"add (--env .*)", dropped.err)
     passed = masked("run", "-H", "n1,n2", *shlex.split(advice), *show)
     assert list(passed.tasks.values()) == [["1"]] * 2
-    assert passed.err == masked("run", *show).err == ""
+    assert without_delay_notices(passed.err + masked("run", *show).err) == ""
 
 
 def test_iface_is_told_to_nccl(make_cluster, muster):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.delays import without_delay_notices
+
 ONLY_THE_RANGE = "tcp dport != { 22, 7000-7009 } tcp flags & (syn | ack) == syn"
 UNTIL_TOLD = ("--", "sh", "-c", "until [ -e finish ]; do sleep 0.1; done")
 
@@ -33,7 +35,7 @@ def test_healthy_hosts_get_no_notice_and_keep_no_port_open(cluster, muster):
     # The check is over once the agent listens on loopback alone.
     script = "while ss -Hltnp | grep muster-agent | grep -qv 127.0.0.1; do sleep 0.05; done"
     job = muster("run", "-H", "head,n1,root@n1,n2", "--", "sh", "-c", script)
-    assert job.err == ""
+    assert without_delay_notices(job.err) == ""
 
 
 def test_hosts_that_advertise_one_private_address(cluster, muster):
