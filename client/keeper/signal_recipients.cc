@@ -105,6 +105,14 @@ class SignalFacts {
   bool WasSpawnedByMultiprocessing() const {
     return absl::c_linear_search(PythonWords(), "--multiprocessing-fork");
   }
+  // multiprocessing's resource tracker blocks the stop signals while it starts, as if it handled
+  // them. It then ignores them, and lives for as long as its parent does.
+  bool IsResourceTracker() const {
+    return absl::c_any_of(PythonWords(), [](const std::string& word) {
+      return absl::StartsWith(word, "from multiprocessing.resource_tracker import main");
+    });
+  }
+
   // Whether it is a Python that runs its parent's script, by a fork or through multiprocessing.
   bool RunsScriptOf(const SignalFacts& parent) const {
     const std::vector<std::string> words = PythonWords();
@@ -181,6 +189,7 @@ class RecipientSearch {
       piped_inputs_[process.pid] = input;
     }
     const SignalFacts facts(process);
+    if (facts.IsResourceTracker()) return false;
     if (facts.IsShell()) return VisitShell(process, facts, only_program);
     if (children_.contains(process.pid) && facts.IsForwardingWrapper()) {
       if (!VisitEach(ChildrenOf(process), only_program)) return false;

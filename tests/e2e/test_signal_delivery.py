@@ -143,8 +143,16 @@ def test_trainers_that_a_script_spawns_get_the_stop(train, sandbox, tmp_path, nu
             context = multiprocessing.get_context("spawn")
             context.Process(target=runpy.run_path, args=["trainer.py"]).start()
     """
+    # The resource tracker is held at its start, where it blocks the signals that it will ignore.
+    slow_tracker = """
+        import os, sys, time
+
+        while "resource_tracker" in sys.orig_argv[-1] and not os.path.exists("finish"):
+            time.sleep(0.01)
+    """
     sandbox.write("spawner.py", spawner)
-    lines = finish(train("exec python3 spawner.py"), tmp_path, number)
+    sandbox.write("sitecustomize.py", slow_tracker)
+    lines = finish(train("PYTHONPATH=. exec python3 spawner.py"), tmp_path, number)
     assert lines == ["ready", f"got {number.name}", "saved"]
 
 
