@@ -17,6 +17,8 @@ SCRIPT = (REPOSITORY / "docs/examples/fit.py").read_text()
 COMMAND = re.compile(r"^\$ (for (?:.*\n)+?  done|(?:.*\\\n)*.*)\n", re.M)
 # Job ids, durations and numbers differ from run to run.
 VARYING = re.compile(r"\b[0-9a-f]{12}\b|(?:\d[\d.]*(?:ms|[smh]\b|h(?=\d)|m(?=\d))?)+")
+# The verdict says this instead if PyTorch takes more than a few seconds to exit after an error.
+SLOW_EXIT = "raised an uncaught exception, and did not exit"
 
 
 def pattern_of(line):
@@ -49,7 +51,7 @@ class Block:
 
     def missing_from(self, process):
         """Returns the lines that the page shows, and that the process has not printed."""
-        output = f"{process.out}\n{process.err}"
+        output = f"{process.out}\n{process.err}".replace(SLOW_EXIT, "exited with code 1")
         return [line for line in self.shown if not re.search(f"^{pattern_of(line)}$", output, re.M)]
 
 
