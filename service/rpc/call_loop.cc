@@ -16,6 +16,7 @@
 #include "grpcpp/server_builder.h"
 #include "proto/channel.h"
 #include "proto/limits.h"
+#include "service/rpc/call_queue.h"
 #include "service/rpc/grpc_call.h"
 #include "service/rpc/pacer.h"
 
@@ -31,15 +32,11 @@ constexpr int kRequestedCalls = 8;
 constexpr absl::Duration kMaxBatchTime = absl::Microseconds(500);
 // A write that stalls is no event, so a stopping loop looks again this often.
 constexpr absl::Duration kStopPollInterval = absl::Milliseconds(50);
+// I/O threads take over at this many control streams, whose heartbeats fill about a tenth of the
+// loop's time. They end again at half as many.
+constexpr int kControlStreamsForIoThreads = 4096;
 
 absl::Status Stopping() { return absl::UnavailableError("the server is stopping"); }
-
-gpr_timespec GrpcDeadlineIn(absl::Duration wait) {
-  if (wait <= absl::ZeroDuration()) return gpr_inf_past(GPR_CLOCK_MONOTONIC);
-  if (wait == absl::InfiniteDuration()) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
-  const int64_t micros = absl::ToInt64Microseconds(std::min(wait, absl::Hours(24))) + 1;
-  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_micros(micros, GPR_TIMESPAN));
-}
 
 void Configure(grpc::ServerBuilder& builder) {
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
@@ -86,17 +83,14 @@ class GrpcLoop final : public CallLoop {
     plain_ = add_acceptor(grpc::InsecureServerCredentials());
     if (keys.has_value()) tls_ = add_acceptor(TlsCredentials(*keys));
     builder.RegisterAsyncGenericService(&generic_);
-    queue_ = builder.AddCompletionQueue();
+    queue_.emplace(builder.AddCompletionQueue(), [this](void* tag) { return MayBatch(tag); });
     server_ = builder.BuildAndStart();
   }
 
   ~GrpcLoop() override {
     if (server_ != nullptr) server_->Shutdown(GrpcDeadlineIn(absl::ZeroDuration()));
     if (thread_.joinable()) thread_.join();
-    queue_->Shutdown();
-    void* tag = nullptr;
-    for (bool ok = false; queue_->Next(&tag, &ok);) {
-    }
+    queue_.reset();
   }
 
   bool started() const { return server_ != nullptr; }
@@ -125,7 +119,7 @@ class GrpcLoop final : public CallLoop {
     const MutexLock lock(mutex_);
     if (stopped_) return;
     posted_.push_back(std::move(work));
-    if (posted_.size() == 1) wake_.Set(queue_.get(), GrpcDeadlineIn(absl::ZeroDuration()), &wake_);
+    if (posted_.size() == 1) wake_.Set(queue_->get(), GrpcDeadlineIn(absl::ZeroDuration()), &wake_);
   }
 
   void Send(Reply reply) override {
@@ -153,11 +147,19 @@ class GrpcLoop final : public CallLoop {
     return found == calls_.end() ? nullptr : found->second.get();
   }
 
+  // A poller calls this. A call's kind is settled before its first read or write begins.
+  bool MayBatch(void* tag) const {
+    if (tag == &wake_) return false;
+    const auto [call, event] = *static_cast<GrpcCall::Tag*>(tag);
+    const bool is_transfer = event == GrpcCall::Event::kRead || event == GrpcCall::Event::kWritten;
+    return is_transfer && call->is_control_stream();
+  }
+
   // This comes after a batch's replies, so that they need not wait for it.
   void RequestCalls() {
     for (; calls_to_request_ > 0; --calls_to_request_) {
       const CallId id = ++last_id_;
-      requested_.emplace(id, std::make_unique<GrpcCall>(id, generic_, queue_.get(), pacer_));
+      requested_.emplace(id, std::make_unique<GrpcCall>(id, generic_, *queue_, pacer_));
     }
   }
 
@@ -168,27 +170,26 @@ class GrpcLoop final : public CallLoop {
     absl::Duration wait = absl::ZeroDuration();
     bool idle = true;
     while (!requested_.empty() || !calls_.empty()) {
-      void* tag = nullptr;
-      bool ok = false;
-      const auto next = [&](absl::Duration timeout) {
-        return queue_->AsyncNext(&tag, &ok, GrpcDeadlineIn(timeout)) ==
-               grpc::CompletionQueue::GOT_EVENT;
-      };
-      bool more = next(wait);
+      std::optional<CallQueue::Event> event = queue_->Next(wait);
       if (service_ != nullptr) service_->BeginBatch();
-      // A server that was idle answers its first request without looking for more.
-      for (const absl::Time end = MonotonicNow() + kMaxBatchTime; more;
-           more = next(absl::ZeroDuration())) {
-        const bool answer_now = idle && tag != &wake_ &&
-                                static_cast<GrpcCall::Tag*>(tag)->event == GrpcCall::Event::kRead;
-        Dispatch(tag, ok);
+      // A server that was idle answers its first request without polling for more.
+      const bool answers_first = idle && !queue_->uses_io_threads();
+      for (const absl::Time end = MonotonicNow() + kMaxBatchTime; event.has_value();
+           event = queue_->Next(absl::ZeroDuration())) {
+        const bool answer_now =
+            answers_first && event->tag != &wake_ &&
+            static_cast<GrpcCall::Tag*>(event->tag)->event == GrpcCall::Event::kRead;
+        Dispatch(event->tag, event->ok);
         if (answer_now || MonotonicNow() >= end) break;
       }
-      idle = !more;
+      idle = !event.has_value();
       wait = service_ == nullptr ? absl::InfiniteDuration() : service_->EndBatch();
       if (service_ != nullptr) wait = std::min(wait, pacer_.Step(service_->pressure()));
       RequestCalls();
       if (service_ != nullptr && stop_by_.has_value()) wait = std::min(wait, ContinueStopping());
+      queue_->Flush();
+      if (control_streams_ >= kControlStreamsForIoThreads) queue_->UseIoThreads(true);
+      if (control_streams_ < kControlStreamsForIoThreads / 2) queue_->UseIoThreads(false);
     }
   }
 
@@ -201,6 +202,7 @@ class GrpcLoop final : public CallLoop {
     if (event != GrpcCall::Event::kArrived) {
       call->OnEvent(event, ok);
       if (call->finished()) {
+        if (call->is_control_stream()) --control_streams_;
         pacer_.Forget(*call);
         calls_.erase(call->id());
       }
@@ -211,6 +213,7 @@ class GrpcLoop final : public CallLoop {
     calls_.insert(std::move(entry));
     ++calls_to_request_;
     call->Begin(service_ == nullptr ? Stopping() : service_->Accept(call->Describe()));
+    if (call->is_control_stream()) ++control_streams_;
   }
 
   void RunPosted() {
@@ -240,7 +243,7 @@ class GrpcLoop final : public CallLoop {
   }
 
   grpc::AsyncGenericService generic_;
-  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::optional<CallQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<GrpcAcceptor> plain_;
   std::unique_ptr<GrpcAcceptor> tls_;
@@ -249,6 +252,7 @@ class GrpcLoop final : public CallLoop {
   Service* service_ = nullptr;
   CallId last_id_ = 0;
   int calls_to_request_ = kRequestedCalls;
+  int control_streams_ = 0;
   // These are the calls that gRPC has yet to fill in, and those that have arrived.
   absl::flat_hash_map<CallId, std::unique_ptr<GrpcCall>> requested_;
   absl::flat_hash_map<CallId, std::unique_ptr<GrpcCall>> calls_;

@@ -46,11 +46,10 @@ absl::string_view FindHeader(const grpc::ServerContext& context, const char* nam
 
 }  // namespace
 
-GrpcCall::GrpcCall(CallId id, grpc::AsyncGenericService& service,
-                   grpc::ServerCompletionQueue* queue, Pacer& pacer)
-    : id_(id), pacer_(pacer) {
+GrpcCall::GrpcCall(CallId id, grpc::AsyncGenericService& service, CallQueue& queue, Pacer& pacer)
+    : id_(id), queue_(queue), pacer_(pacer) {
   context_.AsyncNotifyWhenDone(&done_tag_);
-  service.RequestCall(&context_, &stream_, queue, queue, &arrived_tag_);
+  service.RequestCall(&context_, &stream_, queue.get(), queue.get(), &arrived_tag_);
 }
 
 CallStart GrpcCall::Describe() const {
@@ -164,11 +163,25 @@ void GrpcCall::WriteNext() {
 }
 
 void GrpcCall::BeginWrite() {
-  Reply reply = std::move(outbox_.front());
+  sending_ = std::move(outbox_.front());
   outbox_.pop_front();
   write_waits_ = false;
   writing_ = true;
-  charges_ = std::move(reply.charges);
+  charges_ = std::move(sending_.charges);
+  Start([this] { StartWrite(); });
+}
+
+// Other calls keep to the loop's thread, where the pacer sees at once what their messages take.
+void GrpcCall::Start(std::function<void()> operation) {
+  if (is_control_stream()) {
+    queue_.Start(id_, std::move(operation));
+  } else {
+    operation();
+  }
+}
+
+void GrpcCall::StartWrite() {
+  Reply reply = std::move(sending_);
   if (!reply.message.has_value()) {
     stream_.Finish(ToGrpcStatus(reply.status), &written_tag_);
     return;
@@ -186,7 +199,7 @@ void GrpcCall::BeginWrite() {
 void GrpcCall::ReadNext() {
   if (ended_ || reading_ || read_waits_) return;
   reading_ = true;
-  stream_.Read(&inbox_, &read_tag_);
+  Start([this] { stream_.Read(&inbox_, &read_tag_); });
 }
 
 void GrpcCall::Abort(const absl::Status& status) {

@@ -2,15 +2,16 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "grpcpp/completion_queue.h"
 #include "grpcpp/generic/async_generic_service.h"
 #include "service/rpc/call_loop.h"
+#include "service/rpc/call_queue.h"
 
 namespace muster {
 
@@ -29,8 +30,7 @@ class GrpcCall {
 
   // Asks gRPC for the next call. Its first tag is kArrived, which the owner answers with Begin()
   // unless the server has shut down.
-  GrpcCall(CallId id, grpc::AsyncGenericService& service, grpc::ServerCompletionQueue* queue,
-           Pacer& pacer);
+  GrpcCall(CallId id, grpc::AsyncGenericService& service, CallQueue& queue, Pacer& pacer);
 
   CallStart Describe() const;
   void Begin(absl::StatusOr<AcceptedCall> accepted);
@@ -51,6 +51,7 @@ class GrpcCall {
   CallId id() const { return id_; }
   const std::string& owner() const { return owner_; }
   Traffic traffic() const { return traffic_; }
+  bool is_control_stream() const { return traffic_ == Traffic::kUrgent; }
   bool has_read() const { return has_read_; }
   bool reading() const { return reading_ && !ended_; }
   // Returns whether the call was accepted, and its last reply has not been written.
@@ -68,8 +69,12 @@ class GrpcCall {
   void OnCancelled();
   absl::Status ParseRequest();
   void WriteNext();
+  void Start(std::function<void()> operation);
+  // Hands `sending_` to gRPC. It may run on an I/O thread.
+  void StartWrite();
 
   const CallId id_;
+  CallQueue& queue_;
   Pacer& pacer_;
   grpc::GenericServerContext context_;
   grpc::GenericServerAsyncReaderWriter stream_{&context_};
@@ -83,7 +88,8 @@ class GrpcCall {
   Traffic traffic_ = Traffic::kOrdinary;
   grpc::ByteBuffer inbox_;
   std::deque<Reply> outbox_;
-  // Those of the reply that is being written.
+  // These are the reply that is being written, until gRPC has it, and its charges.
+  Reply sending_;
   std::vector<std::shared_ptr<MemoryCharge>> charges_;
   absl::Time write_began_;
   bool accepted_ = false;
