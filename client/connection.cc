@@ -195,6 +195,10 @@ void Connection::Close() { dialer_->Close(); }
 
 absl::Status Connection::Sleep(absl::Duration duration) { return dialer_->Sleep(duration); }
 
+void Connection::SpreadReconnects(absl::Duration spread) { dialer_->SpreadReconnects(spread); }
+
+absl::Duration Connection::TimeUntilReconnect() { return dialer_->TimeUntilReconnect(); }
+
 absl::Status Connection::CallByName(absl::string_view method, const MessageLite& request,
                                     MessageLite& response, absl::Duration connect_timeout,
                                     Timeout timeout) {

@@ -68,12 +68,13 @@ class Connection {
     Response response;
     Timeout timeout;
     if constexpr (requires { request.timeout_s(); }) {
-      if (request.timeout_s() > 0)
+      if (request.timeout_s() > 0) {
         timeout = {absl::Seconds(request.timeout_s()), [](double seconds) {
                      Request shorter;
                      shorter.set_timeout_s(seconds);
                      return shorter.SerializeAsString();
                    }};
+      }
     }
     absl::Status status = CallByName(method.name, request, response, connect_timeout, timeout);
     if (!status.ok()) return status;
@@ -95,6 +96,12 @@ class Connection {
   void Close();
   // Waits between the tries of a caller's own loop. Fails with CANCELLED on Close().
   absl::Status Sleep(absl::Duration duration);
+
+  // From now on, a refused connection is followed by the next only after a random time of up to
+  // `spread`. Until then, tries fail at once with the same error. Neither method blocks.
+  void SpreadReconnects(absl::Duration spread);
+  // Returns how much of that random time is left.
+  absl::Duration TimeUntilReconnect();
 
  private:
   struct Timeout {

@@ -1,6 +1,8 @@
 #include "client/dialer.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -14,6 +16,7 @@
 #include "base/diagnostics.h"
 #include "base/socket.h"
 #include "base/status.h"
+#include "client/backoff.h"
 #include "grpc/grpc.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
@@ -130,10 +133,26 @@ absl::Status Dialer::Sleep(absl::Duration duration) {
   return CheckOpen();
 }
 
+void Dialer::SpreadReconnects(absl::Duration spread) {
+  const MutexLock lock(mutex_);
+  spread_ = spread;
+}
+
+absl::Duration Dialer::TimeUntilReconnect() {
+  const MutexLock lock(mutex_);
+  return std::max(reconnect_at_ - MonotonicNow(), absl::ZeroDuration());
+}
+
+absl::Status Dialer::CheckReconnectDue() {
+  const MutexLock lock(mutex_);
+  return MonotonicNow() < reconnect_at_ ? refusal_ : absl::OkStatus();
+}
+
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Dialer::Dial() {
   RETURN_IF_ERROR(CheckOpen());
   const MutexLock lock(channel_mutex_);
   if (channel_ == nullptr) {
+    RETURN_IF_ERROR(CheckReconnectDue());
     const absl::StatusOr<std::string> target = ResolveTarget(ticket_.address);
     RETURN_IF_ERROR(CheckOpen());
     RETURN_IF_ERROR(target.status());
@@ -155,11 +174,18 @@ absl::Status Dialer::OnCallEnded(const std::shared_ptr<grpc::Channel>& channel,
     return about_server ? Annotate(converted, "the server at " + ticket_.address) : converted;
   }
   VLOG(1) << "the server at " << ticket_.address << " is unavailable: " << status.error_message();
-  if (channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY) {
-    const MutexLock lock(channel_mutex_);
-    if (channel_ == channel) channel_ = nullptr;
+  absl::Status explained = ExplainUnavailable(ticket_.address, status.error_message());
+  if (channel->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY) return explained;
+  const MutexLock channel_lock(channel_mutex_);
+  if (channel_ != channel) return explained;
+  channel_ = nullptr;
+  // gRPC gives the errno of a failed connect only as text.
+  if (absl::StrContains(status.error_message(), std::strerror(ECONNREFUSED))) {
+    const MutexLock lock(mutex_);
+    reconnect_at_ = MonotonicNow() + Jitter(spread_);
+    refusal_ = explained;
   }
-  return ExplainUnavailable(ticket_.address, status.error_message());
+  return explained;
 }
 
 }  // namespace muster

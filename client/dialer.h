@@ -46,9 +46,13 @@ class Dialer {
   // These are Connection's methods of the same names.
   void Close();
   absl::Status Sleep(absl::Duration duration);
+  void SpreadReconnects(absl::Duration spread);
+  absl::Duration TimeUntilReconnect();
 
  private:
   absl::Status CheckOpen();
+  // Fails with the last refusal until it is time to connect again.
+  absl::Status CheckReconnectDue();
 
   const Ticket ticket_;
 
@@ -60,6 +64,9 @@ class Dialer {
   CondVar closing_;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   absl::flat_hash_set<grpc::ClientContext*> calls_ ABSL_GUARDED_BY(mutex_);
+  absl::Duration spread_ ABSL_GUARDED_BY(mutex_);
+  absl::Time reconnect_at_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace muster

@@ -7,17 +7,16 @@
 namespace muster {
 
 void ControlStream::Open() {
-  if (MonotonicNow() - opened_at_ > Backoff::kLongest) backoff_.Reset();
   if (stream_ == nullptr) {
     OpenNow();
   } else {
-    pause_ = loop_.After(backoff_.Next(), [this] { OpenNow(); });
+    pause_ = loop_.After(pacer_.NextPause(), [this] { OpenNow(); });
   }
 }
 
 void ControlStream::OpenNow() {
   pause_ = {};
-  opened_at_ = MonotonicNow();
+  pacer_.StreamOpened();
   reader_.Post([this, needs_route = !registered_] {
     const RouteEnds route = needs_route ? RouteToServer(address_) : RouteEnds();
     stream_ = connection_.Open(rpc::kControl);
@@ -31,7 +30,7 @@ void ControlStream::OpenNow() {
 
 void ControlStream::Redial() {
   server_port_.BreakConnections();
-  backoff_.Reset();
+  pacer_.Hurry();
   if (pause_.active()) OpenNow();
 }
 
@@ -56,6 +55,7 @@ void ControlStream::ReadOrders() {
   for (v1::AgentOrder order; stream_->Read(order); order = {}) {
     loop_.Post([this, order = std::move(order)]() mutable {
       registered_ |= order.has_registered();
+      pacer_.OrderReceived(order);
       core_().OrderReceived(std::move(order));
     });
   }

@@ -7,8 +7,8 @@
 #include "base/work_queue.h"
 #include "client/agent/shell/core_access.h"
 #include "client/agent/shell/server_port.h"
-#include "client/backoff.h"
 #include "client/connection.h"
+#include "client/reconnect_pacer.h"
 
 namespace muster {
 
@@ -43,10 +43,9 @@ class ControlStream {
   const std::string address_;
 
   // These belong to the loop's thread.
-  Backoff backoff_;
+  ReconnectPacer pacer_{connection_};
   EventLoop::Subscription pause_;
   ServerPort server_port_{loop_, core_};
-  absl::Time opened_at_;
   bool registered_ = false;
   bool writable_ = false;
 

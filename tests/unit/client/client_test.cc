@@ -7,9 +7,12 @@
 #include <thread>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
+#include "base/file.h"
 #include "base/random_id.h"
 #include "base/socket.h"
+#include "client/reconnect_pacer.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "service/rpc/server.h"
@@ -21,6 +24,14 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 constexpr absl::Duration kLong = absl::Minutes(2);
+
+bool HasThreadNamed(const std::string& name) {
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    // A thread that has just ended has no name.
+    if (ReadFile(thread.path() / "comm").value_or("") == name + "\n") return true;
+  }
+  return false;
+}
 
 class ClientTest : public testing::Test {
  protected:
@@ -177,6 +188,68 @@ TEST_F(ClientTest, CloseEndsTheWaitForAServerAtAnyMoment) {
       EXPECT_TRUE(client.connection()->Sleep(absl::Milliseconds(delay_ms)).ok());
       client.connection()->Close();
     }
+  }
+}
+
+TEST_F(ClientTest, AfterARefusalAnAgentOfALargeJobAwaitsItsTurn) {
+  v1::AgentOrder order;
+  order.mutable_registered()->set_heartbeat_s(3600);
+  order.mutable_wanted()->mutable_placement()->set_num_nodes(1'000'000'000);
+  server_.reset();
+  // The turn is random, so it looks for one that comes after the end of the test.
+  for (int tries = 0; tries < 100; ++tries) {
+    const Client client(ticket_, {.patience = absl::ZeroDuration()});
+    ReconnectPacer pacer(*client.connection());
+    pacer.OrderReceived(order);
+    EXPECT_LE(pacer.NextPause(), Backoff::kLongest);
+    const absl::Status refusal = client.ListJobs().status();
+    ASSERT_THAT(std::string(refusal.message()), HasSubstr("Connection refused"));
+    const absl::Duration pause = pacer.NextPause();
+    ASSERT_LE(pause, absl::Hours(3));
+    if (pause < absl::Hours(1)) continue;
+
+    StartServer();
+    EXPECT_EQ(client.ListJobs().status(), refusal);
+    EXPECT_TRUE(Client(ticket_).ListJobs().ok());
+    return;
+  }
+  FAIL() << "no refusal was followed by a long pause";
+}
+
+TEST_F(ClientTest, IoThreadsTakeOverManyControlStreamsAndGiveThemBack) {
+  constexpr int kAgents = 4100;
+  const Client client(ticket_, {.job = "j", .patience = kLong});
+  v1::AgentReport first;
+  v1::RegisterRequest& registration = *first.mutable_register_();
+  registration.set_job("j");
+  registration.mutable_policy()->set_heartbeat_timeout_s(3600);
+  registration.mutable_offer()->add_slots()->set_port(7000);
+  v1::Role& role = *registration.mutable_shape()->add_roles();
+  role.set_name("worker");
+  role.set_count(kAgents + 1);
+
+  std::vector<std::unique_ptr<Stream<v1::AgentReport, v1::AgentOrder>>> streams;
+  const auto exchange = [&](v1::AgentReport report, int64_t serial) {
+    report.set_serial(serial);
+    for (size_t i = 0; i < streams.size(); ++i) {
+      if (report.has_register_()) report.mutable_register_()->set_agent_id(absl::StrCat(i));
+      ASSERT_TRUE(streams[i]->Write(report));
+    }
+    for (const auto& stream : streams) {
+      for (v1::AgentOrder order; order.acknowledged() < serial;) {
+        ASSERT_TRUE(stream->Read(order)) << stream->Finish();
+      }
+    }
+  };
+  for (int round = 0; round < 2; ++round) {
+    while (streams.size() < kAgents) streams.push_back(client.connection()->Open(rpc::kControl));
+    exchange(first, 1);
+    exchange({}, 2);
+    EXPECT_TRUE(HasThreadNamed("server-poller"));
+    EXPECT_EQ(client.GetJob().value().hosts_size(), kAgents);
+    streams.resize(10);
+    exchange({}, 3);
+    streams.clear();
   }
 }
 
