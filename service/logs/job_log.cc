@@ -138,7 +138,8 @@ absl::StatusOr<LogFile> JobLog::OpenToAppend(int64_t bytes) {
   if (file.end() > index_.end) RETURN_IF_ERROR(file.Truncate(index_.end));
   if (RoomForLogs(SpaceLimitsOf(file.fd(), directory), file.end()) < bytes) {
     return absl::ResourceExhaustedError(absl::StrCat(
-        "the disk or quota of ", path(), " is nearly full, and the rest is left to the job"));
+        "the disk or quota of ", path(),
+        " is nearly full, and the space that remains is kept for the job's own files"));
   }
   return file;
 }

@@ -126,8 +126,9 @@ bool LogScan::Select(LogView& view) {
   }
   const bool too_old = chunk.time() < query_.request.since();
   const bool as_stored = query_.request.accept_compressed() && !query_.filter && skip == 0;
-  if (!too_old && !(as_stored ? view.ReadStoredData(record_) : view.ReadData(record_)))
+  if (!too_old && !(as_stored ? view.ReadStoredData(record_) : view.ReadData(record_))) {
     return false;
+  }
 
   // The gap is what this reader has missed, which may be less than the file lacks,
   // or more if a record was damaged.

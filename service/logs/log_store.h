@@ -38,10 +38,9 @@ class LogUpload {
 // Holds the output of all of a server's jobs. It knows nothing of gRPC.
 //
 // Call it from one thread. Every call returns at once: only the store's own two threads touch the
-// disk. A callback runs on one of those, so it should only
-// post to the caller's loop. No file is open between operations, and none is made for a job that
-// prints nothing. The destructor finishes the pending writes; destroy the uploads and readers
-// first.
+// disk. A callback runs on one of those, so it should only post to the caller's loop. No file is
+// open between operations, and none is made for a job that prints nothing. The destructor finishes
+// the pending writes; destroy the uploads and readers first.
 class LogStore {
  public:
   struct Options {

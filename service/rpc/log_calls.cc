@@ -1,8 +1,11 @@
 #include "service/rpc/log_calls.h"
 
+#include <algorithm>
+
 #include "base/status.h"
 #include "base/units.h"
 #include "proto/limits.h"
+#include "proto/log_file.h"
 #include "service/rpc/typed_handler.h"
 
 namespace muster {
@@ -46,9 +49,10 @@ class UploadLogsHandler final : public TypedHandler<decltype(rpc::kUploadLogs)> 
                                                  " of output to store first; send this again"));
     }
     for (const v1::LogChunk& chunk : request.chunks()) {
-      if (!chunk.data().empty())
-        driver().core().NoteOutput(job_id_, chunk.attempt(), chunk.task(),
-                                   std::ssize(chunk.data()));
+      if (chunk.data().empty()) continue;
+      // Append() refuses a size that is out of range.
+      const int64_t printed = std::clamp<int64_t>(OutputSize(chunk), 0, kMaxChunkBytes);
+      driver().core().NoteOutput(job_id_, chunk.attempt(), chunk.task(), printed);
     }
     RETURN_IF_ERROR(
         upload_->Append(std::move(request), [&driver = driver(), id = call().id, bytes] {

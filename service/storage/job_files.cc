@@ -1,8 +1,11 @@
 #include "service/storage/job_files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 
+#include <cerrno>
 #include <filesystem>
+#include <memory>
 
 #include "absl/strings/strip.h"
 #include "base/diagnostics.h"
@@ -40,14 +43,18 @@ absl::StatusOr<StoredJob> ParseStoredJob(int fd, bool brief) {
 // Returns the ids from those names under jobs/ that are an id followed by `suffix`.
 std::vector<std::string> IdsWithSuffix(absl::string_view suffix, const StateDir& state) {
   std::vector<std::string> ids;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(state.File("jobs"), error), end; entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    absl::string_view id = name;
+  const std::string path = state.File("jobs");
+  // With thousands of jobs, std::filesystem would spend as long on their paths as the kernel does
+  // on the listing.
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(path.c_str()), closedir);
+  while (listing != nullptr) {
+    errno = 0;
+    const dirent* entry = readdir(listing.get());
+    if (entry == nullptr) break;
+    absl::string_view id = entry->d_name;
     if (absl::ConsumeSuffix(&id, suffix) && CheckJobId(id).ok()) ids.emplace_back(id);
   }
-  LOG_IF(WARNING, error) << "cannot list " << state.File("jobs") << ": " << error.message();
+  PLOG_IF(WARNING, errno != 0) << "cannot list " << path;
   return ids;
 }
 
