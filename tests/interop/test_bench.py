@@ -29,8 +29,20 @@ def test_rows_run_and_are_reported_again_from_their_file(sandbox, build_dir, tmp
     assert len(ElementTree.parse(tmp_path / "plot.svg").findall("{*}circle")) == 9
 
 
-@pytest.mark.parametrize("row", ["hang", "straggler", "stacks", "watch-cost"])
-def test_a_row_that_looks_inside_tasks_runs(sandbox, build_dir, tmp_path, row):
+@pytest.mark.parametrize(
+    "row",
+    [
+        "hang",
+        "straggler",
+        "stacks",
+        "watch-cost",
+        "heartbeats",
+        "server-restart",
+        "commands",
+        "history",
+    ],
+)
+def test_each_contestant_of_a_row_runs(sandbox, build_dir, tmp_path, row):
     need(os.geteuid() == 0, "needs root, for the test cluster")
     need_program("pdsh")
     environment("py-spy")

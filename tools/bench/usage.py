@@ -10,6 +10,21 @@ def cpu_seconds(*pids: int) -> float:
     return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
 
 
+def thread_cpu_seconds(pid: int, name: str) -> float:
+    """Returns the CPU time of the process's thread of that name."""
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    # The first is the one that was named. Threads that it starts inherit its name.
+    named = [thread for thread in threads if _thread_name(thread) == name]
+    return int((named[0] / "schedstat").read_text().split()[0]) / 1e9
+
+
+def _thread_name(thread: Path) -> str:
+    try:
+        return (thread / "comm").read_text().strip()
+    except OSError:  # The thread has ended.
+        return ""
+
+
 def _bytes(pid: int, file: str, name: str) -> int:
     return 1024 * int(
         re.findall(rf"^{name}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.M)[0]

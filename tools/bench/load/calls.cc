@@ -54,6 +54,21 @@ TimedCall StatusCall(const Client& client, int tasks) {
   return [&client, tasks] { CHECK_EQ(Must(client.GetJob()).tasks_size(), tasks); };
 }
 
+TimedCall JobsCall(const Client& client, int jobs) {
+  return [&client, jobs] { CHECK_GE(std::ssize(Must(client.ListJobs())), jobs); };
+}
+
+TimedCall AwaitEndCall(const Client& client, int /*tasks*/) {
+  return [&client] { CHECK(Must(client.AwaitEnd()).has_verdict()); };
+}
+
+TimedCall StacksCall(const Client& client, int /*tasks*/) {
+  return [&client] {
+    const v1::Stacks stacks = Must(client.Stacks());
+    CHECK(stacks.unread().empty() && !stacks.groups().empty()) << stacks.DebugString();
+  };
+}
+
 TimedCall LogsCall(const Client& client, v1::ReadLogsRequest request, int lines) {
   request.set_job(client.caller().job);
   return [&client, request, lines] {
@@ -86,9 +101,10 @@ TimedCall GrepCall(const Client& client, int lines) {
 
 void RunCalls(const Settings& settings) {
   const std::map<std::string, TimedCall (*)(const Client&, int)> calls = {
-      {"broadcast", BroadcastCall}, {"wait", WaitCall}, {"wait_all", WaitAllCall},
-      {"barrier", BarrierCall},     {"spec", SpecCall}, {"status", StatusCall},
-      {"tail", TailCall},           {"grep", GrepCall}};
+      {"broadcast", BroadcastCall}, {"wait", WaitCall},    {"wait_all", WaitAllCall},
+      {"barrier", BarrierCall},     {"spec", SpecCall},    {"status", StatusCall},
+      {"tail", TailCall},           {"grep", GrepCall},    {"jobs", JobsCall},
+      {"await_end", AwaitEndCall},  {"stacks", StacksCall}};
   CHECK(calls.contains(settings.Text("call"))) << "no such call";
   const Client client = Must(Client::FromEnvironment());
   const TimedCall call = calls.at(settings.Text("call"))(client, settings.Number("size"));

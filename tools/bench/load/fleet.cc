@@ -15,6 +15,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/getenv.h"
 #include "proto/ticket.h"
@@ -27,14 +28,16 @@ namespace {
 
 constexpr int kAgentsInProcess = 256;
 constexpr size_t kStackBytes = size_t{256} << 10;
-// Should nobody kill it.
+constexpr absl::Duration kBeatCheckInterval = absl::Milliseconds(100);
+// The fleet ends by itself after this long, in case nobody kills it.
 constexpr unsigned kLifetimeSeconds = 900;
 
-// What a process tells the first: once when it is ready, and once when done.
+// What a process tells the first: when it is ready, and each time that all its agents have settled.
+// The CPU time and the streams count from its start.
 struct Tally {
   double time = 0;
   double cpu = 0;
-  int retries = 0;
+  int failed_streams = 0;
 };
 
 struct Fleet {
@@ -44,7 +47,7 @@ struct Fleet {
   int jobs;
   bool whole;
   bool hold;
-  // Closed to start all the processes at once.
+  // Closing it starts all the processes at once.
   Pipe gate = Must(MakePipe());
   Pipe tallies = Must(MakePipe());
 
@@ -54,13 +57,14 @@ struct Fleet {
   void Tell(const Tally& tally) const {
     PCHECK(write(tallies.write.get(), &tally, sizeof tally) == sizeof tally);
   }
-  // The latest time, and the sums, of one tally from each process.
+  // Returns the latest time, and the sums, of one tally from each process.
   Tally Hear() const {
     Tally all;
     for (int first = 0; first < agents; first += kAgentsInProcess) {
       Tally one;
       PCHECK(read(tallies.read.get(), &one, sizeof one) == sizeof one);
-      all = {std::max(all.time, one.time), all.cpu + one.cpu, all.retries + one.retries};
+      all = {std::max(all.time, one.time), all.cpu + one.cpu,
+             all.failed_streams + one.failed_streams};
     }
     return all;
   }
@@ -73,41 +77,37 @@ void UseSmallStacks() {
   pthread_setattr_default_np(&attributes);
 }
 
-[[noreturn]] void BeatForEver(std::deque<SimulatedAgent>& agents) {
-  while (true) {
-    absl::SleepFor(absl::Milliseconds(100));
-    const double now = MonotonicSeconds();
-    for (SimulatedAgent& agent : agents) agent.Beat(now);
-  }
-}
-
-void RunAgents(Fleet& fleet, int first, int count) {
+[[noreturn]] void RunAgents(Fleet& fleet, int first, int count) {
   fleet.gate.write.Reset();
   UseSmallStacks();
   std::vector<std::string> addresses;
   if (fleet.whole) addresses = fleet.JobOf(0).Addresses();
-  std::deque<SimulatedAgent> agents;
+  std::atomic<int> settled = 0;
+  std::atomic<int> failed_streams = 0;
+  const auto on_settled = [&](int failed) {
+    failed_streams += failed;
+    if (++settled % count != 0) return;
+    fleet.Tell({MonotonicSeconds(), CpuSeconds(), failed_streams});
+  };
   std::latch started(1);
-  std::latch gathered(count);
-  std::atomic<int> retries = 0;
+  std::deque<SimulatedAgent> agents;
+  std::vector<std::jthread> threads;
   for (int i = first; i < first + count; ++i) {
-    auto* agent = &agents.emplace_back(fleet.ticket, fleet.JobOf(i), i / fleet.jobs, addresses);
-    std::thread([&, agent] {
+    SimulatedAgent* agent =
+        &agents.emplace_back(fleet.ticket, fleet.JobOf(i), i / fleet.jobs, addresses, fleet.hold);
+    threads.emplace_back([&, agent] {
       started.wait();
-      retries += agent->Gather();
-      if (fleet.hold) agent->ReportRunning();
-      gathered.count_down();
-      agent->Stay();
-    }).detach();
+      agent->Run(on_settled);
+    });
   }
   fleet.Tell({.cpu = CpuSeconds()});
   Must(ReadAll(fleet.gate.read.get(), 1));
   started.count_down();
-  std::thread([&] {
-    gathered.wait();
-    fleet.Tell({MonotonicSeconds(), CpuSeconds(), retries});
-  }).detach();
-  BeatForEver(agents);
+  while (true) {
+    absl::SleepFor(kBeatCheckInterval);
+    const absl::Time now = MonotonicNow();
+    for (SimulatedAgent& agent : agents) agent.Beat(now);
+  }
 }
 
 }  // namespace
@@ -124,14 +124,16 @@ void RunFleet(const Settings& settings) {
   for (int first = 0; first < fleet.agents; first += kAgentsInProcess) {
     ForkHelper([&] { RunAgents(fleet, first, std::min(kAgentsInProcess, fleet.agents - first)); });
   }
-  const Tally ready = fleet.Hear();
+  Tally before = fleet.Hear();
   const double start = MonotonicSeconds();
   fleet.gate.write.Reset();
-  const Tally done = fleet.Hear();
-  PrintFigures({{"time", done.time - start},
-                {"clients' CPU", done.cpu - ready.cpu},
-                {"reconnects", done.retries}});
-  while (true) pause();
+  for (bool gathering = true;; gathering = false) {
+    const Tally after = fleet.Hear();
+    PrintFigures({{"time", gathering ? after.time - start : after.time},
+                  {"clients' CPU", after.cpu - before.cpu},
+                  {"reconnects", after.failed_streams - before.failed_streams}});
+    before = after;
+  }
 }
 
 }  // namespace muster::bench

@@ -2,6 +2,7 @@
 
 from rows import (
     calls,
+    commands,
     dashboard,
     failure,
     footprint,
@@ -25,6 +26,7 @@ _GROUPS = (
     footprint,
     rendezvous,
     calls,
+    commands,
     stored_logs,
     many_jobs,
     dashboard,

@@ -7,8 +7,8 @@ import json
 from collections.abc import Callable
 from functools import partial
 
-from contest import Contest, Measure, Sample, expect, faster, linear, within
-from harness import Server
+from contest import Contest, Measure, Sample, expect, faster, within
+from harness import Muster, Server
 from lab import FLEET, Command, Lab, Row, load
 
 BARRIER_LOOP = """\
@@ -37,7 +37,7 @@ def libraries(
 
 
 def cli(
-    lab: Lab, server: Server, args: Command, read: Callable[[bytes], object], wanted: object
+    lab: Lab, server: Muster, args: Command, read: Callable[[bytes], object], wanted: object
 ) -> dict[str, Measure]:
     """`read` turns the command's output into what is `wanted`."""
 
@@ -55,13 +55,18 @@ def add_sizes(
     usual: int,
     ways: Callable[[int], dict[str, Measure]],
     growth: float | None = None,
+    times: int = 10,
 ) -> None:
-    """Adds each of `ways(size)` at both sizes. `label` has a place for the size."""
-    sized = {label.format(f"{size:,}"): ways(size) for size in (usual, 10 * usual)}
+    """Adds each of `ways(size)` at the usual size, and at so many `times` that.
+
+    `label` has a place for the size. The larger may take `growth` times as long, and by default
+    1.3 times as long for each unit of its work.
+    """
+    sized = {label.format(f"{size:,}"): ways(size) for size in (usual, times * usual)}
     for way in next(iter(sized.values())):
         small, large = (f"{name}, {way}" for name in sized)
         contest.contestants |= {f"{name}, {way}": measures[way] for name, measures in sized.items()}
-        contest.targets.append(within(large, growth, small) if growth else linear(small, large))
+        contest.targets.append(within(large, growth or 1.3 * times, small))
 
 
 def _server_with_job(lab: Lab, *flags: str, tasks: int = 8) -> Server:

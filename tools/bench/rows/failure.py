@@ -40,7 +40,7 @@ STOPPABLE = """\
     wait
     """
 # Long enough to tell a launcher that is slow from one that waits for the other tasks.
-PATIENCE = {"Hydra": 3}
+TIMEOUTS = {"Hydra": 3}
 
 
 def _fresh_notes(lab: Lab) -> Path:
@@ -80,11 +80,11 @@ def _fail_one(lab: Lab, name: str, restarts: int) -> tuple[Process, Path]:
 
 def _until_return(lab: Lab, name: str) -> Sample:
     launcher, notes = _fail_one(lab, name, restarts=0)
-    patience = PATIENCE.get(name, lab.size(11, 3))
+    timeout = TIMEOUTS.get(name, lab.size(11, 3))
     try:
-        wait_until(lambda: launcher.code is not None, timeout=patience)
+        wait_until(lambda: launcher.code is not None, timeout=timeout)
     except AssertionError:
-        raise TooSlowError(patience) from None
+        raise TooSlowError(timeout) from None
     returned, code = _times(notes / "returned")
     if code == 0 or (name == "Muster" and code != 7):
         raise WrongResultError(f"exit status {code:g} from {launcher}")

@@ -7,11 +7,15 @@ from contest import Contest, Sample, at_most, linear
 from harness import Proc, Process, wait_until
 from lab import Lab, Row
 from launchers import LAUNCHERS, Job
-from usage import idle_cpu, peak_memory, proportional_memory
+from usage import cpu_seconds, idle_cpu, peak_memory, proportional_memory, thread_cpu_seconds
 
 SLEEP = ["/bin/sleep", "600"]
 # At least one heartbeat of every agent.
 WATCH_SECONDS = 5
+# This is a twelfth of the default --heartbeat-timeout.
+HEARTBEAT_SECONDS = 2.5
+# They hold a million tasks, at 8 a host.
+WANTED_AGENTS = 131_072
 
 
 def _start_sleepers(lab: Lab, name: str, job: Job, sleepers: int) -> tuple[Process, list[Proc]]:
@@ -80,8 +84,32 @@ def _idle(lab: Lab) -> Contest:
     return Contest("an idle standing server's CPU a minute", {**contestants}, targets, runs=1)
 
 
+def _heartbeat_cost(lab: Lab, agents: int) -> Sample:
+    server = lab.muster.serve()
+    lab.fleet(server, agents)
+    pid = server.process.pid
+    time.sleep(lab.size(HEARTBEAT_SECONDS, 0))
+    began, loop, whole = time.monotonic(), thread_cpu_seconds(pid, "server-loop"), cpu_seconds(pid)
+    time.sleep(lab.size(4 * HEARTBEAT_SECONDS, 0.2))
+    heartbeats = agents * (time.monotonic() - began) / HEARTBEAT_SECONDS
+    return {
+        "loop's CPU": (thread_cpu_seconds(pid, "server-loop") - loop) / heartbeats,
+        "server's CPU": (cpu_seconds(pid) - whole) / heartbeats,
+    }
+
+
+def _heartbeats(lab: Lab) -> Contest:
+    sizes = lab.size((512, 8192), (2, 20))
+    contestants = {f"{agents:,} agents": partial(_heartbeat_cost, lab, agents) for agents in sizes}
+    # At this cost, WANTED_AGENTS keep the loop's thread half busy.
+    target = at_most(list(contestants)[-1], "loop's CPU", HEARTBEAT_SECONDS / 2 / WANTED_AGENTS)
+    title = "what a heartbeat costs the loop's thread of a standing server"
+    return Contest(title, {**contestants}, [target], runs=1)
+
+
 ROWS = {
     "host": Row("memory and idle CPU on a host with 8 tasks", _host, hosts=1, isolated=True),
     "orphans": Row("processes left after kill -9 of the launcher", _orphans),
     "idle": Row("an idle standing server", _idle),
+    "heartbeats": Row("the cost of a heartbeat under 8,192 idle agents", _heartbeats),
 }

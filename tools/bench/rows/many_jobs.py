@@ -1,11 +1,22 @@
 """Everyday commands where there are many jobs already."""
 
+from collections.abc import Callable
 from functools import partial
 
 from contest import Contest, Measure, Sample, expect
 from harness import Muster
-from lab import Command, Lab, Row
+from lab import Command, Lab, Row, load
 from rows.calls import add_sizes
+
+
+def _add_places(
+    contest: Contest,
+    places: dict[int, Muster],
+    ways: Callable[[int], dict[str, Measure]],
+    growth: float | None = None,
+) -> None:
+    usual, large = places
+    add_sizes(contest, "{} jobs", usual, ways, growth, times=large // usual)
 
 
 def _add_commands(
@@ -24,9 +35,8 @@ def _add_commands(
     def others(jobs: int) -> dict[str, Measure]:
         return {name: partial(time, jobs, args) for name, args in commands.items()}
 
-    usual = min(places)
-    add_sizes(contest, "{} jobs", usual, lambda jobs: {"`jobs`": partial(listing, jobs)})
-    add_sizes(contest, "{} jobs", usual, others, growth=2)
+    _add_places(contest, places, lambda jobs: {"`jobs`": partial(listing, jobs)})
+    _add_places(contest, places, others, growth=2)
 
 
 def _live_jobs(lab: Lab) -> Contest:
@@ -41,12 +51,18 @@ def _live_jobs(lab: Lab) -> Contest:
     }
     contest = Contest("a standing server with many running jobs", runs=7)
     _add_commands(lab, contest, places, commands)
+
+    def listing(jobs: int) -> dict[str, Measure]:
+        calls = load("calls", call="jobs", size=jobs, count=5)
+        return {"`ListJobs`, C++": partial(lab.figures, calls, places[jobs].env)}
+
+    _add_places(contest, places, listing)
     return contest
 
 
 def _history(lab: Lab) -> Contest:
     places = {}
-    for jobs in lab.size((100, 10_000), (1, 10)):
+    for jobs in lab.size((100, 10_000), (1, 40)):
         places[jobs] = lab.muster.with_env(MUSTER_STATE_DIR=lab.sandbox.root / f"history-{jobs}")
         fill = f"seq {jobs} | xargs -P 4 -I @ muster run --name job@ -n 1 echo hello"
         lab.time(["sh", "-c", fill], env=places[jobs].env, timeout=1200)
@@ -58,6 +74,16 @@ def _history(lab: Lab) -> Contest:
     }
     contest = Contest("a state directory with many ended jobs", runs=7)
     _add_commands(lab, contest, places, commands)
+
+    def after_a_run(jobs: int) -> Sample:
+        """The first command that follows a new job brings the index up to date."""
+        places[jobs]("run", "true")
+        return {"time": lab.time(["muster", "status"], env=places[jobs].env).seconds}
+
+    def first_status(jobs: int) -> dict[str, Measure]:
+        return {"first `status` of a new job": partial(after_a_run, jobs)}
+
+    _add_places(contest, places, first_status, growth=2)
     return contest
 
 

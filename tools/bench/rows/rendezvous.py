@@ -1,14 +1,18 @@
 """Gathering many tasks: simulated agents on a real server, and the core alone."""
 
+import time
+from collections import Counter
 from functools import partial
 
-from contest import Contest, Sample, at_most, faster, linear, within
-from lab import Lab, Row, load
+from contest import Contest, Sample, at_most, expect, faster, linear, within
+from lab import FLEET, Lab, Row, load, parse_figures
 from usage import cpu_seconds, peak_memory
 
 SLOTS = 8
 # TCPStore would take most of a minute for every client to read every address.
 SAMPLED_CLIENTS = 64
+# A killed server stays away for this many seconds, in which its agents' tries are refused.
+DOWNTIME = 1
 
 
 def _gather(lab: Lab, tasks: int, slots: int = SLOTS, tls: bool = True, whole: int = 0) -> Sample:
@@ -38,7 +42,7 @@ def _learn(whole: int, lab: Lab) -> Contest:
         contest.targets = [faster(agents, 20, peer)]
     else:
         peer, command = "TCPStore", lab.worker("tcp_store.py", "first_address", tasks, tasks)
-        contest.targets = [faster(agents, 1, peer), faster(f"{agents}, no TLS", 2, peer)]
+        contest.targets = [faster(name, 2, peer) for name in (agents, f"{agents}, no TLS")]
     contest.contestants[peer] = partial(lab.figures, command)
     return contest
 
@@ -65,6 +69,31 @@ def _scale(lab: Lab) -> Contest:
         at_most(largest, "server's memory", 1.5 * 2**30),
     ]
     return contest
+
+
+def _server_restart(lab: Lab) -> Contest:
+    agents = lab.size(8192, 20)
+
+    def measure() -> Sample:
+        server = lab.muster.serve()
+        fleet, _ = lab.fleet(server, agents)
+        killed_at = time.monotonic()
+        server.kill()
+        time.sleep(DOWNTIME)
+        server.up()
+        figures = parse_figures(fleet.wait_for(r"^\{.*\}\n", count=2, timeout=120)[0])
+        figures |= {
+            "time": figures["time"] - killed_at,
+            "server's CPU": cpu_seconds(server.process.pid),
+        }
+        job = server.status(FLEET)
+        expect("the job", (job["phase"], job["attempt"]), ("RUNNING", 0))
+        expect("the hosts", Counter(host["state"] for host in job["hosts"]), {"ACTIVE": agents})
+        return figures
+
+    name = f"{agents:,} agents"
+    title = "from `kill -9` of a standing server until all its agents are back"
+    return Contest(title, {name: measure}, [at_most(name, "time", 15)], runs=1)
 
 
 def _core(lab: Lab) -> Contest:
@@ -115,6 +144,7 @@ ROWS = {
     "every-address": Row("4,096 tasks each learn every address", partial(_learn, 1)),
     "first-address": Row("4,096 tasks learn rank 0's address", partial(_learn, 0)),
     "scale": Row("up to 65,536 tasks on 8,192 connections", _scale),
+    "server-restart": Row("the server restarts under 8,192 agents", _server_restart),
     "core": Row("up to 1,048,576 tasks through the core alone", _core),
     "backend": Row("the torchrun backend beside c10d", _backend),
     "process-group": Row("`init_process_group` on Muster's Store and on TCPStore", _process_group),

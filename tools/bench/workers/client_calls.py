@@ -39,6 +39,8 @@ def prepare(client: muster.Client, call: str, size: int) -> Callable[[], object]
             return checked(lambda: len(client.spec()["worker"]), size)
         case "status":
             return checked(lambda: len(client.status().tasks), size)
+        case "stacks":
+            return checked(lambda: len(client.stacks().unread), 0)
         case "tail":
             request = logs_pb2.ReadLogsRequest(job=client.job, tail=10)
         case "grep":
