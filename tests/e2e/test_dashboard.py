@@ -202,6 +202,11 @@ def test_the_use_of_cpu_memory_and_gpus_outlives_the_job(muster, sandbox, placem
     assert "usage" not in muster.jobs()[0]
 
 
+def test_output_is_counted_by_its_size_before_compression(server):
+    server.join("j", "-n", 1, "--", "sh", "-c", "yes | head -c 100000").wait(0)
+    Dashboard(server).wait_metrics({"stored_log_bytes": 100_000})
+
+
 def test_a_read_only_ticket_is_enough_and_a_restart_of_the_server_loses_nothing(server, tmp_path):
     server("ticket", "--read-only", "-o", "reader")
     dashboard = Dashboard(server, "--ticket", "reader")
