@@ -77,6 +77,21 @@ def test_secrets_with_other_names_and_in_urls_are_masked(muster):
     )
 
 
+@pytest.mark.parametrize(
+    ("words", "shown"),
+    [
+        (["--token=abc", "--hf_token", "abc", "x"], "'--token=***' --hf_token *** x"),
+        (["--WANDB-API-KEY", "a b", "db.password=a b"], "--WANDB-API-KEY *** 'db.password=***'"),
+        (["go --token abc; go --api-key='a b' x"], "'go --token ***; go --api-key=*** x'"),
+        (["--pad_token=pad", "--sort-key", "len"], "'--pad_token=pad' --sort-key len"),
+        (["--use_auth_token", "--fast", "secret", "x"], "--use_auth_token --fast secret x"),
+    ],
+)
+def test_the_value_of_an_option_for_a_credential_is_masked(muster, words, shown):
+    muster("run", "true", *words)
+    assert record_of(muster)["command"] == f"true {shown}"
+
+
 def test_rerun_repeats_a_job_from_another_directory(muster, sandbox):
     sandbox.write("show.sh", SHOW)
     job = sandbox.write("job.yaml", "{name: first, n: 2, env: {A: a}}")

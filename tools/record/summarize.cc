@@ -35,6 +35,24 @@ bool HasSecretPart(absl::string_view name) {
       parts, [](const std::string& part) { return part == "PAT" || SoundsSecret("_" + part); });
 }
 
+// Whether the word is an option such as --token, --hf_token or --api-key, or a setting such as
+// db.password. Training scripts also have --pad_token and --sort-key, so the list is narrow.
+bool NamesCredential(absl::string_view word) {
+  const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(word), {{"-", "_"}});
+  const auto ends_so = [&](const char* end) { return absl::EndsWith(name, end); };
+  return name == "__token" ||
+         std::ranges::any_of(std::array{"hf_token", "hub_token", "api_token", "auth_token",
+                                        "access_token", "api_key", "access_key", "secret_key",
+                                        "wandb_key", "password", "passwd", "secret"},
+                             ends_so);
+}
+
+// Whether `value`, which follows `option` after a space, is a credential.
+bool IsCredentialAfter(absl::string_view option, absl::string_view value) {
+  return absl::StartsWith(option, "--") && NamesCredential(option) && !value.empty() &&
+         !absl::StartsWith(value, "-");
+}
+
 // Masks the password in each URL such as postgres://ann:PASSWORD@db/runs.
 std::string WithoutUrlPasswords(std::string text) {
   for (size_t at = text.find("://"); at != std::string::npos; at = text.find("://", at + 1)) {
@@ -73,8 +91,9 @@ class SecretMask {
   std::string Word(absl::string_view word) const {
     // A word such as "TOKEN=a b" is one assignment, and any other may be shell text.
     const bool assigns = word.find('=') < word.find(' ');
-    return ShellQuote(assigns && SoundsSecret(word.substr(0, word.find('='))) ? Apply(word, "")
-                                                                              : Text(word));
+    const absl::string_view name = word.substr(0, word.find('='));
+    const bool is_secret = assigns && (SoundsSecret(name) || NamesCredential(name));
+    return ShellQuote(is_secret ? Apply(word, "") : Text(word));
   }
 
  private:
@@ -84,13 +103,17 @@ class SecretMask {
     if (value.size() >= shortest) names_[std::string(value)] = "$" + name;
   }
 
-  // An assigned value ends at one of `ends`, or else at its closing quote.
+  // A secret value ends at one of `ends`, or else at its closing quote.
   std::string Apply(absl::string_view original, const char* ends) const {
     std::string text = WithoutUrlPasswords(absl::StrReplaceAll(original, names_));
-    for (size_t at = text.find('='); at != std::string::npos; at = text.find('=', at + 1)) {
-      if (!SoundsSecret(absl::string_view(text).substr(0, at))) continue;
+    for (size_t at = 0; (at = text.find_first_of("= ", at + 1)) != std::string::npos;) {
+      const size_t start = text.find_last_of("= \t\n", at - 1) + 1;
+      const absl::string_view name = absl::string_view(text).substr(start, at - start);
+      const bool is_secret = text[at] == '=' ? SoundsSecret(name) || NamesCredential(name)
+                                             : IsCredentialAfter(name, text.substr(at + 1, 1));
+      if (!is_secret) continue;
       const char first = text[at + 1];
-      const size_t closing = first == '\'' || first == '"' ? text.find(first, at + 2) : at;
+      const size_t closing = first == '\'' || first == '"' ? text.find(first, at + 2) : at + 1;
       const size_t end = std::min(text.find_first_of(ends, closing), text.size());
       text.replace(at + 1, end - at - 1, kMask);
     }
@@ -103,8 +126,10 @@ class SecretMask {
 
 std::string DescribeProgram(const Program& program, const SecretMask& mask) {
   if (program.argv().empty()) return mask.Text(absl::StripAsciiWhitespace(program.shell_command()));
+  absl::string_view previous;
   return absl::StrJoin(program.argv(), " ", [&](std::string* text, const std::string& word) {
-    absl::StrAppend(text, mask.Word(word));
+    absl::StrAppend(text, IsCredentialAfter(previous, word) ? kMask : mask.Word(word));
+    previous = word;
   });
 }
 

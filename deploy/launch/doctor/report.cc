@@ -118,8 +118,7 @@ class DoctorReportBuilder {
     if (!found.tunnelled()) return "direct";
     return Warn("tunnel",
                 "cannot connect back to the launcher's host, so a job would depend on its ssh "
-                "connection; to avoid "
-                "that, launch from a host of the cluster");
+                "connection; to avoid that, launch from a host of the cluster");
   }
 
   bool IsUnreachable(size_t host) const {

@@ -21,8 +21,7 @@ class DoctorCommand : public Command {
         .description =
             "Logs in to each host as 'muster run' would, and checks the directory, the command and "
             "its script, limits, the clock, GPUs, and whether the hosts reach each other's ports. "
-            "It runs no "
-            "task. It prints a next step for each fault, and then exits with 1.",
+            "It runs no task. It prints a next step for each fault, and then exits with 1.",
         .options = job_.HostOptions({"cwd", "env", "iface", "port-range", "framework"}),
         .trailing = job_.command(),
         .examples = {

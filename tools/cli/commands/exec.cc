@@ -20,9 +20,8 @@ class ExecCommand : public Command {
             "Runs a command once on each host, with the host's name before each line, and ends "
             "with a summary of the exit codes. A host that fails or is down does not stop the "
             "others. A command in one quoted word runs in a shell. It starts no job and stores "
-            "nothing. "
-            "It exits with the highest of the hosts' exit codes, and a host that it could not "
-            "reach counts as 125.",
+            "nothing. It exits with the highest of the hosts' exit codes, and a host that it could "
+            "not reach counts as 125.",
         .options = job_.HostOptions({"cwd", "env", "init"}),
         .trailing = job_.command(),
         .examples = {{"Do the hosts have the same kernel?",

@@ -73,8 +73,8 @@ class JoinCommand : public Command {
             "Runs this host's part of a job on a standing server, and prints its own tasks' output "
             "and the job's verdict. It waits for a ticket or a server that is not there yet. Under "
             "Slurm, mpirun, mpiexec or a Kubernetes Indexed Job it reads its rank from the "
-            "scheduler; "
-            "without a rank it takes any open slot. All joins that give the job's size must agree.",
+            "scheduler; without a rank it takes any open slot. All joins that give the job's size "
+            "must agree.",
         .options = std::move(options),
         .trailing = job_.command(),
         .examples = {

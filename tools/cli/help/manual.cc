@@ -142,10 +142,8 @@ std::string ManualPage(const Markup& markup) {
   }
   const std::string rules =
       "Options cannot be abbreviated. Muster's options end at the first word of your command, "
-      "which "
-      "it passes on as you typed it. Write a length of time as 500ms, 30s, 10m or 7d; a bare "
-      "number "
-      "means seconds.";
+      "which it passes on as you typed it. Write a length of time as 500ms, 30s, 10m or 7d; a bare "
+      "number means seconds.";
   const std::string page = absl::StrCat(
       markup.Title(), markup.Paragraph(kTagline), ManualExamples(markup, OverviewExamples()),
       markup.Paragraph(rules), markup.Terms("Commands", commands), sections,
