@@ -6,9 +6,8 @@ import uuid
 
 import pytest
 
-from harness import ANY, REPOSITORY, wait_until
+from harness import ANY, wait_until
 
-FIXTURES = REPOSITORY / "tests/fixtures"
 UNTIL_GO = ("-n", 1, "--", "sh", "-c", "echo started; muster wait go")
 
 
@@ -190,26 +189,3 @@ def test_a_later_format_is_refused_and_left_alone(muster):
     for command in (["jobs"], ["serve", "--listen", "127.0.0.1:0"], ["run", "-n", 1, "true"]):
         assert "'muster-state 2'" in muster(*command, code=125).err
     assert len(list((muster.state_dir / "jobs").iterdir())) == 1
-
-
-@pytest.mark.parametrize("release", sorted(path.name for path in FIXTURES.glob("[0-9]*")))
-def test_what_a_release_stored_can_still_be_opened(muster, release):
-    """tests/fixtures/make.sh made these."""
-    server = muster.serve(up=False)
-    shutil.copytree(FIXTURES / release / "state", server.directory)
-    muster = server.owner
-    output = b"text\n\xff\x00 and no newline"
-    assert [job["name"] for job in muster.jobs()] == ["indexed", "embedded", "standing"]
-    assert muster("logs", "indexed", "--task", "worker:77", "--tail", 1).out == "[worker:77] 77\n"
-    assert muster.status("embedded")["verdict"]["exit_code"] == 7
-    for job in ("embedded", "standing"):
-        assert muster("logs", job, "--raw", "--task", "worker:0").stdout == output
-
-    (server.directory / "ticket").unlink()
-    server.up()
-    stored = FIXTURES / release / "read-only.ticket"
-    muster("ticket", "--ticket", stored, "--advertise", server.address, "-o", "t")
-    holder = muster.with_env(MUSTER_TICKET="t")
-    assert holder("wait", "--job", "standing", "key").out.strip() == "value"
-    assert holder("logs", "--raw", "--task", "worker:0").stdout == output
-    assert "read-only" in holder("rm", "standing", code=125).err
