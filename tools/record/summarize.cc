@@ -47,10 +47,27 @@ bool NamesCredential(absl::string_view word) {
                              ends_so);
 }
 
-// Whether `value`, which follows `option` after a space, is a credential.
-bool IsCredentialAfter(absl::string_view option, absl::string_view value) {
-  return absl::StartsWith(option, "--") && NamesCredential(option) && !value.empty() &&
-         !absl::StartsWith(value, "-");
+bool IsCredentialOption(absl::string_view word) {
+  return absl::StartsWith(word, "--") && NamesCredential(word);
+}
+
+// Whether the text after an option is its value, and not the next option. A token may start with
+// one dash.
+bool IsOptionValue(absl::string_view text) {
+  return !text.empty() && !absl::StartsWith(text, "--");
+}
+
+// Returns where a secret starts, if the `=` or blank at `separator` comes before one, or else npos.
+size_t FindSecretAfter(absl::string_view text, size_t separator) {
+  const size_t start = text.find_last_of("= \t\n", separator - 1) + 1;
+  const absl::string_view name = text.substr(start, separator - start);
+  if (text[separator] == '=') {
+    return SoundsSecret(name) || NamesCredential(name) ? separator + 1 : std::string::npos;
+  }
+  if (!IsCredentialOption(name)) return std::string::npos;
+  // More blanks, and a continued line, may stand between an option and its value.
+  const size_t value = std::min(text.find_first_not_of(" \t\\\n", separator), text.size());
+  return IsOptionValue(text.substr(value)) ? value : std::string::npos;
 }
 
 // Masks the password in each URL such as postgres://ann:PASSWORD@db/runs.
@@ -106,16 +123,13 @@ class SecretMask {
   // A secret value ends at one of `ends`, or else at its closing quote.
   std::string Apply(absl::string_view original, const char* ends) const {
     std::string text = WithoutUrlPasswords(absl::StrReplaceAll(original, names_));
-    for (size_t at = 0; (at = text.find_first_of("= ", at + 1)) != std::string::npos;) {
-      const size_t start = text.find_last_of("= \t\n", at - 1) + 1;
-      const absl::string_view name = absl::string_view(text).substr(start, at - start);
-      const bool is_secret = text[at] == '=' ? SoundsSecret(name) || NamesCredential(name)
-                                             : IsCredentialAfter(name, text.substr(at + 1, 1));
-      if (!is_secret) continue;
-      const char first = text[at + 1];
-      const size_t closing = first == '\'' || first == '"' ? text.find(first, at + 2) : at + 1;
+    for (size_t at = 0; (at = text.find_first_of("= \t", at + 1)) != std::string::npos;) {
+      const size_t value = FindSecretAfter(text, at);
+      if (value == std::string::npos) continue;
+      const char first = text[value];
+      const size_t closing = first == '\'' || first == '"' ? text.find(first, value + 1) : value;
       const size_t end = std::min(text.find_first_of(ends, closing), text.size());
-      text.replace(at + 1, end - at - 1, kMask);
+      text.replace(value, end - value, kMask);
     }
     return text;
   }
@@ -128,7 +142,8 @@ std::string DescribeProgram(const Program& program, const SecretMask& mask) {
   if (program.argv().empty()) return mask.Text(absl::StripAsciiWhitespace(program.shell_command()));
   absl::string_view previous;
   return absl::StrJoin(program.argv(), " ", [&](std::string* text, const std::string& word) {
-    absl::StrAppend(text, IsCredentialAfter(previous, word) ? kMask : mask.Word(word));
+    const bool is_secret = IsCredentialOption(previous) && IsOptionValue(word);
+    absl::StrAppend(text, is_secret ? kMask : mask.Word(word));
     previous = word;
   });
 }
