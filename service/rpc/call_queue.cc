@@ -82,6 +82,8 @@ void CallQueue::RunPoller() {
     changed_.NotifyAll();
     batch.clear();
   }
+  // The thread stays, for the next time that the server grows.
+  pthread_setname_np(pthread_self(), "server-idle");
   const MutexLock lock(mutex_);
   --pollers_;
   changed_.NotifyAll();

@@ -4,7 +4,6 @@ import contextlib
 from pathlib import Path
 
 from harness import wait_until
-from harness.delays import open_files
 
 # The I/O threads start at 4,096 control streams, and end below half as many.
 AGENTS = 4200
@@ -13,12 +12,12 @@ RESTARTS_ONCE = "muster barrier all; echo attempt $MUSTER_ATTEMPT; muster barrie
 RESTARTS_ONCE += "; [ $RANK$MUSTER_ATTEMPT != 10 ]"
 
 
-def thread_names(pid):
+def has_io_threads(server):
     names = []
-    for thread in Path(f"/proc/{pid}/task").iterdir():
+    for thread in Path(f"/proc/{server.process.pid}/task").iterdir():
         with contextlib.suppress(OSError):  # The thread has ended.
             names.append((thread / "comm").read_text().strip())
-    return names
+    return "server-poller" in names
 
 
 def test_jobs_run_while_io_threads_come_and_go(muster, sandbox, build_dir):
@@ -34,11 +33,11 @@ def test_jobs_run_while_io_threads_come_and_go(muster, sandbox, build_dir):
     settings = (f"agents={AGENTS}", "slots=1", "jobs=1", "whole=0", "hold=1")
     fleet = sandbox.start(build_dir / "bench_load", "fleet", *settings, env=server.env)
     fleet.wait_for(r"^\{.*\}\n", timeout=600)
-    assert "server-poller" in thread_names(server.process.pid)
+    wait_until(lambda: has_io_threads(server), "the I/O threads to start")
     run_a_job("during")
 
     fleet.kill()
-    wait_until(lambda: len(open_files(server.process.pid)) < AGENTS / 4, "the connections to close")
+    wait_until(lambda: not has_io_threads(server), "the I/O threads to end")
     run_a_job("after")
     server("broadcast", "--job", "bystander", "finish")
     bystander.wait()
