@@ -58,7 +58,7 @@ def main() -> None:
         # Ranks get a signal at slightly different times, so they agree on the last step.
         stopping = torch.tensor(len(signals))
         dist.all_reduce(stopping)
-        if rank == 0 and (step % 100 == 0 or stopping):
+        if rank == 0 and (step % 100 == 0 or step == arguments.steps or stopping):
             if arguments.checkpoint:
                 save(step, weights, arguments.checkpoint)
             print(f"step {step} loss {loss:.3f}" + (", stopping" if stopping else ""))
