@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness import wait_until
+from harness.procfs import kill_together
 from harness.training import assert_one_world
 
 # Every task connects to every other at its advertised address.
@@ -184,6 +185,19 @@ def test_killing_the_launcher_leaves_nothing_anywhere(cluster, muster, tmp_path,
     named(cluster.head, victim)[0].kill()
     wait_until(lambda: not cluster.processes())
     assert len(list(tmp_path.glob("ended-*"))) == 2
+
+
+def test_a_standing_servers_job_outlives_its_launchers_host(cluster, muster):
+    server = muster.serve()
+    task = "echo up; muster wait go; muster broadcast went/$RANK; sleep 999"
+    options = ("--ticket", server.ticket, "--name", "j", "-H", "n1,n2")
+    muster.start("run", *options, "sh", "-c", task).wait_for(r"\] up", count=2)
+    launcher = [*named(cluster.head, "muster-run"), *named(cluster.head, "muster")]
+    kill_together([proc for proc in launcher if "serve" not in proc.argv])
+    server("broadcast", "--job", "j", "go")
+    server("wait", "--job", "j", "went/0", "went/1")
+    server("stop", "j")
+    wait_until(lambda: not cluster["n1"].processes() and not cluster["n2"].processes())
 
 
 def test_nothing_is_left_on_any_host_when_run_returns(cluster, muster):

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from harness import procfs
+from harness.delays import suspend
 from harness.process import wait_until
 from harness.sandbox import SYSTEM_PATH, Sandbox, Shell
 
@@ -54,7 +55,8 @@ class StallableMount:
         self._server = server
 
     def hang(self) -> None:
-        self._server.send_signal(signal.SIGSTOP)
+        # A thread that still runs could take a request, and then nothing can kill its caller.
+        suspend(self._server.pid)
 
     def heal(self) -> None:
         self._server.send_signal(signal.SIGCONT)

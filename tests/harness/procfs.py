@@ -23,9 +23,10 @@ class Proc:
 
 
 def is_stopped(pid: int) -> bool:
-    """Whether a signal has stopped the process. One that has ended is not stopped."""
+    """Whether a signal has stopped all the process's threads. One that has ended is not stopped."""
     with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("T")
+        threads = [(thread / "stat").read_text() for thread in Path(f"/proc/{pid}/task").iterdir()]
+        return {stat.rpartition(") ")[2][0] for stat in threads} == {"T"}
     return False
 
 
