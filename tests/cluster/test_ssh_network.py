@@ -192,8 +192,9 @@ def test_a_standing_servers_job_outlives_its_launchers_host(cluster, muster):
     task = "echo up; muster wait go; muster broadcast went/$RANK; sleep 999"
     options = ("--ticket", server.ticket, "--name", "j", "-H", "n1,n2")
     muster.start("run", *options, "sh", "-c", task).wait_for(r"\] up", count=2)
-    launcher = [*named(cluster.head, "muster-run"), *named(cluster.head, "muster")]
-    kill_together([proc for proc in launcher if "serve" not in proc.argv])
+    (supervisor,) = named(cluster.head, "muster-run")
+    (viewer,) = [proc for proc in named(cluster.head, "muster") if proc.pid == supervisor.parent]
+    kill_together([viewer, supervisor])
     server("broadcast", "--job", "j", "go")
     server("wait", "--job", "j", "went/0", "went/1")
     server("stop", "j")
